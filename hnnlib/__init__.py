@@ -1,0 +1,1 @@
+"""Hyperbolic classifiers that learn their own curvature."""

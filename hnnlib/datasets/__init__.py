@@ -1,0 +1,1 @@
+"""Data sources, the views taken of them, and batching."""

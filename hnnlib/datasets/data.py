@@ -1,0 +1,108 @@
+"""The form that every data set takes once it is loaded."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Self
+
+import torch
+from torch import Tensor
+
+
+class LazyImages(ABC):
+    """Images that stay on disk until a batch is read."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int, int, int]:
+        """(images, channels, height, width), as `read` returns them."""
+
+    @abstractmethod
+    def __getitem__(self, indices: Tensor) -> Self:
+        """Select images without reading them."""
+
+    @abstractmethod
+    def read(self, indices: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """Decode to uint8: centre crops, or random crops and flips if given a generator."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A hash that changes when any image, or their order, does."""
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
+@dataclass(frozen=True)
+class Split:
+    """Inputs with int64 labels that index `Data.classes`.
+
+    Inputs are float32 vectors (N, D) or images (N, C, H, W). Images are uint8, or float32 in the
+    units that they came in.
+    """
+
+    inputs: Tensor | LazyImages
+    labels: Tensor
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, indices: Tensor) -> "Split":
+        return Split(self.inputs[indices], self.labels[indices])
+
+    def read(self, indices: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """Float32 inputs, with uint8 pixels scaled to [0, 1]."""
+        if isinstance(self.inputs, LazyImages):
+            batch = self.inputs.read(indices, generator)
+        else:
+            batch = self.inputs[indices.to(self.inputs.device)]
+        return batch / 255 if batch.dtype == torch.uint8 else batch
+
+    def class_counts(self, num_classes: int) -> Tensor:
+        return torch.bincount(self.labels, minlength=num_classes)
+
+    def inputs_fingerprint(self) -> str:
+        if isinstance(self.inputs, LazyImages):
+            return self.inputs.fingerprint()
+        return tensor_fingerprint(self.inputs)
+
+
+@dataclass(frozen=True)
+class Data:
+    """A labelled data set. A source with no validation split leaves `val` empty."""
+
+    train: Split
+    val: Split | None
+    test: Split
+    classes: tuple[str, ...]
+    #: Whether a mirrored image keeps its label.
+    mirror: bool = True
+    #: Column names, for vectors that came from a table.
+    feature_names: tuple[str, ...] | None = None
+    #: Further splits that only some objectives read, such as a trusted "clean" set.
+    extra: dict[str, Split] = field(default_factory=dict)
+    #: Rules that were applied to the data and that the user should know of.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(self.train.inputs.shape[1:])
+
+    @property
+    def is_images(self) -> bool:
+        return len(self.input_shape) == 3
+
+    @property
+    def validation(self) -> Split:
+        if self.val is None:
+            raise ValueError("No validation split has been held out of this data set yet.")
+        return self.val
+
+
+def tensor_fingerprint(*tensors: Tensor) -> str:
+    """A hash of the tensors' shapes, types and values."""
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(f"{tuple(tensor.shape)}{tensor.dtype}".encode())
+        digest.update(tensor.cpu().contiguous().numpy().data)
+    return digest.hexdigest()
