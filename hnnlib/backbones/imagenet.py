@@ -1,0 +1,47 @@
+"""timm's ImageNet networks, to be trained from scratch or fine-tuned."""
+
+from typing import cast
+
+from torch import nn
+
+from hnnlib.backbones.blocks import image_channels
+from hnnlib.errors import MissingDataError
+
+
+def imagenet_resnet18(
+    input_shape: tuple[int, ...], *, pretrained: bool = False
+) -> tuple[nn.Module, int]:
+    """ResNet-18 with the 7x7 stem, and its 512 features."""
+    return _timm_network("resnet18.a1_in1k", input_shape, pretrained)
+
+
+def imagenet_resnet50(
+    input_shape: tuple[int, ...], *, pretrained: bool = False
+) -> tuple[nn.Module, int]:
+    """ResNet-50, and its 2,048 features."""
+    return _timm_network("resnet50.a1_in1k", input_shape, pretrained)
+
+
+def imagenet_resnext50(
+    input_shape: tuple[int, ...], *, pretrained: bool = False
+) -> tuple[nn.Module, int]:
+    """ResNeXt-50 (32x4d), and its 2,048 features."""
+    return _timm_network("resnext50_32x4d.a1_in1k", input_shape, pretrained)
+
+
+def _timm_network(
+    name: str, input_shape: tuple[int, ...], pretrained: bool
+) -> tuple[nn.Module, int]:
+    import timm
+
+    channels = image_channels(input_shape, name)
+    try:
+        network = timm.create_model(name, pretrained=pretrained, in_chans=channels, num_classes=0)
+    except (OSError, RuntimeError) as error:
+        if not pretrained:
+            raise
+        raise MissingDataError(
+            f"The pretrained weights timm/{name} could not be loaded ({error}). Fetch them on a "
+            "machine that reaches huggingface.co and copy its HF_HOME, or train from scratch."
+        ) from None
+    return network, cast(int, network.num_features)
