@@ -1,0 +1,161 @@
+import csv
+
+import pytest
+
+from hnnlib.datasets.user import load_path, read_vectors
+from hnnlib.datasets.user import table as table_module
+from hnnlib.datasets.user.table_source import LabelledTable
+from hnnlib.errors import DataError
+
+CLEAN = "wing,mass,label\n6.25,1100.5,mésange\n-7.5,12,<b>$2$\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+SAME_AS_CLEAN = {
+    "clean": (CLEAN, "utf-8"),
+    "bom": (CLEAN, "utf-8-sig"),
+    "windows": (EUROPEAN.replace("\n", "\r\n"), "cp1252"),
+    "old mac line ends": (CLEAN.replace("\n", "\r"), "utf-8"),
+    "unicode text": (EUROPEAN.replace(";", "\t"), "utf-16"),
+    "utf-16 without a bom": (CLEAN, "utf-16-be"),
+    "decomposed accents": (CLEAN.replace("é", "e\u0301"), "utf-8"),
+    "sep line": ("sep=;\n" + EUROPEAN, "utf-8"),
+    "title": ("Label, by wing;;\n;;\n\n" + EUROPEAN, "utf-8"),
+    "empty rows": (CLEAN.replace("\n", "\n\n,,\n  \n"), "utf-8"),
+    "header case": (CLEAN.replace("wing,mass,label", " Wing ,MASS\xa0, Label"), "utf-8"),
+    "savetxt header": ("# " + CLEAN, "utf-8"),
+    "trailing columns": (CLEAN.replace("\n", ",,\n"), "utf-8"),
+    "pandas index": (",wing,mass,label\n0,6.25,1100.5,mésange\n1,-7.5,12,<b>$2$\n", "utf-8"),
+    "row ids": ("wing,mass,ID,label\n6.25,1100.5,1,mésange\n-7.5,12,2,<b>$2$\n", "utf-8"),
+    "thousands comma": (CLEAN.replace("1100.5", '"1,100.5"'), "utf-8"),
+    "thousands point": (EUROPEAN.replace("1100", "1.100"), "utf-8"),
+    "typography": (EUROPEAN.replace("1100", "1\u202f100").replace("-", "\u2212"), "utf-8"),
+}
+
+
+@pytest.mark.parametrize("form", SAME_AS_CLEAN)
+def test_a_saved_table_reads_as_the_clean_one(table, form):
+    source = LabelledTable(table(*SAME_AS_CLEAN[form])).read()
+    assert source.splits["train"].inputs.tolist() == [[6.25, 1100.5], [-7.5, 12]]
+    assert source.splits["train"].labels == ["mésange", "<b>$2$"]
+    assert [name.lower() for name in source.feature_names] == ["wing", "mass"]
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "note"),
+    [
+        ("x;label\n1,250;a\n0,5;b", [1.25, 0.5], "decimal comma"),
+        ("x;label\n1.250;a\n0,5;b", [1250, 0.5], "thousands"),
+        ("x;label\n1,250;a\n0.5;b", [1250, 0.5], "thousands"),
+        ("x\tlabel\n1.250\ta\n2\tb", [1.25, 2], "decimal point"),
+        ("x,label\n1.250,a\n2e1,b", [1.25, 20], ""),
+        ("x,label\nTRUE,a\nFalse,b", [1, 0], ""),
+    ],
+)
+def test_other_cells_settle_what_a_number_means(table, text, values, note):
+    source = LabelledTable(table(text)).read()
+    assert source.splits["train"].inputs[:, 0].tolist() == values
+    assert note in " ".join(source.notes) and bool(note) == bool(source.notes)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("1.0 2.000000e+00 1", "1 2 1"),
+        ("1.1 1.10 2.0", "1.1 1.10 2.0"),
+        ("1 \uff11 007", "1 1 007"),
+        ("a A NA", "a A NA"),
+        ("average good average", "average good average"),
+    ],
+)
+def test_labels_are_respelt_only_when_all_are_whole_numbers(table, labels, expected):
+    path = table("x,label\n" + "".join(f"0,{label}\n" for label in labels.split()))
+    assert LabelledTable(path).read().splits["train"].labels == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Title\n\nx,label\n1,a\n\n,b", r"row 6, column 1 \('x'\): the cell is empty"),
+        ("x;label\n1,5;a\nn/a;b", r"row 3, column 1 \('x'\): 'n/a' is not a number"),
+        ("x,label\nnan,a", "row 2, column 1 .*not a number"),
+        ("x,label\n1_0,a", "row 2, column 1 .*not a number"),
+        ('x,y,label\n1,"2;3",a', "row 2, column 2 .*not a number"),
+        ("x,y,label\n1,2,a\n1,1e39,b", "row 3, column 2 .*too large"),
+        ("x;label\n2;a\n1,234;b", "row 3, column 1 .*may be 1234 or 1.234"),
+        ("x;label\n2;a\n1.234;b", "row 3, column 1 .*may be 1.234 or 1234"),
+        ("x;label\n1,5;a\n2.5;b", "row 3, column 1 .*decimal point, but '1,5' in row 2"),
+        ("x,label\n1,5,a", "row 2, column 3: 'a' has no name"),
+        ("x,label\n1,a\n2", r"row 3, column 2 \('label'\): the cell is empty"),
+        ("x,label\n1,1\n2,NA", "row 3, column 2 .*missing label"),
+        ("x,label\n1,cat\n2,Cat\n3,cat", "row 3, column 2 .*may or may not be the class 'cat'"),
+        ("label,x\na,1\nb,2\nTotal,3", "row 4, column 1 .*totals"),
+        ('x,label\n1,a\n2,"b\n3,a', "row 3: a quotation mark"),
+        ("x,x,label\n1,2,a", "row 1, column 2 .*column 1 has this name"),
+        ("x,label,split\n1,a,other", "row 2, column 3 .*not train, val or test"),
+        ("Title\nx;labels\n1,5;a", "row 2: no column .*nearest is 'labels'.*label_column"),
+        ("id,label\n1,a", "no column of features"),
+        ("x,label\n", "no rows"),
+        ("", "no header"),
+        ("PK\x03\x04", "workbook.*CSV UTF-8"),
+    ],
+)
+def test_an_error_names_the_file_row_and_column(table, text, message):
+    with pytest.raises(DataError, match=r"table\.csv.*" + message):
+        LabelledTable(table(text)).read()
+
+
+def test_a_legacy_encoding_of_another_script_is_not_guessed(table):
+    with pytest.raises(DataError, match=r"row 2: .*CSV UTF-8"):
+        LabelledTable(table("x,label\n1,синица", "cp1251"))
+
+
+def test_a_table_over_the_limit_is_refused_unread(table, monkeypatch):
+    monkeypatch.setattr(table_module, "MAX_BYTES", 10)
+    monkeypatch.delattr(table_module, "detect_encoding")
+    with pytest.raises(DataError, match="over the limit"):
+        LabelledTable(table(CLEAN))
+
+
+def test_a_row_may_be_longer_than_the_longest_cell(table):
+    width = csv.field_size_limit() // 40
+    header = ",".join(f"{column:x>40}" for column in range(width))
+    path = table(f"{header},label\n" + "0.5," * width + "a")
+    assert LabelledTable(path).read().splits["train"].inputs.tolist() == [[0.5] * width]
+
+
+def test_split_and_label_columns(table):
+    path = table("Kind,x,Split\n10,1,Train\n9,2,train\n-1,3,train\n9,4,valid\n10,5,TEST")
+    data = load_path(path, image_size=4, label_column="kind")
+    assert (data.classes, data.feature_names) == (("-1", "9", "10"), ("x",))
+    assert data.train.labels.tolist() == [2, 1, 0]
+    assert (data.val.inputs.tolist(), data.test.inputs.tolist()) == ([[4]], [[5]])
+
+
+def test_a_table_of_images_written_on_another_system(pictures):
+    root = pictures("img/a.png", "img/cafe\u0301.PNG", "b.png")
+    rows = f"img\\a.png;x;train;?\nIMG/caf\u00e9.png;y;train;\n{root}/b.png;y;test;"
+    (root / "list.csv").write_text("file;label;split;remark\n" + rows, encoding="utf-8")
+    data = load_path(root / "list.csv", image_size=4)
+    assert list(data.train.inputs.paths) == [f"{root}/img/a.png", f"{root}/img/cafe\u0301.PNG"]
+    assert (data.test.labels.tolist(), data.feature_names) == ([1], None)
+    assert "Columns that were not used: 'remark'." in data.notes
+
+
+@pytest.mark.parametrize(
+    ("second", "message"), [("gone.png", "there is no file"), ("./a.png", "listed in row 2")]
+)
+def test_a_wrong_image_path_is_named(pictures, table, second, message):
+    pictures("a.png")
+    with pytest.raises(DataError, match=rf"row 3, column 1 \('path'\).*{message}"):
+        load_path(table(f"path,label\ndata/a.png,x\ndata/{second},y"), image_size=4)
+
+
+def test_vectors_for_prediction_are_matched_by_name(table):
+    path = table("New birds\nremark;Body Mass;wing\nfine;1,5;2\n;3;4")
+    assert read_vectors(path, ["wing", "body_mass"]).tolist() == [[2, 1.5], [4, 3]]
+    with pytest.raises(DataError, match="no column is named 'beak'"):
+        read_vectors(path, ["wing", "beak"])
+    with pytest.raises(DataError, match=r"row 4, column 1 .*totals"):
+        read_vectors(table("name,x\na,1\nb,2\nTotal,3"), ["x"])
+    assert read_vectors(table("x\n1.5\n2"), ["x"]).tolist() == [[1.5], [2]]
+    assert read_vectors(table("x\n1,5\n2"), ["x"]).tolist() == [[1.5], [2]]
+    assert read_vectors(table("x,X\n1,2"), ["X", "x"]).tolist() == [[2, 1]]
