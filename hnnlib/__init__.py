@@ -1,1 +1,52 @@
 """Hyperbolic classifiers that learn their own curvature."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hnnlib.curvature import CurvatureLearner
+from hnnlib.head import HyperbolicHead
+from hnnlib.hessian import top_eigenvalues
+from hnnlib.hypergradients import Hypergradient, hypergradient
+from hnnlib.layers import FromBall, HyperbolicLinear, ToBall, set_curvature
+from hnnlib.mlr import mlr_logits
+from hnnlib.sam import SAM
+from hnnlib.sharpness import scope_sharpness
+
+if TYPE_CHECKING:
+    from hnnlib.experiments.runner import run as run
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "SAM",
+    "CurvatureLearner",
+    "FromBall",
+    "HyperbolicHead",
+    "HyperbolicLinear",
+    "Hypergradient",
+    "ToBall",
+    "hypergradient",
+    "mlr_logits",
+    "scope_sharpness",
+    "set_curvature",
+    "top_eigenvalues",
+]
+
+# These need the `experiments` extra, so they are imported on first use and left out of __all__.
+_LAZY = {"run": "hnnlib.experiments.runner"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'hnnlib' has no attribute {name!r}")
+    try:
+        return getattr(import_module(_LAZY[name]), name)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"hnnlib.{name} needs {error.name}, which comes with hnnlib's 'experiments' extra. "
+            'In a clone, run: pip install ".[experiments]"'
+        ) from error
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_LAZY]
