@@ -1,0 +1,62 @@
+"""The backbones that a run can name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import nn
+
+from hnnlib.backbones import few_shot, imagenet, pyramidnet, resnet, small, wide_resnet
+from hnnlib.errors import DataError
+
+FROZEN_PREFIX = "frozen:"
+
+
+@dataclass(frozen=True)
+class Backbone:
+    #: Takes the shape of one input. Returns the headless network and its output's width.
+    build: Callable[..., tuple[nn.Module, int]]
+    #: The side to which image files are resized, unless the run says otherwise.
+    image_size: int = 32
+    takes_vectors: bool = False
+    has_pretrained_weights: bool = False
+
+
+BACKBONES = {
+    "none": Backbone(small.none, takes_vectors=True),
+    "mlp": Backbone(small.mlp, takes_vectors=True),
+    "convnet": Backbone(small.convnet, 64),
+    "resnet18": Backbone(resnet.resnet18),
+    "resnet32": Backbone(resnet.resnet32),
+    "resnet32x4": Backbone(resnet.resnet32x4),
+    "wrn28_2": Backbone(wide_resnet.wrn28_2),
+    "pyramidnet110": Backbone(pyramidnet.pyramidnet110),
+    "pyramidnet110_basic": Backbone(pyramidnet.pyramidnet110_basic),
+    "conv4": Backbone(few_shot.conv4, 84),
+    "resnet12": Backbone(few_shot.resnet12, 84),
+    "imagenet_resnet18": Backbone(imagenet.imagenet_resnet18, 224, has_pretrained_weights=True),
+    "imagenet_resnet50": Backbone(imagenet.imagenet_resnet50, 224, has_pretrained_weights=True),
+    "imagenet_resnext50": Backbone(imagenet.imagenet_resnext50, 224, has_pretrained_weights=True),
+}
+#: A frozen network runs once, before training, which then sees only its features.
+_AFTER_EXTRACTION = Backbone(small.none, 224, takes_vectors=True)
+
+
+def frozen_name(backbone: str) -> str | None:
+    """The timm name in "frozen:<timm name>", or None for any other backbone."""
+    return backbone.removeprefix(FROZEN_PREFIX) if backbone.startswith(FROZEN_PREFIX) else None
+
+
+def find_backbone(name: str) -> Backbone:
+    return BACKBONES[name] if frozen_name(name) is None else _AFTER_EXTRACTION
+
+
+def build_backbone(
+    name: str, input_shape: tuple[int, ...], *, pretrained: bool = False
+) -> tuple[nn.Module, int]:
+    backbone = find_backbone(name)
+    if len(input_shape) != 3 and not backbone.takes_vectors:
+        raise DataError(
+            f"backbone={name!r} takes images, but this data set holds vectors of length "
+            f"{input_shape[0]}. Use backbone='none' or 'mlp'."
+        )
+    return backbone.build(input_shape, **({"pretrained": True} if pretrained else {}))

@@ -1,0 +1,64 @@
+"""The data sets that a run can name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hnnlib.datasets.data import Data
+
+
+@dataclass(frozen=True)
+class Request:
+    """The settings that decide what a source loads."""
+
+    data_dir: Path
+    image_size: int
+    split_seed: int = 0
+    label_column: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """What is known of a data set without loading it, so that its records are found without it."""
+
+    load: Callable[[Request], Data]
+    #: A constant for official files, and a hash of the content for all others.
+    fingerprint: Callable[[Request], str]
+    train_samples: int
+    is_images: bool = True
+    #: Whether its images are files, which are resized to `image_size`.
+    streams: bool = False
+    #: Default settings that suit it.
+    defaults: dict[str, Any] = field(default_factory=dict)
+
+
+def _cifar(name: str, archive_md5: str) -> Source:
+    def load(request: Request) -> Data:
+        from hnnlib.datasets.cifar import load_cifar  # torchvision is slow to import
+
+        return load_cifar(name, request.data_dir)
+
+    return Source(load, lambda _: f"{name}:{archive_md5}", 50_000)
+
+
+def _digits(_: Request) -> Data:
+    from hnnlib.datasets.digits import load_digits
+
+    return load_digits()
+
+
+def _tree(_: Request) -> Data:
+    from hnnlib.datasets.tree import planted_tree
+
+    return planted_tree()
+
+
+SOURCES = {
+    "digits": Source(
+        _digits, lambda _: "digits:1", 1438, defaults={"backbone": "mlp", "augment": False}
+    ),
+    "tree": Source(_tree, lambda _: "tree:1", 4000, is_images=False),
+    "cifar10": _cifar("cifar10", "c58f30108f718f92721af3b95e74349a"),
+    "cifar100": _cifar("cifar100", "eb9058c3a382ffc7106e4002c42a8d85"),
+}

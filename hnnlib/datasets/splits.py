@@ -1,0 +1,59 @@
+"""Seeded, stratified selections from a data set."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hnnlib.datasets.data import Data
+from hnnlib.errors import DataError
+
+
+def stratified_indices(labels: Tensor, fraction: float, seed: int) -> tuple[Tensor, Tensor]:
+    """(kept, held out), with about `fraction` of each class held out.
+
+    Every class keeps at least one sample, and every class of two or more gives at least one.
+
+    >>> kept, held_out = stratified_indices(torch.tensor([0, 0, 0, 0, 1, 1, 2]), 0.25, seed=0)
+    >>> len(kept), len(held_out)
+    (5, 2)
+    """
+    held_out = torch.zeros(len(labels), dtype=torch.bool)
+    for members in _shuffled_classes(labels, seed):
+        count = min(max(round(fraction * len(members)), 1), len(members) - 1)
+        held_out[members[:count]] = True
+    return (~held_out).nonzero().flatten(), held_out.nonzero().flatten()
+
+
+def subsample(data: Data, size: int, seed: int) -> Data:
+    """Keep `size` training samples, in the classes' own proportions and at least one of each."""
+    classes = _shuffled_classes(data.train.labels, seed)
+    if not len(classes) <= size <= len(data.train):
+        raise DataError(
+            f"train_size={size} must lie between the number of classes ({len(classes)}) "
+            f"and the number of training samples ({len(data.train)})."
+        )
+    # Each sample's rank as a share of its class: the smallest shares are a stratified sample.
+    shares = torch.cat([torch.arange(len(members)) / len(members) for members in classes])
+    chosen = torch.cat(classes)[shares.argsort(stable=True)[:size]]
+    return replace(data, train=data.train.take(chosen.sort().values))
+
+
+def hold_out_validation(data: Data, fraction: float, seed: int) -> Data:
+    """Move part of the training set to `val`, unless the source has its own."""
+    if data.val is not None:
+        return data
+    kept, held_out = stratified_indices(data.train.labels, fraction, seed)
+    if not len(held_out):
+        raise DataError(
+            "Every class has only one training sample, so none can be held out for validation."
+        )
+    return replace(data, train=data.train.take(kept), val=data.train.take(held_out))
+
+
+def _shuffled_classes(labels: Tensor, seed: int) -> list[Tensor]:
+    # NumPy's legacy generator is frozen, so a split never changes with a library's version.
+    order = torch.from_numpy(np.random.RandomState(seed).permutation(len(labels)))
+    grouped = order[labels[order].argsort(stable=True)]
+    return [members for members in grouped.split(labels.bincount().tolist()) if len(members)]

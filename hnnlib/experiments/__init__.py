@@ -1,0 +1,1 @@
+"""Settings, the training loop, run records and executors."""

@@ -1,0 +1,56 @@
+"""From a plan to the data that it trains on."""
+
+from dataclasses import replace
+
+import torch
+
+from hnnlib.backbones.frozen import FrozenExtractor
+from hnnlib.backbones.registry import frozen_name
+from hnnlib.datasets.data import Data, Split, tensor_fingerprint
+from hnnlib.datasets.features import extract_features
+from hnnlib.datasets.splits import hold_out_validation, subsample
+from hnnlib.experiments.plan import Plan
+from hnnlib.objectives.registry import find_objective
+
+#: Larger training sets stay in main memory.
+_MAX_DEVICE_BYTES = 2**30
+
+
+def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
+    """The run's data, and a hash of which samples and labels it trains and validates on."""
+    settings = plan.settings
+    data = as_backbone_inputs(plan.source.load(plan.request), plan, device)
+    data = find_objective(settings.objective).prepare(data, settings.split_seed)
+    # Views are taken of the samples' positions, so that no image is copied more than once.
+    positions = _views(
+        replace(data, train=Split(torch.arange(len(data.train)), data.train.labels)), plan
+    )
+
+    def gather(split: Split) -> Split:
+        assert isinstance(split.inputs, torch.Tensor)
+        return Split(data.train.inputs[split.inputs], split.labels)
+
+    train = gather(positions.train)
+    if isinstance(train.inputs, torch.Tensor) and train.inputs.nbytes <= _MAX_DEVICE_BYTES:
+        train = Split(train.inputs.to(device), train.labels)
+    val = gather(positions.validation) if data.val is None else data.val
+    assert isinstance(positions.train.inputs, torch.Tensor)
+    split_hash = tensor_fingerprint(positions.train.inputs, train.labels, val.labels)[:16]
+    return replace(positions, train=train, val=val), split_hash
+
+
+def as_backbone_inputs(data: Data, plan: Plan, device: torch.device) -> Data:
+    """The data itself or, for a frozen backbone, its features."""
+    name = frozen_name(str(plan.settings.backbone))
+    if name is None:
+        return data
+    cache_dir = plan.request.data_dir / "features"
+    progress = plan.execution.progress
+    return extract_features(data, name, lambda: FrozenExtractor(name), cache_dir, device, progress)
+
+
+def _views(data: Data, plan: Plan) -> Data:
+    settings = plan.settings
+    if settings.train_size is not None:
+        data = subsample(data, settings.train_size, settings.split_seed)
+    return hold_out_validation(data, settings.val_fraction, settings.split_seed)

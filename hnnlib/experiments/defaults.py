@@ -1,0 +1,91 @@
+"""Filling in the settings that depend on the data and the model."""
+
+import math
+from typing import Any
+
+from hnnlib.backbones.registry import find_backbone, frozen_name
+from hnnlib.datasets.sources import Source
+from hnnlib.errors import SettingsError
+from hnnlib.experiments.methods import LearnerOptions
+from hnnlib.experiments.settings import Settings
+from hnnlib.experiments.validation import validate
+from hnnlib.objectives.registry import find_objective
+
+#: A small data set gets more epochs, until training has about this many steps.
+MIN_STEPS = 1000
+MAX_DEFAULT_EPOCHS = 100
+
+_HEAD = ("c", "clip", "balls", "rescale_gradient")
+_SAM = ("rho", "adaptive_sam", "economy")
+_EPISODES = ("ways", "shots", "queries", "epoch_episodes", "test_episodes")
+
+
+def resolve(given: Settings, source: Source) -> Settings:
+    """Fill every default in, and reset what has no effect, so that equal runs share a name."""
+    chosen = {name: value for name, value in given.model_dump().items() if value is not None}
+    values = source.defaults | chosen
+    objective = find_objective(given.objective)
+    defaults = _defaults(values, source)
+    values = defaults | objective.default_settings(defaults | values) | values
+    if given.geometry == "euclidean" and given.method != "sgd":
+        values["method"] = "sam"  # there is no curvature to learn
+    for name, options in [
+        ("objective_options", objective.options_type),
+        ("learner_options", LearnerOptions),
+    ]:
+        checked = validate(options, values[name], within=name)
+        values[name] = checked.model_dump(mode="json", exclude_defaults=True)
+    unused = _without_effect(values, source, objective.episodic)
+    settings = validate(Settings, {k: v for k, v in values.items() if k not in unused})
+    _check_combination(settings)
+    return settings
+
+
+def _defaults(values: dict[str, Any], source: Source) -> dict[str, Any]:
+    backbone = values.get("backbone", "convnet" if source.is_images else "none")
+    on_vectors = find_backbone(backbone).takes_vectors
+    samples = values.get("train_size", source.train_samples)
+    batch_size = values.get("batch_size", 32 if samples < 2000 else 128 if on_vectors else 64)
+    enough = math.ceil(MIN_STEPS / math.ceil(samples / batch_size))
+    return {
+        "backbone": backbone,
+        "c": 1.0 if values["geometry"] == "clipped" else 0.01,
+        "epochs": min(max(enough, 12 if on_vectors else 30), MAX_DEFAULT_EPOCHS),
+        "batch_size": batch_size,
+        "optimizer": "sgd",
+        "lr": 1e-3 if values.get("optimizer") == "adam" else 0.1,
+        "lr_decay": "step" if values["milestones"] else "cosine",
+        "warmup": 0.05,
+        "weight_decay": 5e-4,
+        "augment": not on_vectors,
+        "rho": 0.5 if values["adaptive_sam"] else 0.05,
+        "image_size": find_backbone(backbone).image_size,
+    }
+
+
+def _without_effect(values: dict[str, Any], source: Source, episodic: bool) -> set[str]:
+    rules = [
+        (values["geometry"] == "euclidean", _HEAD),
+        (values["geometry"] == "hnn", ["clip"]),
+        (values["method"] == "sgd", _SAM),
+        (values["method"] not in ("learned", "paper"), ["learner_options"]),
+        (not source.streams, ["image_size"]),
+        (not source.is_images or frozen_name(values["backbone"]), ["augment"]),
+        (not episodic, _EPISODES),
+        (not values["noise"] or isinstance(values["noise"], str), ["noise_kind"]),
+    ]
+    return {name for applies, names in rules if applies for name in names}
+
+
+def _check_combination(settings: Settings) -> None:
+    if settings.pretrained and not find_backbone(str(settings.backbone)).has_pretrained_weights:
+        raise SettingsError(
+            f"backbone={settings.backbone!r} has no pretrained weights to start from. "
+            "Use an 'imagenet_*' backbone, or leave pretrained out."
+        )
+    if (settings.lr_decay == "step") != bool(settings.milestones):
+        raise SettingsError("lr_decay='step' and milestones go together: give both or neither.")
+    if settings.learner_options.get("learn_clip") and settings.geometry != "clipped":
+        raise SettingsError("learner_options['learn_clip'] needs geometry='clipped'.")
+    if settings.c == 0 and settings.method in ("paper", "joint"):
+        raise SettingsError(f"method={settings.method!r} can never leave c=0. Start from c > 0.")

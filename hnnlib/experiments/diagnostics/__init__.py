@@ -1,0 +1,55 @@
+"""Measurements of a model that a run keeps in its record when asked."""
+
+from typing import Any
+
+from hnnlib.errors import SettingsError
+from hnnlib.experiments.diagnostics import features, gradients, robustness, weights
+from hnnlib.experiments.diagnostics.base import Diagnostic
+from hnnlib.experiments.plan import Plan
+from hnnlib.experiments.validation import nearest
+from hnnlib.objectives.base import Objective
+
+#: A name that ends in a colon takes an argument after it.
+DIAGNOSTICS: dict[str, type[Diagnostic]] = {
+    "sharpness": weights.Sharpness,
+    "profile": weights.Profile,
+    "surface": weights.Surface,
+    "spectrum": weights.Spectrum,
+    "spectrum_power": weights.PowerSpectrum,
+    "trace": weights.Trace,
+    "density": weights.Density,
+    "hyperbolicity": features.Hyperbolicity,
+    "embedding": features.Embedding,
+    "gradients": gradients.Gradients,
+    "attacks": robustness.Attacks,
+    "ood:": robustness.OutOfDistribution,
+}
+
+
+def check_diagnostics(plan: Plan) -> None:
+    """Raise SettingsError for a name that is unknown or does not suit the run. Loads no data."""
+    for name in plan.execution.diagnostics:
+        kind, argument = _find(name)
+        kind.check(plan, argument)
+
+
+def make_diagnostics(names: list[str], plan: Plan, objective: Objective) -> dict[str, Diagnostic]:
+    """Called before training, so that missing data fails early."""
+    found = {name: _find(name) for name in names}
+    return {name: kind(plan, objective, argument) for name, (kind, argument) in found.items()}
+
+
+def still_valid(plan: Plan, recorded: dict[str, Any]) -> dict[str, Any]:
+    """A record's diagnostics, less any that `plan` asks for and whose own data has changed."""
+    asked = {name: _find(name) for name in plan.execution.diagnostics if name in recorded}
+    stale = [name for name, (kind, arg) in asked.items() if kind.is_stale(recorded[name], arg)]
+    return {name: result for name, result in recorded.items() if name not in stale}
+
+
+def _find(name: str) -> tuple[type[Diagnostic], str]:
+    stem, colon, argument = name.partition(":")
+    if stem + colon not in DIAGNOSTICS:
+        choices = [f"{key}<data set or folder>" if key[-1] == ":" else key for key in DIAGNOSTICS]
+        suggestion = nearest(choices[-1] if stem == "ood" else name, choices)
+        raise SettingsError(f"Unknown diagnostic {name!r}. {suggestion}")
+    return DIAGNOSTICS[stem + colon], argument

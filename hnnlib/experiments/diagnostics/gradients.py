@@ -1,0 +1,94 @@
+"""The vanishing-gradient study of Guo et al. (2022), followed through training."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hnnlib.backbones.classifier import Classifier
+from hnnlib.derivatives import flatten
+from hnnlib.experiments.diagnostics.base import Diagnostic, plain, subset
+from hnnlib.experiments.diagnostics.features import find_ball, unit_ball_radii, unit_ball_tangents
+from hnnlib.experiments.plan import Plan
+from hnnlib.loss_probe import seeded
+from hnnlib.model_state import preserved
+from hnnlib.objectives.base import Objective, Stage
+
+SAMPLES = 256
+#: Longer runs are thinned evenly, to keep the record small.
+MAX_EPOCHS = 200
+
+
+class Gradients(Diagnostic):
+    """The gradient that the head sends back, beside the points' distance from the boundary."""
+
+    def __init__(self, plan: Plan, objective: Objective, argument: str) -> None:
+        super().__init__(plan, objective, argument)
+        self.batches = self.training_batches(SAMPLES)
+        self.rows: list[dict[str, Any]] = []
+        self.points: dict[str, Any] = {}
+
+    def after_epoch(self, stage: Stage, epoch: int) -> None:
+        with seeded(self.seed, self.task.device), preserved(stage.model, training=False):
+            summary, points = self._observe(stage.model)
+        self.rows.append(plain({"stage": stage.name, "epoch": epoch + 1} | summary))
+        shown = plain({name: None if v is None else v[:SAMPLES] for name, v in points.items()})
+        self.points = {"first": self.points.get("first", shown), "last": shown}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": list(self.rows), "points": self.points}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rows, self.points = list(state["rows"]), state["points"]
+
+    def measure(self) -> dict[str, Any]:
+        kept = torch.linspace(0, len(self.rows) - 1, min(len(self.rows), MAX_EPOCHS)).round().int()
+        epochs = {name: [self.rows[i][name] for i in kept.tolist()] for name in self.rows[0]}
+        return {"epochs": epochs, "points": self.points, "subset": subset("train", self.batches)}
+
+    @torch.enable_grad()
+    def _observe(self, model: Classifier) -> tuple[dict[str, Any], dict[str, Tensor | None]]:
+        weights = [p for p in model.backbone.parameters() if p.requires_grad]
+        total = sum(len(y) for _, y in self.batches)
+        backbone_gradient: Any = 0
+        losses, sizes, features = [], [], []
+        for x, y in self.batches:
+            logits, output = _logits_and_features(model, x)
+            loss = F.cross_entropy(logits, y, reduction="sum")
+            to_features, *to_weights = torch.autograd.grad(
+                loss, [output, *weights], materialize_grads=True
+            )
+            backbone_gradient = backbone_gradient + flatten(to_weights, loss) / total
+            losses.append(loss.item())
+            sizes.append(to_features.norm(dim=1).cpu())
+            features.append(output.detach())
+
+        size, distance = torch.cat(sizes), _boundary_distance(model.head, torch.cat(features))
+        summary = {
+            "loss": sum(losses) / total,
+            "boundary_distance": None if distance is None else distance.mean(),
+            "feature_gradient": size.mean(),
+            "backbone_gradient": backbone_gradient.norm() if weights else None,
+        }
+        return summary, {"boundary_distance": distance, "feature_gradient": size}
+
+
+def _logits_and_features(model: Classifier, x: Tensor) -> tuple[Tensor, Tensor]:
+    outputs = []
+
+    def keep(_: nn.Module, __: Any, output: Tensor) -> Tensor:
+        outputs.append(output if output.requires_grad else output.detach().requires_grad_())
+        return outputs[-1]
+
+    with model.backbone.register_forward_hook(keep):
+        return model(x), outputs[-1]
+
+
+@torch.no_grad()
+def _boundary_distance(head: nn.Module, features: Tensor) -> Tensor | None:
+    """1 − √c‖x‖, in whichever ball it is least. Flat space has no boundary."""
+    ball = find_ball(head)
+    if ball is None:
+        return None
+    return 1 - unit_ball_radii(unit_ball_tangents(ball, features)).amax(1)

@@ -1,0 +1,172 @@
+"""Attacks on the test images, and telling them from another data set's."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hnnlib import attacks, ood
+from hnnlib.backbones.frozen import FrozenExtractor
+from hnnlib.backbones.registry import frozen_name
+from hnnlib.datasets.batches import in_order
+from hnnlib.datasets.data import Data, Split
+from hnnlib.datasets.images import ImageFiles, list_images
+from hnnlib.datasets.sources import SOURCES
+from hnnlib.errors import DataError, SettingsError
+from hnnlib.experiments.data import as_backbone_inputs
+from hnnlib.experiments.diagnostics.base import Diagnostic, fixed_sample, split_subset
+from hnnlib.experiments.plan import Plan
+from hnnlib.experiments.validation import nearest
+from hnnlib.objectives.base import Objective
+from hnnlib.objectives.registry import find_objective
+
+EPSILONS = (0.8 / 255, 1.6 / 255, 3.2 / 255)
+ATTACK_SAMPLES = 1000
+#: A frozen backbone's run is otherwise over in seconds, and an attack goes through the backbone.
+FROZEN_ATTACK_SAMPLES = 250
+OOD_SAMPLES = 10_000
+_LUMA = (0.299, 0.587, 0.114)
+
+
+class ImageDiagnostic(Diagnostic):
+    """A measurement that starts from pixels in [0, 1], also when a frozen backbone is used."""
+
+    name: str
+
+    def __init__(self, plan: Plan, objective: Objective, argument: str) -> None:
+        super().__init__(plan, objective, argument)
+        self.frozen = frozen_name(str(plan.settings.backbone))
+        images = (plan.source.load(plan.request) if self.frozen else self.task.data).test
+        pixels = images.inputs
+        if isinstance(pixels, Tensor) and pixels.is_floating_point() and not _in_unit_range(pixels):
+            raise SettingsError(
+                f"The diagnostic {self.name!r} needs pixels as uint8, or as floats in [0, 1], but "
+                f"these run from {pixels.min():.3g} to {pixels.max():.3g}."
+            )
+        self.test_images = images
+
+    @classmethod
+    def check(cls, plan: Plan, argument: str) -> None:
+        if not plan.source.is_images:
+            raise SettingsError(
+                f"The diagnostic {cls.name!r} needs images, but this data set holds vectors. "
+                "The functions of hnnlib.attacks and hnnlib.ood take vectors too."
+            )
+        if find_objective(plan.settings.objective).episodic:
+            raise SettingsError(
+                f"The diagnostic {cls.name!r} needs a model that classifies single images, but "
+                f"objective={plan.settings.objective!r} classifies within episodes."
+            )
+
+
+class Attacks(ImageDiagnostic):
+    name = "attacks"
+
+    def measure(self) -> dict[str, Any]:
+        model: nn.Module = self.objective.model
+        if self.frozen:
+            model = nn.Sequential(FrozenExtractor(self.frozen).to(self.task.device), model)
+        count = FROZEN_ATTACK_SAMPLES if self.frozen else ATTACK_SAMPLES
+        sample = fixed_sample(self.test_images, count)
+        batches = self.batches_of(sample)
+
+        def accuracy(attack: Any, epsilon: float) -> float:
+            return attacks.robust_accuracy(model, batches, epsilon, attack=attack)
+
+        return {
+            "epsilons": EPSILONS,
+            "clean": accuracy(attacks.fgsm, 0.0),
+            "fgsm": [accuracy(attacks.fgsm, epsilon) for epsilon in EPSILONS],
+            "pgd": [accuracy(attacks.pgd, epsilon) for epsilon in EPSILONS],
+            "subset": split_subset("test", sample),
+        }
+
+
+class OutOfDistribution(ImageDiagnostic):
+    name = "ood"
+
+    def __init__(self, plan: Plan, objective: Objective, argument: str) -> None:
+        super().__init__(plan, objective, argument)
+        channels, height, width = self.test_images.inputs.shape[1:]
+        if argument in SOURCES:
+            images = fixed_sample(SOURCES[argument].load(plan.request).test, OOD_SAMPLES)
+        else:
+            images = _folder_sample(argument, max(height, width))
+        if isinstance(images.inputs, ImageFiles):
+            images.inputs.check()
+        self.unknown_subset = split_subset("test" if argument in SOURCES else "folder", images)
+        images = _reshaped(images, channels, height, width)
+        data = Data(train=images, val=None, test=images, classes=())
+        self.unknown = as_backbone_inputs(data, plan, self.task.device).test
+
+    @classmethod
+    def check(cls, plan: Plan, argument: str) -> None:
+        super().check(plan, argument)
+        others = [name for name, s in SOURCES.items() if s.is_images and s is not plan.source]
+        # A path that is gone may still have its result on record, so it fails only when read.
+        is_path = argument.strip() and (
+            _folder(argument).exists() or Path(argument).name != argument
+        )
+        if argument not in others and (argument in SOURCES or not is_path):
+            raise SettingsError(
+                f"'ood:{argument}' must name a folder of images, or an image data set other than "
+                f"the run's own. {nearest(argument, others)}"
+            )
+
+    @classmethod
+    def is_stale(cls, result: dict[str, Any], argument: str) -> bool:
+        if argument in SOURCES or not _folder(argument).is_dir():
+            return False
+        return result.get("unknown_subset") != split_subset("folder", _folder_sample(argument, 1))
+
+    @torch.no_grad()
+    def measure(self) -> dict[str, Any]:
+        model, known = self.objective.model, fixed_sample(self.task.data.test, OOD_SAMPLES)
+        logits = [
+            torch.cat([model(x) for x, _ in in_order(split, self.task.device)])
+            for split in (known, self.unknown)
+        ]
+        result: dict[str, Any] = {}
+        for name, score in (("softmax", ood.softmax_score), ("energy", ood.energy_score)):
+            summary = ood.detection_benchmark(score(logits[0]), score(logits[1]), seed=self.seed)
+            result[name] = summary.mean._asdict() | {"std": summary.std._asdict()}
+        return result | {
+            "per_draw": {"known": summary.known, "unknown": summary.unknown},
+            "subset": split_subset("test", known),
+            "unknown_subset": self.unknown_subset,
+        }
+
+
+def _in_unit_range(pixels: Tensor) -> bool:
+    return bool(pixels.min() >= 0 and pixels.max() <= 1)
+
+
+def _folder(argument: str) -> Path:
+    return Path(argument).expanduser()
+
+
+def _folder_sample(argument: str, size: int) -> Split:
+    paths = list_images(_folder(argument))
+    if not paths:
+        raise DataError(f"'ood:{argument}' names a folder that holds no images.")
+    unlabelled = Split(ImageFiles(paths, size), torch.zeros(len(paths), dtype=torch.long))
+    return fixed_sample(unlabelled, OOD_SAMPLES)
+
+
+def _reshaped(images: Split, channels: int, height: int, width: int) -> Split:
+    """`images` resized, and turned grey or RGB, to look like the run's own."""
+    if tuple(images.inputs.shape[1:]) == (channels, height, width):
+        return images
+    if channels not in (1, 3):
+        raise SettingsError(f"'ood' needs grey or RGB images, but these have {channels} channels.")
+
+    def convert(x: Tensor) -> Tensor:
+        if x.shape[1] == 3 and channels == 1:
+            x = (x * torch.tensor(_LUMA).view(3, 1, 1)).sum(1, keepdim=True)
+        x = F.interpolate(x, (height, width), mode="bilinear", antialias=True)
+        return (255 * x).round().clamp(0, 255).byte().expand(-1, channels, -1, -1)
+
+    batches = in_order(images, torch.device("cpu"))
+    return Split(torch.cat([convert(x) for x, _ in batches]), images.labels)

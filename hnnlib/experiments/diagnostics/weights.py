@@ -1,0 +1,105 @@
+"""The shape of the training set's cross-entropy around the trained weights."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hnnlib import hessian, landscape
+from hnnlib.experiments.diagnostics.base import Batches, Diagnostic, fixed_sample, subset
+
+RADII = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+GRID_POINTS = 21
+EIGENVALUES = 50
+TRACE_PROBES = 64
+
+
+class LossDiagnostic(Diagnostic):
+    #: Hundreds of passes are made over these, so they are few.
+    samples = 512
+
+    def measure(self) -> dict[str, Any]:
+        self.batches = self.training_batches(self.samples)
+        weights = sum(p.numel() for p in self.objective.model.parameters())
+        return self.describe_loss() | {"weights": weights, "subset": subset("train", self.batches)}
+
+    @abstractmethod
+    def describe_loss(self) -> dict[str, Any]: ...
+
+    def apply(
+        self,
+        method: Callable[..., Any],
+        *arguments: Any,
+        score: Callable[[Tensor, Tensor], Tensor] = F.cross_entropy,
+        batches: Batches | None = None,
+        **options: Any,
+    ) -> Any:
+        """Call a function of `hessian` or `landscape` on the model's `score`."""
+        model = self.objective.model
+        return method(
+            lambda batch: score(model(batch[0]), batch[1]),
+            model.parameters(),
+            *arguments,
+            batches=batches or self.batches,
+            model=model,
+            seed=self.seed,
+            **options,
+        )
+
+
+class Sharpness(LossDiagnostic):
+    samples = 1024
+
+    def describe_loss(self) -> dict[str, Any]:
+        radii = [*(-radius for radius in reversed(RADII)), 0.0, *RADII]
+        return {"radii": radii, "sharpness": self.apply(landscape.sharpness_curve, radii)}
+
+
+class Profile(LossDiagnostic):
+    samples = 1024
+
+    def describe_loss(self) -> dict[str, Any]:
+        fractions = torch.linspace(0, 1, GRID_POINTS, dtype=torch.float64)
+        scan = landscape.perturbation_profile
+        result = {"fractions": fractions, "loss": self.apply(scan, fractions)}
+        if self.objective.episodic:  # its test samples can be scored only within episodes
+            return result | {"test_accuracy": None, "test_subset": None}
+        test = self.batches_of(fixed_sample(self.task.data.test, self.samples))
+        accuracy = self.apply(scan, fractions, score=_accuracy, batches=test)
+        return result | {"test_accuracy": accuracy, "test_subset": subset("test", test)}
+
+
+class Surface(LossDiagnostic):
+    def describe_loss(self) -> dict[str, Any]:
+        half = GRID_POINTS // 2
+        offsets = [step / half for step in range(-half, half + 1)]
+        return {"offsets": offsets, "loss": self.apply(landscape.loss_surface, offsets)}
+
+
+class Spectrum(LossDiagnostic):
+    def describe_loss(self) -> dict[str, Any]:
+        return {"eigenvalues": self.apply(hessian.top_eigenvalues, EIGENVALUES)}
+
+
+class PowerSpectrum(LossDiagnostic):
+    def describe_loss(self) -> dict[str, Any]:
+        return {"eigenvalues": self.apply(hessian.power_eigenvalues, EIGENVALUES)}
+
+
+class Trace(LossDiagnostic):
+    def describe_loss(self) -> dict[str, Any]:
+        trace = self.apply(hessian.hessian_trace, probes=TRACE_PROBES)
+        return {"trace": trace.value, "standard_error": trace.standard_error}
+
+
+class Density(LossDiagnostic):
+    def describe_loss(self) -> dict[str, Any]:
+        density = self.apply(hessian.spectral_density)
+        return {"nodes": density.nodes, "masses": density.weights}
+
+
+def _accuracy(logits: Tensor, labels: Tensor) -> Tensor:
+    return 100 * (logits.argmax(1) == labels).float().mean()

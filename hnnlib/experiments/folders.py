@@ -1,0 +1,27 @@
+"""Where data and results go by default, whatever the working directory."""
+
+from pathlib import Path
+
+
+def data_root() -> Path:
+    """The checkout's `data/`, or `./data` for an installed package."""
+    checkout = Path(__file__).resolve().parents[2]
+    return (checkout if (checkout / "book").is_dir() else Path.cwd()) / "data"
+
+
+def published_results() -> Path:
+    return data_root() / "results"
+
+
+def resolve_data_dir(data_dir: Path | None) -> Path:
+    return data_root() / "raw" if data_dir is None else data_dir.expanduser().resolve()
+
+
+def resolve_results_dirs(results_dir: Path | None) -> list[Path]:
+    """The folders in which records are looked for. New ones go to the first.
+
+    By default the published records are read but never written.
+    """
+    if results_dir is None:
+        return [data_root() / "local", published_results()]
+    return [results_dir.expanduser().resolve()]

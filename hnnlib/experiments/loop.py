@@ -1,0 +1,137 @@
+"""The one training loop."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from hnnlib import distributed
+from hnnlib.datasets.batches import Batch, derive_seed, seeded_generator
+from hnnlib.experiments.devices import autocast
+from hnnlib.experiments.methods import make_learner, make_optimizer
+from hnnlib.experiments.monitor import Monitor
+from hnnlib.experiments.settings import Settings
+from hnnlib.objectives.base import Objective, Position, Stage
+
+#: Clipping can keep a blown-up loss finite. No healthy loss comes near this.
+MAX_LOSS = 1e6
+#: SAM skips a step with a non-finite gradient. After this many, training is going nowhere.
+MAX_SKIPPED_IN_A_ROW = 10
+
+
+class Diverged(Exception):
+    def __init__(self, step: int, reason: str) -> None:
+        super().__init__(reason)
+        self.step, self.reason = step, reason
+
+
+@dataclass
+class History:
+    """What training has done so far."""
+
+    steps: int = 0
+    #: One entry for each finished epoch, of every stage.
+    epochs: list[dict[str, Any]] = field(default_factory=list)
+    #: Skipped steps, and the outcomes of the curvature's updates.
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+class StageTrainer:
+    """A stage with its optimiser and curvature learner."""
+
+    def __init__(self, objective: Objective, stage: Stage, settings: Settings) -> None:
+        self.stage, self.settings, self.device = stage, settings, objective.task.device
+        trainable = set(stage.trainable())
+        for parameter in stage.parameters():
+            parameter.requires_grad_(parameter in trainable)
+        stage.train()
+        self.optimizer = make_optimizer(settings, stage, stage)
+        self.learner = make_learner(settings, stage, self.optimizer, objective.validation_batches())
+        self.steps_per_epoch = min(stage.steps_per_epoch, settings.max_epoch_steps or 2**62)
+
+    def step(self, batch: Batch, position: Position) -> Tensor:
+        def closure() -> Any:
+            self.optimizer.zero_grad()
+            with autocast(self.device):
+                loss = self.stage(batch)
+            loss.backward()
+            return loss.detach()
+
+        for group in self.optimizer.param_groups:
+            group["lr"] = position.lr
+        loss: Any = self.optimizer.step(closure)
+        self.stage.after_step(batch, position)
+        if self.learner is not None:
+            self.learner.step(batch.x, batch.y)
+        return loss
+
+    def train_epoch(self, epoch: int, history: History, bar: tqdm) -> float:
+        """Returns the mean loss. All randomness is reseeded, so a checkpoint need hold none."""
+        identity = (self.settings.seed, self.stage.name, epoch)
+        torch.manual_seed(derive_seed(*identity, distributed.rank()))
+        batches = self.stage.train().batches(epoch, seeded_generator(*identity))
+        total, skipped_in_a_row = 0.0, 0
+        for index, batch in enumerate(islice(batches, self.steps_per_epoch)):
+            rate = self.stage.learning_rate(epoch * self.stage.steps_per_epoch + index)
+            skipped = self.skipped_steps
+            loss = float(distributed.average(self.step(batch, Position(epoch, rate))))
+            history.steps += 1
+            skipped_in_a_row = skipped_in_a_row + 1 if self.skipped_steps > skipped else 0
+            if not abs(loss) < MAX_LOSS:
+                raise Diverged(history.steps, f"the training loss was {loss:.3g}")
+            if skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
+                raise Diverged(
+                    history.steps, f"{skipped_in_a_row} gradients in a row were not finite"
+                )
+            total += loss
+            bar.update()
+        return total / self.steps_per_epoch
+
+    @property
+    def skipped_steps(self) -> int:
+        return getattr(self.optimizer, "skipped_steps", 0)
+
+    def counts(self) -> Counter[str]:
+        counts = Counter(skipped_steps=self.skipped_steps)
+        return counts + (Counter() if self.learner is None else self.learner.counts)
+
+
+def train(
+    objective: Objective,
+    settings: Settings,
+    history: History,
+    *,
+    progress: bool = False,
+    observers: Sequence[Callable[[Stage, int], None]] = (),
+) -> None:
+    """Train every stage, adding to `history`. `observers` are called after each epoch."""
+    monitor = Monitor(objective)
+    for stage in objective.stages():
+        torch.manual_seed(derive_seed(settings.seed, stage.name))
+        stage.begin()
+        trainer = StageTrainer(objective, stage, settings)
+        epochs = stage.schedule.epochs
+        with tqdm(
+            desc=stage.name, total=epochs * trainer.steps_per_epoch, disable=not progress
+        ) as bar:
+            for epoch in range(epochs):
+                loss = trainer.train_epoch(epoch, history, bar)
+                validation = objective.evaluate(stage.model, "val")
+                if not math.isfinite(validation.metrics["nll"]):
+                    raise Diverged(history.steps, "the validation loss was not finite")
+                row = monitor.measure(stage, validation)
+                history.epochs.append(
+                    {"stage": stage.name, "epoch": epoch + 1, "train_loss": loss} | row
+                )
+                bar.set_postfix(loss=loss, val_accuracy=row["val_accuracy"], c=row["c"])
+                stage.after_epoch(epoch, validation)
+                for observe in observers:
+                    observe(stage, epoch)
+        stage.end()
+        history.counts += trainer.counts()

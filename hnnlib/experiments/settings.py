@@ -1,0 +1,116 @@
+"""Every setting of a run. None stands for a default that depends on the data or the model.
+
+A run's name leaves out settings that are at the defaults written here. So a new setting renames
+no run, and a change to one of these defaults must raise `ALGORITHM_VERSION`.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
+
+from hnnlib.backbones.registry import BACKBONES, frozen_name
+from hnnlib.experiments.validation import Validated, nearest
+from hnnlib.objectives.registry import OBJECTIVES
+from hnnlib.objectives.schedule import Decay, OptimizerName
+from hnnlib.objectives.task import Geometry
+
+Method = Literal["sgd", "sam", "learned", "paper", "joint"]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(Validated):
+    """What is trained. Together with the data, these name a run."""
+
+    dataset: str = Field("digits", description="A data set's name, or the path of your own.")
+    backbone: str | None = Field(None, description="A network's name, or `frozen:<timm name>`.")
+    geometry: Geometry = Field("clipped", description="`hnn` is `clipped` without the clipping.")
+    method: Method = Field("learned", description="How the weights and c are trained.")
+    objective: str = Field("ce", description="The baseline that supplies batches and a loss.")
+    seed: NonNegativeInt = Field(0, description="Fixes initial weights, order and augmentation.")
+
+    c: NonNegativeFloat | None = Field(None, description="The curvature is −c, at the start.")
+    clip: PositiveFloat = Field(1.0, description="The clipping radius of `clipped`.")
+    dim: PositiveInt | None = Field(None, description="Project features to this dimension.")
+    balls: PositiveInt = Field(1, description="The number of balls, each with its own c.")
+    rescale_gradient: bool = Field(False, description="Khrulkov's rescaled backbone gradient.")
+    pretrained: bool = Field(False, description="Start an `imagenet_*` backbone from ImageNet.")
+
+    epochs: PositiveInt | None = Field(None, description="Passes over the training set.")
+    max_epoch_steps: PositiveInt | None = Field(None, description="Cut each epoch short.")
+    batch_size: Annotated[int, Field(ge=2)] | None = Field(None, description="Over all ranks.")
+    optimizer: OptimizerName | None = Field(None, description="The optimiser that SAM wraps.")
+    lr: PositiveFloat | None = Field(None, description="The peak learning rate.")
+    lr_decay: Decay | None = Field(None, description="How the rate falls.")
+    milestones: tuple[Share, ...] = Field((), description="Shares of training, for `step` decay.")
+    warmup: Share | None = Field(None, description="The share of training spent warming up.")
+    momentum: Share = Field(0.9, description="SGD's momentum.")
+    weight_decay: NonNegativeFloat | None = Field(None, description="On every weight.")
+    augment: bool | None = Field(None, description="Random crops and flips of images.")
+    objective_options: dict[str, Any] = Field({}, description="The objective's own constants.")
+
+    rho: NonNegativeFloat | None = Field(None, description="SAM's radius.")
+    adaptive_sam: bool = Field(False, description="Scale SAM's perturbation by each weight.")
+    economy: bool = Field(False, description="Use SAM and update c on few steps only.")
+    learner_options: dict[str, Any] = Field({}, description="Keywords of `CurvatureLearner`.")
+
+    train_size: PositiveInt | None = Field(None, description="Samples kept, with validation's.")
+    val_fraction: Annotated[float, Field(gt=0, lt=1)] = Field(
+        0.1, description="The share held out for validation, if the data has no such split."
+    )
+    split_seed: NonNegativeInt = Field(0, description="Fixes splits, long tails and noise.")
+    image_size: PositiveInt | None = Field(None, description="The side of resized image files.")
+    label_column: str | None = Field(None, description="A table's labels, if not `label`.")
+    imbalance: Annotated[float, Field(ge=1)] = Field(
+        1.0, description="The largest class's size over the smallest's."
+    )
+    noise: Annotated[float, Field(ge=0, le=1)] | str = Field(
+        0.0, union_mode="left_to_right", description="A share of labels, or a human label set."
+    )
+    noise_kind: Literal["symmetric", "asymmetric"] = Field(
+        "symmetric", description="Where corrupted labels go."
+    )
+
+    ways: Annotated[int, Field(ge=2)] = Field(5, description="Classes in a few-shot episode.")
+    shots: PositiveInt = Field(1, description="Labelled samples of each class in an episode.")
+    queries: PositiveInt = Field(15, description="Samples of each class to classify.")
+    epoch_episodes: PositiveInt = Field(100, description="Training episodes in an epoch.")
+    test_episodes: Annotated[int, Field(ge=2)] = Field(1000, description="Episodes at test.")
+
+    @field_validator("dataset", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value
+
+    @field_validator("backbone")
+    @classmethod
+    def _known_backbone(cls, name: str | None) -> str | None:
+        if name is None or name in BACKBONES or frozen_name(name):
+            return name
+        raise ValueError(f"no such backbone. {nearest(name, [*BACKBONES, 'frozen:<timm name>'])}")
+
+    @field_validator("objective")
+    @classmethod
+    def _known_objective(cls, name: str) -> str:
+        if name in OBJECTIVES:
+            return name
+        raise ValueError(f"no such objective. {nearest(name, OBJECTIVES)}")
+
+
+class Execution(Validated):
+    """Where and how a run happens, and what is kept of it. None of these names a run."""
+
+    device: str = Field("auto", description="`auto` is CUDA with bf16, else MPS, else the CPU.")
+    data_dir: Path | None = Field(None, description="Downloads and cached features.")
+    results_dir: Path | None = Field(None, description="Run records and saved models.")
+    recompute: bool = Field(False, description="Train even if the run is recorded.")
+    diagnostics: tuple[str, ...] = Field((), description="Measurements to keep in the record.")
+    save_model: bool = Field(False, description="Keep the trained model, for `hnnlib.load`.")
+    progress: bool = Field(False, description="Show a progress bar.")

@@ -1,0 +1,77 @@
+"""Checking settings, with errors that name the nearest valid one."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar, get_args, get_origin
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic_core import ErrorDetails
+
+from hnnlib.errors import SettingsError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Validated(BaseModel):
+    """Settings that may arrive as the text that papermill makes of lists, numbers and booleans."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, bool) and bool not in (annotation, *get_args(annotation)):
+            raise ValueError("a boolean makes no sense here.")
+        if isinstance(value, str) and get_origin(annotation) is tuple:
+            return [item.strip(" '\"") for item in value.strip("[]() ").split(",") if item.strip()]
+        if isinstance(value, str) and get_origin(annotation) is dict:
+            try:
+                return json.loads(value)
+            except json.JSONDecodeError:
+                raise ValueError('expected a JSON object, such as {"name": 1}.') from None
+        return value
+
+
+def nearest(name: object, choices: Iterable[str]) -> str:
+    """A sentence that suggests the choice most like `name`.
+
+    >>> nearest("epoch", ["epochs", "seed"])
+    "Did you mean 'epochs'? The choices are epochs, seed."
+    """
+    choices = list(choices)
+    if not choices:
+        return "There are none to choose from."
+    (match,) = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0)
+    listing = f" The choices are {', '.join(choices)}." if len(choices) <= 20 else ""
+    return f"Did you mean {match!r}?{listing}"
+
+
+def validate(model: type[Model], values: Mapping[str, Any], within: str = "") -> Model:
+    """Build `model`, or raise one SettingsError that lists every fault."""
+    try:
+        return model.model_validate(dict(values))
+    except ValidationError as error:
+        faults: dict[object, str] = {}
+        for fault in error.errors():  # a union reports each of its members: keep the first
+            faults.setdefault(fault["loc"][:1], _explain(fault, model, within))
+        raise SettingsError("\n".join(faults.values())) from None
+
+
+def _explain(fault: ErrorDetails, model: type[BaseModel], within: str) -> str:
+    message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not fault["loc"]:
+        return f"{within or 'settings'}: {message}"
+    key = str(fault["loc"][0])
+    name = f"{within}[{key!r}]" if within else key
+    if fault["type"] == "extra_forbidden":
+        return f"Unknown setting {name}. {nearest(key, model.model_fields)}"
+    if fault["type"] == "literal_error":
+        message = nearest(fault["input"], re.findall(r"'([^']+)'", fault["ctx"]["expected"]))
+    if key == "c" and fault["type"] == "greater_than_equal":
+        message += ". The ball's curvature is −c, so for a curvature of −1 pass c=1."
+    return f"{name}={fault['input']!r} is not valid: {message}"

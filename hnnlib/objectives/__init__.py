@@ -1,0 +1,1 @@
+"""Baselines. Each supplies batches and a loss to the one training loop."""

@@ -1,0 +1,135 @@
+"""The seam between a baseline and the training loop. The defaults are plain cross-entropy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+from hnnlib.backbones.classifier import Classifier
+from hnnlib.datasets.batches import BalancedDraws, Batch, in_order, seeded_generator
+from hnnlib.datasets.data import Data
+from hnnlib.objectives.evaluation import Evaluation, evaluate_classifier
+from hnnlib.objectives.schedule import Schedule
+from hnnlib.objectives.task import Architecture, Task, make_classifier
+
+
+class Options(BaseModel):
+    """An objective's own constants, which a run sets through `objective_options`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a stage is. `epoch` counts from 0, and `lr` is the current step's rate."""
+
+    epoch: int
+    lr: float
+
+
+class Stage(nn.Module):
+    """One stretch of training with a fresh optimiser. Calling it on a batch gives the loss.
+
+    Checkpoints hold only the objective's `state_dict`, so a stage keeps whatever must outlast an
+    epoch in its objective's parameters and buffers.
+    """
+
+    #: Whether the run's method (SAM, curvature learning) applies. If not, steps are plain.
+    uses_method = True
+
+    def __init__(self, name: str, model: Classifier, task: Task, schedule: Schedule) -> None:
+        super().__init__()
+        self.name, self.model, self.task, self.schedule = name, model, task, schedule
+        self.loader = task.loader()
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return len(self.loader)
+
+    def trainable(self) -> list[nn.Parameter]:
+        """The weights that the optimiser moves. The loop freezes the stage's others."""
+        return list(self.model.parameters())
+
+    def begin(self) -> None:
+        """Called once before the first epoch, and not when a run resumes after it."""
+
+    def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
+        """An epoch's batches. Draw all randomness here: SAM takes each batch's loss twice."""
+        return self.loader.epoch(generator)
+
+    def criterion(self, logits: Tensor, targets: Any) -> Tensor:
+        """The loss of `model(batch.x)` against `batch.y`, which the curvature learner also uses."""
+        return F.cross_entropy(logits, targets)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.criterion(self.model(batch.x), batch.y)
+
+    def learning_rate(self, step: int) -> float:
+        return self.schedule.rate(step, self.schedule.epochs * self.steps_per_epoch)
+
+    def after_step(self, batch: Batch, position: Position) -> None:
+        """Called after the optimiser's step and before the curvature's."""
+
+    def after_epoch(self, epoch: int, validation: Evaluation) -> None:
+        """Called with the epoch's validation results, the only ones that may steer training."""
+
+    def end(self) -> None:
+        """Called once after the last epoch."""
+
+
+class Objective(nn.Module):
+    """A baseline: its models, and the stages that train them. `model` is what it predicts with."""
+
+    options_type: ClassVar[type[Options]] = Options
+    #: Few-shot objectives are episodic, and need data whose splits have disjoint classes.
+    episodic: ClassVar[bool] = False
+
+    def __init__(self, task: Task, options: Any) -> None:
+        super().__init__()
+        self.task, self.options = task, options
+        self.model = task.fit(self.make_model(task.architecture, options, task.pretrained))
+
+    @classmethod
+    def make_model(
+        cls, architecture: Architecture, options: Any, pretrained: bool = False
+    ) -> Classifier:
+        """The untrained `model`. Loading a saved model calls this too, with no data."""
+        return make_classifier(architecture, pretrained)
+
+    @classmethod
+    def default_settings(cls, defaults: dict[str, Any]) -> dict[str, Any]:
+        """Changes to the defaults (`lr`, `epochs`, ...) that suit the data set and backbone."""
+        return {}
+
+    @classmethod
+    def prepare(cls, data: Data, split_seed: int) -> Data:
+        """Rearrange a source's splits, before any other view is taken of them."""
+        return data
+
+    def stages(self) -> list[Stage]:
+        return [Stage("train", self.model, self.task, self.task.schedule)]
+
+    def labels(self) -> tuple[str, ...]:
+        """Departures from the published algorithm, which a result must carry."""
+        return ()
+
+    def validation_batches(self) -> Sequence[tuple[Tensor, Tensor]]:
+        """The curvature learner's data."""
+        task = self.task
+        return BalancedDraws(task.data.validation, task.batch_size, task.device, task.seed)
+
+    def diagnostic_batches(self, samples: int) -> list[tuple[Tensor, Tensor]]:
+        """A fixed, unaugmented sample of the training set, for sharpness and spectra."""
+        train = self.task.data.train
+        chosen = torch.randperm(len(train), generator=seeded_generator("diagnostics"))[:samples]
+        return list(in_order(train.take(chosen), self.task.device))
+
+    def evaluate(self, model: nn.Module, split: Literal["val", "test"]) -> Evaluation:
+        data = self.task.data
+        chosen = data.validation if split == "val" else data.test
+        counts = data.train.class_counts(len(data.classes))
+        return evaluate_classifier(model, in_order(chosen, self.task.device), counts)

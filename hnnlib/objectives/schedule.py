@@ -1,0 +1,46 @@
+"""How long a stage trains, with which optimiser, and at what rate."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import nn
+
+OptimizerName = Literal["sgd", "nesterov", "adam"]
+Decay = Literal["cosine", "constant", "step"]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    lr: float
+    weight_decay: float
+    momentum: float = 0.9
+    optimizer: OptimizerName = "sgd"
+    decay: Decay = "cosine"
+    #: The share of training over which the rate rises linearly from 0.
+    warmup: float = 0.0
+    #: For decay="step": the shares of training after which the rate falls tenfold.
+    milestones: tuple[float, ...] = ()
+
+    def rate(self, step: int, total: int) -> float:
+        """The learning rate of step `step`, counted from 0, out of `total`.
+
+        >>> Schedule(epochs=1, lr=0.2, weight_decay=0).rate(50, 100)
+        0.1
+        """
+        rate = self.lr * min(1.0, (step + 1) / max(self.warmup * total, 1))
+        if self.decay == "cosine":
+            return rate * (1 + math.cos(math.pi * step / total)) / 2
+        if self.decay == "step":
+            return rate * 0.1 ** sum(step >= round(share * total) for share in self.milestones)
+        return rate
+
+    def make_optimizer(self, params: list[nn.Parameter]) -> torch.optim.Optimizer:
+        if self.optimizer == "adam":
+            return torch.optim.Adam(params, self.lr, weight_decay=self.weight_decay)
+        nesterov = self.optimizer == "nesterov" and self.momentum > 0
+        return torch.optim.SGD(
+            params, self.lr, self.momentum, weight_decay=self.weight_decay, nesterov=nesterov
+        )

@@ -1,0 +1,102 @@
+"""What a run hands to its objective."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import nn
+
+from hnnlib.backbones.classifier import Classifier, Standardize
+from hnnlib.backbones.registry import build_backbone, find_backbone
+from hnnlib.datasets.batches import Loader, seeded_generator
+from hnnlib.datasets.data import Data, Split
+from hnnlib.head import HyperbolicHead
+from hnnlib.objectives.schedule import Schedule
+
+Geometry = Literal["euclidean", "hnn", "clipped"]
+
+#: The norm of inputs that go straight to the head, whatever their units and dimension.
+FEATURE_NORM = 4.0
+#: Input statistics come from a sample of about this many values.
+_STATISTICS_VALUES = 2**23
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that it takes to build a model, with no data at hand."""
+
+    input_shape: tuple[int, ...]
+    num_classes: int
+    backbone: str
+    geometry: Geometry
+    c: float
+    #: None unless the geometry is "clipped".
+    clip: float | None
+    dim: int | None
+    balls: int
+    rescale_gradient: bool
+
+    def make_backbone(self, pretrained: bool = False) -> tuple[nn.Module, int]:
+        return build_backbone(self.backbone, self.input_shape, pretrained=pretrained)
+
+    def make_head(self, in_features: int) -> nn.Module:
+        if self.geometry != "euclidean":
+            return HyperbolicHead(
+                in_features,
+                self.num_classes,
+                dim=self.dim,
+                c=self.c,
+                clip=self.clip,
+                balls=self.balls,
+                rescale_gradient=self.rescale_gradient,
+            )
+        if self.dim is None:
+            return nn.Linear(in_features, self.num_classes)
+        return nn.Sequential(
+            nn.Linear(in_features, self.dim), nn.Linear(self.dim, self.num_classes)
+        )
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """The shape and number of few-shot episodes."""
+
+    ways: int
+    shots: int
+    queries: int
+    per_epoch: int
+    test: int
+
+
+@dataclass(frozen=True)
+class Task:
+    data: Data
+    architecture: Architecture
+    schedule: Schedule
+    episodes: Episodes
+    batch_size: int
+    augment: bool
+    pretrained: bool
+    seed: int
+    device: torch.device
+
+    def loader(self, split: Split | None = None, batch_size: int | None = None) -> Loader:
+        """Batches of the training set, or of `split`."""
+        split = self.data.train if split is None else split
+        size = batch_size or self.batch_size
+        return Loader(split, size, self.device, self.augment, self.data.mirror)
+
+    def fit(self, model: Classifier) -> Classifier:
+        """Fit the model's input scaling to the training set."""
+        train = self.data.train
+        count = max(_STATISTICS_VALUES // torch.Size(self.data.input_shape).numel(), 2)
+        sample = train.read(torch.randperm(len(train), generator=seeded_generator("scale"))[:count])
+        bare = find_backbone(self.architecture.backbone).build is find_backbone("none").build
+        model.standardize.fit(sample.cpu(), FEATURE_NORM if bare else None)
+        return model
+
+
+def make_classifier(architecture: Architecture, pretrained: bool = False) -> Classifier:
+    backbone, width = architecture.make_backbone(pretrained)
+    standardize = Standardize(architecture.input_shape)
+    return Classifier(standardize, backbone, architecture.make_head(width))
