@@ -4,6 +4,7 @@ Points and vectors lie along the last axis. Everything is continuous down to c =
 is flat space and distances are twice the Euclidean ones.
 """
 
+import math
 import warnings
 
 import torch
@@ -25,7 +26,7 @@ FLOAT64_MARGIN = 1e-7
 
 def check_curvature(c: Tensor) -> None:
     """Raise ValueError unless every c is finite and at least 0."""
-    if not (c.isfinite() & (c >= 0)).all():
+    if not all(0 <= value < math.inf for value in c.reshape(-1).tolist()):
         raise ValueError(
             f"c must be finite and at least 0, not {c.tolist()}. The ball's curvature is −c, "
             "so for a curvature of −1 pass c=1."

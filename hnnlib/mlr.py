@@ -4,10 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from hnnlib.geometry import MARGIN, Curvature, as_curvature
+from hnnlib.charts import BallChart, Chart, Lift, TangentChart
+from hnnlib.geometry import Curvature, as_curvature, squared_norm
 from hnnlib.precision import at_least_float32, without_autocast
-from hnnlib.ratios import scaled_asinh, tanh_ratio
+from hnnlib.ratios import asinh_and_cosh, root_floor, scaled_asinh
 
 
 def mlr_logits(x: Tensor, shift: Tensor, normal: Tensor, c: Curvature) -> Tensor:
@@ -24,107 +26,114 @@ def mlr_logits(x: Tensor, shift: Tensor, normal: Tensor, c: Curvature) -> Tensor
     >>> mlr_logits(x, shift, normal, 1.0)
     tensor([[0.9591]])
     """
-    if shift.shape != normal.shape or shift.ndim != 2 or x.shape[-1] != shift.shape[-1]:
+    if shift.shape != normal.shape or shift.ndim != 2 or x.shape[1:] != shift.shape[1:]:
         raise ValueError(
             "Expected x of shape (B, D), and shift and normal of shape (C, D), but got "
             f"{tuple(x.shape)}, {tuple(shift.shape)} and {tuple(normal.shape)}."
         )
     with without_autocast(x):
         x, shift, normal = at_least_float32(x, shift, normal)
-        c = as_curvature(c, x)
-        products = _RowProducts.apply(shift, normal)
-        logits = _logits(x, _SquaredNorm.apply(x), shift, normal, products, c)
-        return logits if x.ndim > 1 else logits.squeeze(0)
+        return _logits(x, shift, normal, as_curvature(c, x), BallChart())
 
 
 def tangent_mlr_logits(u: Tensor, shift: Tensor, normal: Tensor, c: Tensor) -> Tensor:
     """`mlr_logits(expmap0(u), expmap0(shift), normal, c)`, without forming the mapped points.
 
-    Leading axes broadcast, so that a product of balls takes one call. c is not checked.
+    All four may share a leading axis, so that a product of balls takes one call. c is not checked.
     """
-    u_square = _SquaredNorm.apply(u)
-    products = _RowProducts.apply(shift, normal)
-    u_scale = tanh_ratio(c * u_square, MARGIN)
-    shift_scale = tanh_ratio(c * products[0], MARGIN)
-    return _logits(u, u_square, shift, normal, products, c, (u_scale, shift_scale))
+    return _logits(u, shift, normal, c, TangentChart())
 
 
-def _logits(
-    x: Tensor,
-    x_square: Tensor,
-    shift: Tensor,
-    normal: Tensor,
-    products: tuple[Tensor, Tensor, Tensor],
-    c: Tensor,
-    scales: tuple[Tensor, Tensor] | None = None,
-) -> Tensor:
-    """Eq. 7 for the rows of x and shift, each times its entry of `scales`."""
-    shift_square, overlap, normal_square = products
-    if scales is not None:
-        x_scale, shift_scale = scales
-        x_square = x_square * x_scale.square()
-        shift_square = shift_square * shift_scale.square()
-        overlap = overlap * shift_scale
-    tiny = torch.finfo(x.dtype).eps
-    offset = overlap / (1 - c * shift_square).clamp(min=tiny)  # β‖a‖
-    tilt = offset * (2 * c)
-    stretch = 2 / (1 - c * x_square).clamp(min=tiny)
-    height = stretch - 1  # (1 + c‖x‖²) / (1 − c‖x‖²)
-    if scales is not None:
-        tilt, stretch = tilt * shift_scale, stretch * x_scale
-    planes = torch.addcmul(normal, tilt, shift)
-    flat = torch.addcmul((x @ planes.mT) * (2 * stretch), height, -4 * offset.mT)
-    # 2‖a‖·asinh(√c·t/(2‖a‖))/√c is one scaled asinh of t, at curvature c/(4‖a‖²).
-    return scaled_asinh(flat, c / (4 * normal_square.mT + tiny**2))
+def _logits(x: Tensor, shift: Tensor, normal: Tensor, c: Tensor, chart: Chart) -> Tensor:
+    ordinary = not (
+        c.requires_grad
+        or torch.compiler.is_compiling()
+        or torch._C._are_functorch_transforms_active()
+        or any(forward_ad.unpack_dual(t).tangent is not None for t in (x, shift, normal, c))
+    )
+    return (_Fused.apply if ordinary else _traced)(x, shift, normal, c, chart)
 
 
-class _SquaredNorm(torch.autograd.Function):
-    """`squared_norm` with one pass over x in each direction, where autograd takes five."""
+def _traced(x: Tensor, shift: Tensor, normal: Tensor, c: Tensor, chart: Chart) -> Tensor:
+    """Eq. 7 in operations that autograd can take to any order, in c too."""
+    point, anchor = chart.lift(squared_norm(x), c), chart.lift(squared_norm(shift), c)
+    overlap = (shift * normal).sum(-1, keepdim=True)
+    planes = torch.addcmul(normal, overlap * anchor.bend, shift)
+    half = (x @ planes.mT) * point.stretch - point.height * (overlap * anchor.stretch).mT
+    # ‖a‖·asinh(√c·t/‖a‖)/√c is a scaled asinh of t, at curvature c/‖a‖².
+    return 2 * scaled_asinh(half, c / (squared_norm(normal).mT + _zero_normal(x)))  # Eq. 7
 
-    generate_vmap_rule = True
+
+class _Fused(torch.autograd.Function):
+    """`_traced` for ordinary training: its gradient by hand, in a third of the memory passes."""
 
     @staticmethod
-    def forward(x: Tensor) -> Tensor:
-        return torch.linalg.vector_norm(x, dim=-1, keepdim=True).square()
+    def forward(ctx: Any, x: Tensor, p: Tensor, a: Tensor, c: Tensor, chart: Chart) -> Tensor:
+        squares = torch.cat([_norm(x), _norm(p)], -2).square_()  # one call lifts both
+        rows = x.shape[-2]
+        values, slopes = chart.lift_with_slopes(squares, c)
+        point, anchor = _split(values, rows)
+        overlap = (p * a).sum(-1, keepdim=True)
+        tilt, offset = overlap * anchor.bend, overlap * anchor.stretch
+        planes = torch.addcmul(a, tilt, p)
+        product = x @ planes.mT
+        half = (product * point.stretch).addcmul_(point.height, offset.mT, value=-1)
+        a_square = _norm(a).square_().add_(_zero_normal(x))
+        root = (c / a_square.mT).sqrt_().clamp_(min=root_floor(x.dtype))
+        angle, cosh = asinh_and_cosh(half * root)
+        ctx.save_for_backward(x, p, a, c, planes, product, half, angle, cosh)
+        ctx.chart, ctx.rows = chart, (point, anchor, slopes, overlap, tilt, offset, a_square, root)
+        return angle * (2 / root)  # Eq. 7
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs)
-        ctx.save_for_forward(*inputs)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return ctx.saved_tensors[0] * (2 * grad)
-
-    @staticmethod
-    def jvp(ctx: Any, x_dot: Tensor) -> Tensor:
-        return 2 * _dot(ctx.saved_tensors[0], x_dot)
-
-
-class _RowProducts(torch.autograd.Function):
-    """‖p‖², ⟨p,a⟩ and ‖a‖² of each row, whose gradients share two passes over each matrix."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(p: Tensor, a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return _SquaredNorm.forward(p), _dot(p, a), _SquaredNorm.forward(a)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Any) -> None:
-        ctx.save_for_backward(*inputs)
-        ctx.save_for_forward(*inputs)
-
-    @staticmethod
-    def backward(ctx: Any, pp: Tensor, pa: Tensor, aa: Tensor) -> tuple[Tensor, Tensor]:
-        p, a = ctx.saved_tensors
-        return torch.addcmul(a * pa, p, pp, value=2), torch.addcmul(p * pa, a, aa, value=2)
-
-    @staticmethod
-    def jvp(ctx: Any, p_dot: Tensor, a_dot: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        p, a = ctx.saved_tensors
-        return 2 * _dot(p, p_dot), _dot(p, a_dot) + _dot(a, p_dot), 2 * _dot(a, a_dot)
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, p, a, c, planes, product, half, angle, cosh = ctx.saved_tensors
+        if torch.is_grad_enabled() or torch._C._functorch.is_legacy_batchedtensor(grad):
+            return (*_traced_gradients(grad, (x, p, a), c, ctx.chart), None, None)
+        point, anchor, slopes, overlap, tilt, offset, a_square, root = ctx.rows
+        point_slope, anchor_slope = _split(slopes, x.shape[-2])
+        d_half = (grad / cosh).mul_(2)
+        d_product = d_half * point.stretch
+        d_x = d_p = d_a = None
+        if ctx.needs_input_grad[0]:
+            d_stretch = (d_half * product).sum(-1, keepdim=True)
+            d_square = d_stretch * point_slope.stretch - (d_half @ offset) * point_slope.height
+            d_x = (d_product @ planes).addcmul_(x, d_square, value=2)
+        if ctx.needs_input_grad[1] or ctx.needs_input_grad[2]:
+            d_planes = d_product.mT @ x
+            scratch = d_planes * p
+            d_tilt = scratch.sum(-1, keepdim=True)
+            d_offset = -(point.height.mT @ d_half).mT
+            d_overlap = d_tilt * anchor.bend + d_offset * anchor.stretch
+            d_square = overlap * (d_tilt * anchor_slope.bend + d_offset * anchor_slope.stretch)
+            d_p = torch.mul(d_planes, tilt, out=scratch)
+            d_p.addcmul_(a, d_overlap).addcmul_(p, d_square, value=2)
+            # The logit is homogeneous in (half, ‖a‖), which gives its slope in ‖a‖.
+            growth = (grad * angle).mul_(2 / root).addcmul_(d_half, half, value=-1)
+            radial = growth.sum(-2).unsqueeze(-1) / a_square
+            d_a = d_planes.addcmul_(p, d_overlap).addcmul_(a, radial)
+        return d_x, d_p, d_a, None, None
 
 
-def _dot(x: Tensor, y: Tensor) -> Tensor:
-    return (x * y).sum(-1, keepdim=True)
+def _traced_gradients(
+    grad: Tensor, inputs: tuple[Tensor, ...], c: Tensor, chart: Chart
+) -> list[Tensor]:
+    keep_graph = torch.is_grad_enabled()
+    with torch.enable_grad(), without_autocast(c):
+        # Views, or an input that was computed from another would have its share counted twice.
+        x, p, a = (t.view_as(t) if t.requires_grad else t.detach().requires_grad_() for t in inputs)
+        logits = _traced(x, p, a, c, chart)
+        return list(torch.autograd.grad(logits, (x, p, a), grad, create_graph=keep_graph))
+
+
+def _split(lift: Lift, rows: int) -> tuple[Lift, Lift]:
+    return Lift(*(t[..., :rows, :] for t in lift)), Lift(*(t[..., rows:, :] for t in lift))
+
+
+def _norm(x: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+
+
+def _zero_normal(like: Tensor) -> float:
+    """Added to ‖a‖², so that a normal of zero gives logits of zero and a finite gradient."""
+    return root_floor(like.dtype) ** 1.5

@@ -31,6 +31,28 @@ def artanh_ratio(z: Tensor, margin: float) -> Tensor:
     return _series_near_zero(z, (1, 1 / 3, 1 / 5, 1 / 7), quotient)
 
 
+def sinh_ratio(z: Tensor) -> Tensor:
+    """sinh √z / √z."""
+
+    def quotient(z: Tensor) -> Tensor:
+        root = z.sqrt()
+        return root.sinh() / root
+
+    return _series_near_zero(z, (1, 1 / 6, 1 / 120, 1 / 5040), quotient)
+
+
+def root_floor(dtype: torch.dtype) -> float:
+    """A √c too small to change any digit of a ratio, whose powers still do not underflow."""
+    return torch.finfo(dtype).tiny ** 0.25
+
+
+def asinh_and_cosh(y: Tensor) -> tuple[Tensor, Tensor]:
+    """asinh y and √(1 + y²), with no graph. torch.asinh is not vectorised on CPUs."""
+    square = y * y
+    cosh = (square + 1).sqrt_()
+    return square.div_(cosh + 1).add_(y.abs()).log1p_().copysign_(y), cosh
+
+
 def scaled_asinh(t: Tensor, c: Tensor) -> Tensor:
     """asinh(√c·t) / √c, which is t at c = 0.
 
@@ -70,13 +92,8 @@ class _ScaledAsinh(torch.autograd.Function):
 
     @staticmethod
     def forward(t: Tensor, c: Tensor) -> Tensor:
-        # Below this floor √c changes no digit of the result, and its square cannot underflow.
-        root = c.sqrt().clamp(min=torch.finfo(t.dtype).tiny ** 0.25)
-        size = (t * root).abs_()
-        # asinh y = log1p(y + y²/(1 + √(1 + y²))). torch.asinh is not vectorised on CPUs.
-        square = size * size
-        size += square.div_((square + 1).sqrt_().add_(1))
-        return size.log1p_().div_(root).copysign_(t)
+        root = c.sqrt().clamp(min=root_floor(t.dtype))
+        return asinh_and_cosh(t * root)[0] / root
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
