@@ -13,6 +13,7 @@ from hnnlib.sam import SAM
 from hnnlib.sharpness import scope_sharpness
 
 if TYPE_CHECKING:
+    from hnnlib.experiments.grids import run_grid as run_grid
     from hnnlib.experiments.runner import run as run
 
 __version__ = "0.1.0"
@@ -33,7 +34,7 @@ __all__ = [
 ]
 
 # These need the `experiments` extra, so they are imported on first use and left out of __all__.
-_LAZY = {"run": "hnnlib.experiments.runner"}
+_LAZY = {"run": "hnnlib.experiments.runner", "run_grid": "hnnlib.experiments.grids"}
 
 
 def __getattr__(name: str) -> Any:

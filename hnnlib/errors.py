@@ -26,3 +26,7 @@ class RecordError(HnnlibError, ValueError):
 
 class DivergedError(HnnlibError, RuntimeError):
     """Results were asked of a run that diverged."""
+
+
+class RunFailedError(HnnlibError, RuntimeError):
+    """Results were asked of a grid's run that failed."""

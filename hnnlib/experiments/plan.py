@@ -3,13 +3,13 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from hnnlib.backbones.registry import find_backbone
-from hnnlib.datasets.data import LazyImages
+from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.sources import SOURCES, Request, Source
 from hnnlib.errors import MissingDataError, SettingsError
 from hnnlib.experiments import folders
@@ -47,7 +47,60 @@ class Plan:
         return folders.resolve_results_dirs(self.execution.results_dir)
 
 
-def make_plan(values: Mapping[str, Any]) -> Plan:
+class Sources:
+    """Finds data sets, and keeps what it loads and hashes.
+
+    It never sees a later edit of a user's files, so it lasts for one call of `run` or `run_grid`.
+    """
+
+    def __init__(self) -> None:
+        self._path_source = cache(self._read_path)
+        self._path_fingerprint = cache(_path_fingerprint)
+        self._load_named = lru_cache(maxsize=2)(_load_named)
+
+    def find(self, dataset: str, request: Request) -> Source:
+        if dataset not in SOURCES:
+            return self._path_source(dataset, request)
+        return replace(SOURCES[dataset], load=lambda asked: self._load_named(dataset, asked))
+
+    def _read_path(self, dataset: str, request: Request) -> Source:
+        from hnnlib.datasets.user import load_path
+
+        path = Path(dataset)
+        if not dataset.strip() or (path.stem == dataset != "~" and not path.exists()):
+            raise MissingDataError(
+                f"dataset={dataset!r} is neither a known name nor an existing path. "
+                + nearest(dataset, SOURCES)
+            )
+        data = load_path(
+            path,
+            image_size=request.image_size,
+            label_column=request.label_column,
+            split_seed=request.split_seed,
+        )
+        fingerprint = self._path_fingerprint(path, request.label_column)
+        return Source(
+            lambda _: data,
+            lambda _: fingerprint,
+            len(data.train),
+            is_images=data.is_images,
+            streams=isinstance(data.train.inputs, LazyImages),
+        )
+
+
+def _load_named(dataset: str, request: Request) -> Data:
+    return SOURCES[dataset].load(request)
+
+
+def _path_fingerprint(path: Path, label_column: str | None) -> str:
+    from hnnlib.datasets.user import path_fingerprint
+
+    return path_fingerprint(path, label_column=label_column)
+
+
+def make_plan(
+    values: Mapping[str, Any], sources: Sources | None = None, *, check_device: bool = True
+) -> Plan:
     """Check and resolve the keywords of `run`. A named data set is not loaded."""
     unknown = [name for name in values if name not in SETTING_NAMES]
     if unknown:
@@ -57,7 +110,8 @@ def make_plan(values: Mapping[str, Any]) -> Plan:
     execution = validate(
         Execution, {k: v for k, v in values.items() if k in Execution.model_fields}
     )
-    resolve_device(execution.device)
+    if check_device:
+        resolve_device(execution.device)
     named = SOURCES.get(given.dataset)
     suited = named.defaults if named else {}
     backbone = find_backbone(given.backbone or suited.get("backbone", "convnet"))
@@ -67,29 +121,5 @@ def make_plan(values: Mapping[str, Any]) -> Plan:
         given.split_seed,
         given.label_column,
     )
-    source = named or _path_source(given.dataset, request)
+    source = (sources or Sources()).find(given.dataset, request)
     return Plan(resolve(given, source), execution, source, request)
-
-
-def _path_source(dataset: str, request: Request) -> Source:
-    from hnnlib.datasets.user import load_path, path_fingerprint
-
-    path = Path(dataset).expanduser()
-    if not dataset.strip() or (not path.exists() and path.stem == dataset):
-        raise MissingDataError(
-            f"dataset={dataset!r} is neither a known name nor an existing path. "
-            + nearest(dataset, SOURCES)
-        )
-    data = load_path(
-        path,
-        image_size=request.image_size,
-        label_column=request.label_column,
-        split_seed=request.split_seed,
-    )
-    return Source(
-        lambda _: data,
-        lambda _: path_fingerprint(path, label_column=request.label_column),
-        len(data.train),
-        is_images=data.is_images,
-        streams=isinstance(data.train.inputs, LazyImages),
-    )

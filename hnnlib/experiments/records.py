@@ -4,12 +4,14 @@ import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from hnnlib.errors import DivergedError, RecordError
+from hnnlib.experiments.formats import Format
+from hnnlib.experiments.settings import Settings
 from hnnlib.files import atomic_path
 
-FORMAT_VERSION = 1
+RECORD = Format("run record", 1, "Delete it, or pass recompute=True.")
 
 
 class Divergence(BaseModel):
@@ -20,9 +22,9 @@ class Divergence(BaseModel):
 class Run(BaseModel):
     """What a run did. `metrics` holds at least `accuracy` (test set, percent), `nll`, `c`."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, protected_namespaces=())
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = RECORD.version
     id: str
     algorithm_version: int
     status: Literal["completed", "diverged"]
@@ -39,11 +41,15 @@ class Run(BaseModel):
     diagnostics: dict[str, Any]
     #: Commit, library versions, hardware and duration.
     provenance: dict[str, Any]
+    #: With `save_model=True`, the file that `hnnlib.load` takes. It is not part of the record.
+    model_path: Path | None = Field(None, exclude=True)
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
         if self.status == "completed" and not {"accuracy", "nll", "c"} <= set(self.results or ()):
             raise ValueError("a completed run lacks its metrics")
+        if self.status == "completed" and self.divergence is not None:
+            raise ValueError("a completed run has a divergence")
         if self.status == "diverged" and (self.divergence is None or self.results is not None):
             raise ValueError("a diverged run must have a step and no metrics")
         return self
@@ -64,23 +70,27 @@ def record_path(folder: Path, run_id: str) -> Path:
 
 
 def write_record(run: Run, folder: Path) -> None:
-    fields = run.model_dump(mode="json")
     # One field a line: small, and still readable in a diff.
     lines = [
-        f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in fields.items()
+        f'"{key}": {json.dumps(value, allow_nan=False, separators=(",", ":"))}'
+        for key, value in run.model_dump(mode="json").items()
     ]
     with atomic_path(record_path(folder, run.id)) as scratch:
-        scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+        scratch.write_bytes(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 def read_record(path: Path) -> Run:
+    """The record, in which any setting that was added since it was written has its default."""
     try:
-        return Run.model_validate_json(path.read_bytes())
+        fields = RECORD.parse(path.read_bytes(), path)
+        run = Run.model_validate(fields | {"model_path": None}, strict=True)
+    except OSError as error:
+        raise RecordError(f"Cannot read the run record {path}: {error.strerror}.") from None
     except ValidationError as error:
-        raise RecordError(
-            f"The run record {path} is damaged ({error.errors()[0]['msg']}). "
-            "Delete it, or pass recompute=True."
-        ) from None
+        raise RECORD.damaged(path, error) from None
+    if run.id != path.stem:
+        raise RECORD.damaged(path, f"it holds run {run.id}, which its name does not match")
+    return run.model_copy(update={"settings": Settings().model_dump(mode="json") | run.settings})
 
 
 def find_record(run_id: str, folders: list[Path]) -> Run | None:

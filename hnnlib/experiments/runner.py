@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -10,12 +11,20 @@ from hnnlib.datasets.data import Data
 from hnnlib.experiments.assembly import make_objective
 from hnnlib.experiments.data import load_data
 from hnnlib.experiments.devices import resolve_device
-from hnnlib.experiments.diagnostics import check_diagnostics, make_diagnostics
+from hnnlib.experiments.diagnostics import check_diagnostics, make_diagnostics, still_valid
 from hnnlib.experiments.loop import Diverged, History, train
 from hnnlib.experiments.monitor import final_results
-from hnnlib.experiments.plan import ALGORITHM_VERSION, Plan, make_plan
+from hnnlib.experiments.plan import ALGORITHM_VERSION, Plan, Sources, make_plan
 from hnnlib.experiments.provenance import provenance
-from hnnlib.experiments.records import Divergence, Run, find_record, write_record
+from hnnlib.experiments.records import (
+    Divergence,
+    Run,
+    find_record,
+    read_record,
+    record_path,
+    write_record,
+)
+from hnnlib.experiments.storage import claimed
 
 
 def run(**settings: Any) -> Run:
@@ -24,18 +33,47 @@ def run(**settings: Any) -> Run:
     The keywords are the fields of `Settings` and `Execution` in `hnnlib.experiments.settings`.
     They are all checked before training starts.
     """
-    plan = make_plan(settings)
-    check_diagnostics(plan)
-    record = None if plan.execution.recompute else find_record(plan.id, plan.results_dirs)
-    wanted = list(plan.execution.diagnostics)
-    if record is None or (record.status == "completed" and set(wanted) - set(record.diagnostics)):
-        with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
-            record = _train(plan, wanted, {} if record is None else record.diagnostics)
-        write_record(record, plan.results_dirs[0])
+    record = execute(checked_plan(settings))
     if record.divergence is not None:
         message = f"Run {record.id} diverged at step {record.divergence.step}."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return record
+
+
+def checked_plan(
+    values: Mapping[str, Any], sources: Sources | None = None, *, check_device: bool = True
+) -> Plan:
+    plan = make_plan(values, sources, check_device=check_device)
+    check_diagnostics(plan)
+    return plan
+
+
+def recorded(plan: Plan) -> Run | None:
+    """The run's record, if it holds all that `plan` asks for."""
+    record = _existing(plan)
+    if record is None or record.status == "diverged":
+        return record
+    return record if set(plan.execution.diagnostics) <= set(record.diagnostics) else None
+
+
+def execute(plan: Plan, *, resume: bool = False) -> Run:
+    if (record := recorded(plan)) is not None:
+        return record
+    folder = plan.results_dirs[0]
+    with claimed(folder, plan.id):
+        if (record := recorded(plan)) is not None:  # another process has just trained it
+            return record
+        known = old.diagnostics if (old := _existing(plan)) else {}
+        with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
+            write_record(_train(plan, list(plan.execution.diagnostics), known), folder)
+        return read_record(record_path(folder, plan.id))
+
+
+def _existing(plan: Plan) -> Run | None:
+    record = None if plan.execution.recompute else find_record(plan.id, plan.results_dirs)
+    if record is None:
+        return None
+    return record.model_copy(update={"diagnostics": still_valid(plan, record.diagnostics)})
 
 
 def _train(plan: Plan, wanted: list[str], known: dict[str, Any]) -> Run:
