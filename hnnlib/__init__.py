@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from hnnlib.curvature import CurvatureLearner
 from hnnlib.head import HyperbolicHead
-from hnnlib.hessian import top_eigenvalues
+from hnnlib.hessian import hessian_trace, power_eigenvalues, spectral_density, top_eigenvalues
+from hnnlib.hyperbolicity import delta_hyperbolicity
 from hnnlib.hypergradients import Hypergradient, hypergradient
+from hnnlib.landscape import loss_surface, perturbation_profile, sharpness_curve
 from hnnlib.layers import FromBall, HyperbolicLinear, ToBall, set_curvature
 from hnnlib.mlr import mlr_logits
 from hnnlib.sam import SAM
@@ -26,10 +28,17 @@ __all__ = [
     "HyperbolicLinear",
     "Hypergradient",
     "ToBall",
+    "delta_hyperbolicity",
+    "hessian_trace",
     "hypergradient",
+    "loss_surface",
     "mlr_logits",
+    "perturbation_profile",
+    "power_eigenvalues",
     "scope_sharpness",
     "set_curvature",
+    "sharpness_curve",
+    "spectral_density",
     "top_eigenvalues",
 ]
 

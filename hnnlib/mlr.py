@@ -61,7 +61,7 @@ def _traced(x: Tensor, shift: Tensor, normal: Tensor, c: Tensor, chart: Chart) -
     planes = torch.addcmul(normal, overlap * anchor.bend, shift)
     half = (x @ planes.mT) * point.stretch - point.height * (overlap * anchor.stretch).mT
     # ‖a‖·asinh(√c·t/‖a‖)/√c is a scaled asinh of t, at curvature c/‖a‖².
-    return 2 * scaled_asinh(half, c / (squared_norm(normal).mT + _zero_normal(x)))  # Eq. 7
+    return 2 * scaled_asinh(half, c / _floored(squared_norm(normal)).mT)  # Eq. 7
 
 
 class _Fused(torch.autograd.Function):
@@ -78,7 +78,7 @@ class _Fused(torch.autograd.Function):
         planes = torch.addcmul(a, tilt, p)
         product = x @ planes.mT
         half = (product * point.stretch).addcmul_(point.height, offset.mT, value=-1)
-        a_square = _norm(a).square_().add_(_zero_normal(x))
+        a_square = _floored(_norm(a).square_())
         root = (c / a_square.mT).sqrt_().clamp_(min=root_floor(x.dtype))
         angle, cosh = asinh_and_cosh(half * root)
         ctx.save_for_backward(x, p, a, c, planes, product, half, angle, cosh)
@@ -134,6 +134,6 @@ def _norm(x: Tensor) -> Tensor:
     return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
 
 
-def _zero_normal(like: Tensor) -> float:
-    """Added to ‖a‖², so that a normal of zero gives logits of zero and a finite gradient."""
-    return root_floor(like.dtype) ** 1.5
+def _floored(normal_square: Tensor) -> Tensor:
+    """Keeps two derivatives of c/‖a‖² finite at a normal of zero, whose logits are zero."""
+    return normal_square.clamp(min=torch.finfo(normal_square.dtype).eps ** 1.5)

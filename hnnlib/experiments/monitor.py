@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hnnlib.errors import DataError
 from hnnlib.landscape import sharpness_curve
 from hnnlib.layers import ToBall
 from hnnlib.model_state import preserved
@@ -55,8 +56,11 @@ def _sharpness(model: nn.Module, batches: list[tuple[Tensor, Tensor]]) -> float:
     params = [p for p in model.parameters() if p.requires_grad]
     if not params:
         return 0.0
-    with preserved(model, training=False):
-        return float(sharpness_curve(loss, params, [SHARPNESS_RADIUS], batches=batches))
+    try:
+        with preserved(model, training=False):
+            return float(sharpness_curve(loss, params, [SHARPNESS_RADIUS], batches=batches))
+    except DataError:  # the loss or its gradient is not finite
+        return math.nan
 
 
 def _head(model: nn.Module) -> ToBall | None:
