@@ -22,6 +22,9 @@ class HyperbolicHead(ToBall):
         clip: The largest feature norm (Guo et al., 2022), or None for a plain HNN.
         balls: Split the coordinates over a product of this many balls, each with its own c,
             and add their logits.
+        shift_scale: Hyperplanes pass through exp₀(shift_scale·shift). A logit's slope in that
+            point grows with ‖a‖ and, exponentially, with the point's own distance. At 1, the usual
+            form, learning rates that suit `nn.Linear` can therefore throw it to the boundary.
         rescale_gradient: Multiply the features' gradient by (1−c‖x‖²)²/4, as Khrulkov et al.
             (2020) do. It is then no longer the loss's gradient, so use it only as a baseline.
 
@@ -41,17 +44,21 @@ class HyperbolicHead(ToBall):
         c: float | Sequence[float] | Tensor = 1.0,
         clip: float | None = 1.0,
         balls: int = 1,
+        shift_scale: float = 0.1,
         rescale_gradient: bool = False,
     ) -> None:
         super().__init__(in_features, dim=dim, c=c, clip=clip)
         if num_classes < 1:
             raise ValueError(f"num_classes must be positive, not {num_classes}.")
+        if not shift_scale > 0:
+            raise ValueError(f"shift_scale must be positive, not {shift_scale}.")
         if balls < 1 or self.dim % balls:
             raise ValueError(f"balls={balls} must divide the head's {self.dim} dimensions.")
         if self.c.numel() not in (1, balls):
             raise ValueError(f"c has {self.c.numel()} values, but balls={balls}.")
         self.c = self.c.reshape(()) if balls == 1 else self.c.expand(balls).clone()
         self.num_classes = num_classes
+        self.shift_scale = shift_scale
         self.rescale_gradient = rescale_gradient
         bound = self.dim**-0.5
         self.shift = nn.Parameter(torch.empty(num_classes, self.dim).uniform_(-bound, bound))
@@ -63,6 +70,7 @@ class HyperbolicHead(ToBall):
             if self.rescale_gradient:
                 u = self._with_riemannian_gradient(u)
             u, shift, normal, c = at_least_float32(u, self.shift, self.normal, self.c)
+            shift = shift * self.shift_scale
             if c.is_cpu and not torch.compiler.is_compiling():  # elsewhere it would stall the queue
                 geometry.check_curvature(c)
             if c.ndim == 0:

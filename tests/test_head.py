@@ -23,7 +23,7 @@ def test_head_projects_clips_maps_and_classifies(clip):
     u = head.projection(features)
     if clip is not None:
         u = u * (head.clip / u.norm(dim=1, keepdim=True)).clamp(max=1)
-    x, shift = stereographic.expmap0(u, k=k), stereographic.expmap0(head.shift, k=k)
+    x, shift = stereographic.expmap0(u, k=k), stereographic.expmap0(0.1 * head.shift, k=k)
     assert_close(head.embed(features), x)
     assert_close(head(features), mlr_logits(x, shift, head.normal, 0.5))
 

@@ -24,6 +24,7 @@ def make_architecture(
         clip=settings.clip if settings.geometry == "clipped" else None,
         dim=settings.dim,
         balls=settings.balls,
+        shift_scale=settings.shift_scale,
         rescale_gradient=settings.rescale_gradient,
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 from hnnlib.backbones.registry import find_backbone, frozen_name
 from hnnlib.datasets.sources import Source
 from hnnlib.errors import SettingsError
+from hnnlib.experiments.label_sets import resolve_noise
 from hnnlib.experiments.methods import LearnerOptions
 from hnnlib.experiments.settings import Settings
 from hnnlib.experiments.validation import validate
@@ -15,7 +16,7 @@ from hnnlib.objectives.registry import find_objective
 MIN_STEPS = 1000
 MAX_DEFAULT_EPOCHS = 100
 
-_HEAD = ("c", "clip", "balls", "rescale_gradient")
+_HEAD = ("c", "clip", "balls", "shift_scale", "rescale_gradient")
 _SAM = ("rho", "adaptive_sam", "economy")
 _EPISODES = ("ways", "shots", "queries", "epoch_episodes", "test_episodes")
 
@@ -25,6 +26,11 @@ def resolve(given: Settings, source: Source) -> Settings:
     chosen = {name: value for name, value in given.model_dump().items() if value is not None}
     values = source.defaults | chosen
     objective = find_objective(given.objective)
+    if source.few_shot and not objective.episodic:
+        raise SettingsError(
+            f"dataset={given.dataset!r} tests on classes that training never sees, so "
+            f"objective={given.objective!r} cannot learn it. Use objective='protonet' or 'maml'."
+        )
     defaults = _defaults(values, source)
     values = defaults | objective.default_settings(defaults | values) | values
     if given.geometry == "euclidean" and given.method != "sgd":
@@ -35,6 +41,7 @@ def resolve(given: Settings, source: Source) -> Settings:
     ]:
         checked = validate(options, values[name], within=name)
         values[name] = checked.model_dump(mode="json", exclude_defaults=True)
+    values["noise"] = resolve_noise(given.noise, given.dataset)
     unused = _without_effect(values, source, objective.episodic)
     settings = validate(Settings, {k: v for k, v in values.items() if k not in unused})
     _check_combination(settings)
@@ -87,5 +94,7 @@ def _check_combination(settings: Settings) -> None:
         raise SettingsError("lr_decay='step' and milestones go together: give both or neither.")
     if settings.learner_options.get("learn_clip") and settings.geometry != "clipped":
         raise SettingsError("learner_options['learn_clip'] needs geometry='clipped'.")
+    if find_objective(settings.objective).episodic and (settings.noise or settings.imbalance > 1):
+        raise SettingsError("Few-shot episodes are balanced and clean: drop imbalance and noise.")
     if settings.c == 0 and settings.method in ("paper", "joint"):
         raise SettingsError(f"method={settings.method!r} can never leave c=0. Start from c > 0.")

@@ -40,6 +40,7 @@ class Settings(Validated):
     clip: PositiveFloat = Field(1.0, description="The clipping radius of `clipped`.")
     dim: PositiveInt | None = Field(None, description="Project features to this dimension.")
     balls: PositiveInt = Field(1, description="The number of balls, each with its own c.")
+    shift_scale: PositiveFloat = Field(0.1, description="1 gives the usual, less stable MLR.")
     rescale_gradient: bool = Field(False, description="Khrulkov's rescaled backbone gradient.")
     pretrained: bool = Field(False, description="Start an `imagenet_*` backbone from ImageNet.")
 

@@ -34,6 +34,7 @@ class Architecture:
     clip: float | None
     dim: int | None
     balls: int
+    shift_scale: float
     rescale_gradient: bool
 
     def make_backbone(self, pretrained: bool = False) -> tuple[nn.Module, int]:
@@ -48,6 +49,7 @@ class Architecture:
                 c=self.c,
                 clip=self.clip,
                 balls=self.balls,
+                shift_scale=self.shift_scale,
                 rescale_gradient=self.rescale_gradient,
             )
         if self.dim is None:
