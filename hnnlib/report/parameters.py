@@ -1,0 +1,44 @@
+"""A notebook's papermill parameters, checked before anything runs."""
+
+import ast
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hnnlib.errors import SettingsError
+from hnnlib.experiments.validation import Model, nearest, validate
+
+#: The book's build and nbval set this to the folder of the published records.
+BOOK_RECORDS = "HNNLIB_BOOK_RECORDS"
+
+
+def book_records() -> Path | None:
+    """The folder of records, if the notebook is running as a page of the book."""
+    folder = os.environ.get(BOOK_RECORDS)
+    return Path(folder) if folder else None
+
+
+def read_parameters(namespace: Mapping[str, Any], model: type[Model]) -> Model:
+    """The fields of `model`, taken from a notebook's `globals()`.
+
+    papermill only warns of an unknown parameter. Here, a name is an error if `model` lacks it and
+    it is assigned in the latest cell that starts with `# Parameters`, as papermill's own does.
+
+    A page of the book must be the same on every machine. So there, `results_dir` is the published
+    folder, and `progress` and `save_model` are off.
+    """
+    fields = model.model_fields
+    unknown = [name for name in _assigned(namespace.get("In", [])) if name not in fields]
+    if unknown:
+        faults = (f"Unknown parameter {name!r}. {nearest(name, fields)}" for name in unknown)
+        raise SettingsError("\n".join(faults))
+    if (folder := book_records()) is not None:
+        namespace = {**namespace, "results_dir": folder, "progress": False, "save_model": False}
+    return validate(model, {name: namespace[name] for name in fields if name in namespace})
+
+
+def _assigned(history: list[str]) -> list[str]:
+    source = next((cell for cell in reversed(history) if cell.startswith("# Parameters")), "")
+    names = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name))
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
