@@ -83,6 +83,10 @@ class Data:
     extra: dict[str, Split] = field(default_factory=dict)
     #: Rules that were applied to the data and that the user should know of.
     notes: tuple[str, ...] = ()
+    #: The classes that few-shot learning keeps for "val" and for "test", if the source says.
+    held_out_classes: dict[str, frozenset[str]] = field(default_factory=dict)
+    #: Each class's training samples before validation is held out and labels are corrupted.
+    class_sizes: Tensor | None = None
 
     @property
     def input_shape(self) -> tuple[int, ...]:

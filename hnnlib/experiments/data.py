@@ -1,13 +1,17 @@
 """From a plan to the data that it trains on."""
 
 from dataclasses import replace
+from typing import cast
 
 import torch
 
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import frozen_name
+from hnnlib.datasets.cifar_n import human_labels
 from hnnlib.datasets.data import Data, Split, tensor_fingerprint
 from hnnlib.datasets.features import extract_features
+from hnnlib.datasets.long_tail import cut_long_tail
+from hnnlib.datasets.noise import corrupt, relabel
 from hnnlib.datasets.splits import hold_out_validation, subsample
 from hnnlib.experiments.plan import Plan
 from hnnlib.objectives.registry import find_objective
@@ -50,7 +54,18 @@ def as_backbone_inputs(data: Data, plan: Plan, device: torch.device) -> Data:
 
 
 def _views(data: Data, plan: Plan) -> Data:
-    settings = plan.settings
+    """Long tail, subsample, validation, noise: in this order, so that validation stays clean."""
+    settings, seed, clean = plan.settings, plan.settings.split_seed, data.train.labels
+    if settings.imbalance > 1:
+        data = cut_long_tail(data, settings.imbalance, seed)
     if settings.train_size is not None:
-        data = subsample(data, settings.train_size, settings.split_seed)
-    return hold_out_validation(data, settings.val_fraction, settings.split_seed)
+        data = subsample(data, settings.train_size, seed)
+    data = replace(data, class_sizes=data.train.class_counts(len(data.classes)))
+    data = hold_out_validation(data, settings.val_fraction, seed)
+    if isinstance(settings.noise, str):
+        human = human_labels(settings.dataset, settings.noise, plan.request.data_dir, clean)
+        origin = f"CIFAR-N's {settings.noise!r} set, collected by Wei et al., 2022"
+        return relabel(data, human[cast(torch.Tensor, data.train.inputs)], origin)
+    if settings.noise:
+        return corrupt(data, settings.noise, settings.noise_kind, settings.dataset, seed)
+    return data

@@ -131,5 +131,7 @@ class Objective(nn.Module):
     def evaluate(self, model: nn.Module, split: Literal["val", "test"]) -> Evaluation:
         data = self.task.data
         chosen = data.validation if split == "val" else data.test
-        counts = data.train.class_counts(len(data.classes))
+        counts = data.class_sizes
+        if counts is None:
+            counts = data.train.class_counts(len(data.classes))
         return evaluate_classifier(model, in_order(chosen, self.task.device), counts)
