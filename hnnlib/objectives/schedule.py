@@ -1,8 +1,8 @@
 """How long a stage trains, with which optimiser, and at what rate."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -36,6 +36,14 @@ class Schedule:
         if self.decay == "step":
             return rate * 0.1 ** sum(step >= round(share * total) for share in self.milestones)
         return rate
+
+    def scaled(self, share: float, **changes: Any) -> "Schedule":
+        """A further stage's schedule, of `share` times the epochs, rounded up.
+
+        >>> Schedule(epochs=200, lr=0.1, weight_decay=0).scaled(0.15).epochs
+        30
+        """
+        return replace(self, epochs=max(math.ceil(round(share * self.epochs, 6)), 1), **changes)
 
     def make_optimizer(self, params: list[nn.Parameter]) -> torch.optim.Optimizer:
         if self.optimizer == "adam":

@@ -1,5 +1,6 @@
 """What a run hands to its objective."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,9 +41,11 @@ class Architecture:
     def make_backbone(self, pretrained: bool = False) -> tuple[nn.Module, int]:
         return build_backbone(self.backbone, self.input_shape, pretrained=pretrained)
 
-    def make_head(self, in_features: int) -> nn.Module:
+    def make_head(
+        self, in_features: int, hyperbolic: Callable[..., nn.Module] = HyperbolicHead
+    ) -> nn.Module:
         if self.geometry != "euclidean":
-            return HyperbolicHead(
+            return hyperbolic(
                 in_features,
                 self.num_classes,
                 dim=self.dim,
