@@ -17,6 +17,7 @@ from hnnlib.sharpness import scope_sharpness
 if TYPE_CHECKING:
     from hnnlib.experiments.grids import run_grid as run_grid
     from hnnlib.experiments.runner import run as run
+    from hnnlib.experiments.saved_models import load as load
 
 __version__ = "0.1.0"
 
@@ -43,7 +44,11 @@ __all__ = [
 ]
 
 # These need the `experiments` extra, so they are imported on first use and left out of __all__.
-_LAZY = {"run": "hnnlib.experiments.runner", "run_grid": "hnnlib.experiments.grids"}
+_LAZY = {
+    "run": "hnnlib.experiments.runner",
+    "run_grid": "hnnlib.experiments.grids",
+    "load": "hnnlib.experiments.saved_models",
+}
 
 
 def __getattr__(name: str) -> Any:

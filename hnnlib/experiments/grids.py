@@ -10,10 +10,12 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 
 from hnnlib.errors import HnnlibError, SettingsError
+from hnnlib.experiments import ranks
 from hnnlib.experiments.jobs import Failure, Job
 from hnnlib.experiments.plan import Plan, Sources
 from hnnlib.experiments.records import Run
-from hnnlib.experiments.runner import checked_plan, recorded
+from hnnlib.experiments.results_folder import recorded
+from hnnlib.experiments.runner import checked_plan
 from hnnlib.experiments.validation import Validated, validate
 
 __all__ = ["Failure", "product", "run_grid"]
@@ -97,6 +99,8 @@ def run_grid(
 
 def _check_options(workers: int, executor: str, slurm: Mapping[str, Any] | None) -> _Options:
     options = validate(_Options, {"workers": workers, "executor": executor, "slurm": slurm or {}})
+    if ranks.launched():
+        raise SettingsError("torchrun spreads one run over ranks. Start a grid without it.")
     if options.slurm and options.executor != "slurm":
         raise SettingsError("slurm={...} needs executor='slurm'.")
     if options.workers > 1 and options.executor == "slurm":

@@ -13,11 +13,14 @@ from tqdm.auto import tqdm
 
 from hnnlib import distributed
 from hnnlib.datasets.batches import Batch, derive_seed, seeded_generator
+from hnnlib.experiments import ranks
+from hnnlib.experiments.checkpoints import Checkpoints, Snapshot
 from hnnlib.experiments.devices import autocast
 from hnnlib.experiments.methods import make_learner, make_optimizer
 from hnnlib.experiments.monitor import Monitor
 from hnnlib.experiments.settings import Settings
 from hnnlib.objectives.base import Objective, Position, Stage
+from hnnlib.objectives.evaluation import Evaluation
 
 #: Clipping can keep a blown-up loss finite. No healthy loss comes near this.
 MAX_LOSS = 1e6
@@ -41,17 +44,23 @@ class History:
     #: Skipped steps, and the outcomes of the curvature's updates.
     counts: Counter[str] = field(default_factory=Counter)
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"steps": self.steps, "epochs": self.epochs, "counts": dict(self.counts)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.steps, self.epochs = state["steps"], state["epochs"]
+        self.counts = Counter(state["counts"])
+
 
 class StageTrainer:
     """A stage with its optimiser and curvature learner."""
 
     def __init__(self, objective: Objective, stage: Stage, settings: Settings) -> None:
         self.stage, self.settings, self.device = stage, settings, objective.task.device
-        trainable = set(stage.trainable())
-        for parameter in stage.parameters():
-            parameter.requires_grad_(parameter in trainable)
-        stage.train()
-        self.optimizer = make_optimizer(settings, stage, stage)
+        self.objective = objective
+        _unfreeze(stage)
+        self.module = ranks.parallel(stage)
+        self.optimizer = make_optimizer(settings, stage, self.module)
         self.learner = make_learner(settings, stage, self.optimizer, objective.validation_batches())
         self.steps_per_epoch = min(stage.steps_per_epoch, settings.max_epoch_steps or 2**62)
 
@@ -59,7 +68,7 @@ class StageTrainer:
         def closure() -> Any:
             self.optimizer.zero_grad()
             with autocast(self.device):
-                loss = self.stage(batch)
+                loss = self.module(batch)
             loss.backward()
             return loss.detach()
 
@@ -72,7 +81,7 @@ class StageTrainer:
         return loss
 
     def train_epoch(self, epoch: int, history: History, bar: tqdm) -> float:
-        """Returns the mean loss. All randomness is reseeded, so a checkpoint need hold none."""
+        """Returns the mean loss. All randomness is reseeded, so each epoch can be run alone."""
         identity = (self.settings.seed, self.stage.name, epoch)
         torch.manual_seed(derive_seed(*identity, distributed.rank()))
         batches = self.stage.train().batches(epoch, seeded_generator(*identity))
@@ -101,6 +110,24 @@ class StageTrainer:
         counts = Counter(skipped_steps=self.skipped_steps)
         return counts + (Counter() if self.learner is None else self.learner.counts)
 
+    def snapshot(self, stage: int, epochs: int, history: History) -> Snapshot:
+        return Snapshot(
+            stage=stage,
+            epochs=epochs,
+            objective=self.objective.state_dict(),
+            optimizer=self.optimizer.state_dict(),
+            learner=None if self.learner is None else self.learner.state_dict(),
+            history=history.state_dict(),
+            generator=torch.get_rng_state(),
+        )
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.objective.load_state_dict(snapshot.objective)  # building a learner may have moved c
+        self.optimizer.load_state_dict(snapshot.optimizer)
+        if self.learner is not None and snapshot.learner is not None:
+            self.learner.load_state_dict(snapshot.learner)
+        torch.set_rng_state(snapshot.generator)
+
 
 def train(
     objective: Objective,
@@ -109,22 +136,27 @@ def train(
     *,
     progress: bool = False,
     observers: Sequence[Callable[[Stage, int], None]] = (),
+    checkpoints: Checkpoints | None = None,
 ) -> None:
     """Train every stage, adding to `history`. `observers` are called after each epoch."""
-    monitor = Monitor(objective)
-    for stage in objective.stages():
-        torch.manual_seed(derive_seed(settings.seed, stage.name))
-        stage.begin()
-        trainer = StageTrainer(objective, stage, settings)
-        epochs = stage.schedule.epochs
+    monitor, stages = Monitor(objective), objective.stages()
+    resumed = None if checkpoints is None else checkpoints.restore(objective)
+    if resumed is not None:
+        history.load_state_dict(resumed.history)
+    for index, stage in enumerate(stages):
+        if resumed is not None and index < resumed.stage:
+            _unfreeze(stage)  # which weights are left trainable matters to later measurements
+            continue
+        resuming = resumed if resumed is not None and index == resumed.stage else None
+        trainer = _start(objective, stage, settings, resuming)
+        done, epochs = resuming.epochs if resuming else 0, stage.schedule.epochs
+        steps = trainer.steps_per_epoch
         with tqdm(
-            desc=stage.name, total=epochs * trainer.steps_per_epoch, disable=not progress
+            desc=stage.name, initial=done * steps, total=epochs * steps, disable=not progress
         ) as bar:
-            for epoch in range(epochs):
+            for epoch in range(done, epochs):
                 loss = trainer.train_epoch(epoch, history, bar)
-                validation = objective.evaluate(stage.model, "val")
-                if not math.isfinite(validation.metrics["nll"]):
-                    raise Diverged(history.steps, "the validation loss was not finite")
+                validation = _validate(objective, stage, history)
                 row = monitor.measure(stage, validation)
                 history.epochs.append(
                     {"stage": stage.name, "epoch": epoch + 1, "train_loss": loss} | row
@@ -133,5 +165,38 @@ def train(
                 stage.after_epoch(epoch, validation)
                 for observe in observers:
                     observe(stage, epoch)
+                if checkpoints is not None and checkpoints.due():
+                    checkpoints.write(trainer.snapshot(index, epoch + 1, history))
         stage.end()
         history.counts += trainer.counts()
+
+
+def _start(
+    objective: Objective, stage: Stage, settings: Settings, resumed: Snapshot | None
+) -> StageTrainer:
+    torch.manual_seed(derive_seed(settings.seed, stage.name))
+    if resumed is None:
+        stage.begin()
+        ranks.agree(objective)
+    trainer = StageTrainer(objective, stage, settings)
+    if resumed is not None:
+        trainer.restore(resumed)
+    return trainer
+
+
+def _unfreeze(stage: Stage) -> None:
+    """Put the stage in training mode, with gradients for its trainable weights alone."""
+    trainable = set(stage.trainable())
+    for parameter in stage.parameters():
+        parameter.requires_grad_(parameter in trainable)
+    stage.train()
+
+
+def _validate(objective: Objective, stage: Stage, history: History) -> Evaluation:
+    """Rank 0's result, so that every rank takes the same decisions from it."""
+    ranks.agree(objective)
+    own = objective.evaluate(stage.model, "val")
+    validation = ranks.from_first(lambda: own)
+    if not math.isfinite(validation.metrics["nll"]):
+        raise Diverged(history.steps, "the validation loss was not finite")
+    return validation

@@ -90,7 +90,8 @@ def read_record(path: Path) -> Run:
         raise RECORD.damaged(path, error) from None
     if run.id != path.stem:
         raise RECORD.damaged(path, f"it holds run {run.id}, which its name does not match")
-    return run.model_copy(update={"settings": Settings().model_dump(mode="json") | run.settings})
+    defaults = Settings.model_validate({}).model_dump(mode="json")
+    return run.model_copy(update={"settings": defaults | run.settings})
 
 
 def find_record(run_id: str, folders: list[Path]) -> Run | None:

@@ -3,35 +3,36 @@
 import time
 import warnings
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 
+from hnnlib import distributed
 from hnnlib.datasets.data import Data
+from hnnlib.experiments import ranks, results_folder
 from hnnlib.experiments.assembly import make_objective
+from hnnlib.experiments.checkpoints import Checkpoints
 from hnnlib.experiments.data import load_data
 from hnnlib.experiments.devices import resolve_device
-from hnnlib.experiments.diagnostics import check_diagnostics, make_diagnostics, still_valid
+from hnnlib.experiments.diagnostics import check_diagnostics, make_diagnostics
 from hnnlib.experiments.loop import Diverged, History, train
 from hnnlib.experiments.monitor import final_results
 from hnnlib.experiments.plan import ALGORITHM_VERSION, Plan, Sources, make_plan
 from hnnlib.experiments.provenance import provenance
-from hnnlib.experiments.records import (
-    Divergence,
-    Run,
-    find_record,
-    read_record,
-    record_path,
-    write_record,
-)
-from hnnlib.experiments.storage import claimed
+from hnnlib.experiments.records import Divergence, Run
+from hnnlib.experiments.results_folder import recorded
+from hnnlib.experiments.saved_models import ModelSaver
+
+__all__ = ["checked_plan", "execute", "recorded", "run"]
 
 
 def run(**settings: Any) -> Run:
     """Train a model and record the run, or return its record if it has one already.
 
     The keywords are the fields of `Settings` and `Execution` in `hnnlib.experiments.settings`.
-    They are all checked before training starts.
+    They are all checked before training starts. A run that was killed goes on from its checkpoint.
+    Under torchrun, call it on every rank: they train the one run together.
     """
     record = execute(checked_plan(settings))
     if record.divergence is not None:
@@ -48,50 +49,53 @@ def checked_plan(
     return plan
 
 
-def recorded(plan: Plan) -> Run | None:
-    """The run's record, if it holds all that `plan` asks for."""
-    record = _existing(plan)
-    if record is None or record.status == "diverged":
-        return record
-    return record if set(plan.execution.diagnostics) <= set(record.diagnostics) else None
-
-
 def execute(plan: Plan, *, resume: bool = False) -> Run:
-    if (record := recorded(plan)) is not None:
-        return record
-    folder = plan.results_dirs[0]
-    with claimed(folder, plan.id):
-        if (record := recorded(plan)) is not None:  # another process has just trained it
+    """Read the run or train it. With `resume`, even `recompute` goes on from a checkpoint.
+
+    Under torchrun only rank 0 looks at the results folder, and it tells the others.
+    """
+    ranks.join(resolve_device(plan.execution.device), plan.id)
+    with ExitStack() as claim:
+        record = ranks.from_first(lambda: results_folder.recorded_or_claimed(plan, claim, resume))
+        if record is not None:
             return record
-        known = old.diagnostics if (old := _existing(plan)) else {}
+        known = ranks.from_first(lambda: results_folder.known_diagnostics(plan))
         with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
-            write_record(_train(plan, list(plan.execution.diagnostics), known), folder)
-        return read_record(record_path(folder, plan.id))
+            trained = _train(plan, known)
+        return ranks.from_first(lambda: results_folder.keep(trained, plan))
 
 
-def _existing(plan: Plan) -> Run | None:
-    record = None if plan.execution.recompute else find_record(plan.id, plan.results_dirs)
-    if record is None:
-        return None
-    return record.model_copy(update={"diagnostics": still_valid(plan, record.diagnostics)})
-
-
-def _train(plan: Plan, wanted: list[str], known: dict[str, Any]) -> Run:
-    device = resolve_device(plan.execution.device)
-    data, split_hash = load_data(plan, device)
+def _train(plan: Plan, known: dict[str, Any]) -> Run:
+    """Train from the run's checkpoint, if any. The diagnostics in `known` are not taken again."""
+    execution, first = plan.execution, distributed.rank() == 0
+    device = resolve_device(execution.device)
+    data, split_hash = ranks.first_then_others(lambda: load_data(plan, device))
+    model_path = results_folder.model_path(plan)
+    # A model from an earlier training must not be left beside the new record.
+    saves = first and (execution.save_model or model_path.exists())
+    saver = ModelSaver(plan, model_path) if saves else None
     start = time.perf_counter()
     objective = make_objective(plan.settings, data, device)
-    diagnostics = make_diagnostics([name for name in wanted if name not in known], plan, objective)
+    missing = [name for name in execution.diagnostics if name not in known]
+    diagnostics = make_diagnostics(missing, plan, objective)
+    path = results_folder.checkpoint_path(plan)
+    checkpoints = Checkpoints(path, execution.checkpoint_seconds, diagnostics)
     history = History()
     outcome: dict[str, Any]
     try:
-        observers = [diagnostic.after_epoch for diagnostic in diagnostics.values()]
         train(
-            objective, plan.settings, history, progress=plan.execution.progress, observers=observers
+            objective,
+            plan.settings,
+            history,
+            progress=execution.progress and first,
+            observers=[diagnostic.after_epoch for diagnostic in diagnostics.values()],
+            checkpoints=checkpoints,
         )
         results, details = final_results(objective)
         if not all(map(torch.isfinite, torch.tensor(list(results.values())))):
             raise Diverged(history.steps, "the final results were not finite")
+        if saver is not None:
+            saver.save(objective)
         measured = known | {name: diagnostic.result() for name, diagnostic in diagnostics.items()}
         outcome = {"status": "completed", "results": results, "diagnostics": measured}
     except Diverged as error:
@@ -114,9 +118,17 @@ def _train(plan: Plan, wanted: list[str], known: dict[str, Any]) -> Run:
             "labels": list(objective.labels()),
         },
         curves=_columns(history.epochs),
-        provenance=provenance(device, time.perf_counter() - start),
+        provenance=_provenance(device, time.perf_counter() - start, checkpoints.attempts),
         **outcome,
     )
+
+
+def _provenance(
+    device: torch.device, seconds: float, attempts: list[dict[str, Any]]
+) -> dict[str, Any]:
+    total = seconds + sum(attempt["seconds"] for attempt in attempts)
+    resumed = {"earlier_attempts": attempts} if attempts else {}
+    return provenance(device, total) | {"ranks": distributed.world_size()} | resumed
 
 
 def _describe(data: Data) -> dict[str, Any]:

@@ -114,4 +114,7 @@ class Execution(Validated):
     recompute: bool = Field(False, description="Train even if the run is recorded.")
     diagnostics: tuple[str, ...] = Field((), description="Measurements to keep in the record.")
     save_model: bool = Field(False, description="Keep the trained model, for `hnnlib.load`.")
+    checkpoint_seconds: NonNegativeFloat = Field(
+        60.0, description="The least time between checkpoints. 0 writes one after every epoch."
+    )
     progress: bool = Field(False, description="Show a progress bar.")

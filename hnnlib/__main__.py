@@ -1,0 +1,49 @@
+"""`python -m hnnlib name=value ...`: one run, which torchrun can spread over several ranks."""
+
+import json
+import sys
+from collections.abc import Sequence
+
+import hnnlib
+from hnnlib import distributed
+from hnnlib.errors import HnnlibError, SettingsError
+
+USAGE = """usage: python -m hnnlib [name=value ...]
+       torchrun --nproc-per-node N -m hnnlib [name=value ...]
+
+Trains one run, or reads its record, and prints its id and metrics as JSON.
+Write a list as a,b and a dict as JSON. The settings are:
+"""
+
+
+def main(arguments: Sequence[str]) -> None:
+    run = hnnlib.run
+    if {"-h", "--help"} & set(arguments):
+        from hnnlib.experiments.settings import Execution, Settings
+
+        fields = Settings.model_fields | Execution.model_fields
+        print(USAGE, *(f"  {name:20}{f.description}" for name, f in fields.items()), sep="\n")
+        return
+    record = run(**_settings(arguments))
+    summary = {"id": record.id, "metrics": record.metrics}
+    if record.model_path is not None:
+        summary["model_path"] = str(record.model_path)
+    if distributed.rank() == 0:
+        print(json.dumps(summary))
+
+
+def _settings(arguments: Sequence[str]) -> dict[str, str | None]:
+    settings: dict[str, str | None] = {}
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        if not equals or name.startswith("-"):
+            raise SettingsError(f"Expected name=value, such as epochs=5, but got {argument!r}.")
+        settings[name] = None if value == "None" else value
+    return settings
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except (HnnlibError, ImportError) as error:
+        sys.exit(f"{type(error).__name__}: {error}")
