@@ -1,11 +1,13 @@
 """The data sets that a run can name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from hnnlib.datasets.class_splits import CIFAR100_SPLITS
 from hnnlib.datasets.data import Data
+from hnnlib.datasets.layouts.catalogue import LARGE_SETS
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Source:
     streams: bool = False
     #: Default settings that suit it.
     defaults: dict[str, Any] = field(default_factory=dict)
+    #: Whether its splits have no class in common, so that only episodic objectives suit it.
+    few_shot: bool = False
 
 
 def _cifar(name: str, archive_md5: str) -> Source:
@@ -54,6 +58,29 @@ def _tree(_: Request) -> Data:
     return planted_tree()
 
 
+def _cifar_by_class(name: str, train_samples: int) -> Source:
+    def load(request: Request) -> Data:
+        # It is split by class later, so that it shares CIFAR-100's cached features.
+        return replace(SOURCES["cifar100"].load(request), held_out_classes=CIFAR100_SPLITS[name])
+
+    def fingerprint(request: Request) -> str:
+        return f"{name}:{SOURCES['cifar100'].fingerprint(request)}"
+
+    return Source(load, fingerprint, train_samples, defaults={"backbone": "conv4"}, few_shot=True)
+
+
+def _large(name: str, backbone: str) -> Source:
+    large = LARGE_SETS[name]
+    return Source(
+        lambda request: large.load(request.data_dir, request.image_size),
+        lambda request: large.fingerprint(request.data_dir),
+        large.sizes["train"][0],
+        streams=True,
+        defaults={"backbone": backbone},
+        few_shot=large.few_shot,
+    )
+
+
 SOURCES = {
     "digits": Source(
         _digits, lambda _: "digits:1", 1438, defaults={"backbone": "mlp", "augment": False}
@@ -61,4 +88,11 @@ SOURCES = {
     "tree": Source(_tree, lambda _: "tree:1", 4000, is_images=False),
     "cifar10": _cifar("cifar10", "c58f30108f718f92721af3b95e74349a"),
     "cifar100": _cifar("cifar100", "eb9058c3a382ffc7106e4002c42a8d85"),
+    "cifar_fs": _cifar_by_class("cifar_fs", 38_400),
+    "fc100": _cifar_by_class("fc100", 36_000),
+    "imagenet": _large("imagenet", "imagenet_resnet18"),
+    "imagenet_lt": _large("imagenet_lt", "imagenet_resnext50"),
+    "clothing1m": _large("clothing1m", "imagenet_resnet50"),
+    "mini_imagenet": _large("mini_imagenet", "conv4"),
+    "tiered_imagenet": _large("tiered_imagenet", "conv4"),
 }

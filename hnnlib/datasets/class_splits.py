@@ -1,0 +1,96 @@
+"""Splits with no class in common, as few-shot learning needs."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from hnnlib.datasets.data import Data, Split
+from hnnlib.datasets.images import ImageFiles
+from hnnlib.errors import DataError
+
+#: The share of classes that validation and test each get, where the source names none.
+HELD_OUT_SHARE = 0.2
+_USUAL_WAYS = 5
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+#: The held-out classes of CIFAR-FS (Bertinetto et al., 2019) and FC100 (Oreshkin et al., 2018).
+CIFAR100_SPLITS = {
+    "cifar_fs": {
+        "val": _names(
+            "beaver beetle butterfly camel cattle crab crocodile flatfish lamp maple_tree "
+            "motorcycle otter sea shark television tractor"
+        ),
+        "test": _names(
+            "baby bed bicycle chimpanzee fox leopard man pickup_truck plain poppy rocket rose "
+            "snail sweet_pepper table telephone wardrobe whale woman worm"
+        ),
+    },
+    "fc100": {
+        "val": _names(
+            "bear leopard lion tiger wolf camel cattle chimpanzee elephant kangaroo "
+            "crab lobster snail spider worm hamster mouse rabbit shrew squirrel"
+        ),
+        "test": _names(
+            "beaver dolphin otter seal whale bee beetle butterfly caterpillar cockroach "
+            "fox porcupine possum raccoon skunk baby boy girl man woman"
+        ),
+    },
+}
+
+
+def split_by_class(data: Data, seed: int) -> Data:
+    """Pool all samples, and deal them out by class: as the source says, or else at random.
+
+    Classes are renumbered so that the training classes come first, then validation's and test's.
+    """
+    held_out, notes = data.held_out_classes, data.notes
+    if not held_out:
+        held_out = _draw_held_out(data.classes, seed)
+        notes += (
+            f"All samples were pooled and split by class with split_seed={seed}: the last "
+            f"{len(held_out['test'])} classes are for testing, and as many before them validate.",
+        )
+    roles = torch.tensor(
+        [(n in held_out["val"]) + 2 * (n in held_out["test"]) for n in data.classes]
+    )
+    order = roles.argsort(stable=True)
+    pool = _pooled([split for split in (data.train, data.val, data.test) if split is not None])
+    renumbered = Split(pool.inputs, order.argsort()[pool.labels])
+    train, val, test = (
+        renumbered.take((roles[pool.labels] == role).nonzero().flatten()) for role in range(3)
+    )
+    return replace(
+        data,
+        train=train,
+        val=val,
+        test=test,
+        classes=tuple(data.classes[number] for number in order.tolist()),
+        extra={},
+        notes=notes,
+        held_out_classes=held_out,
+    )
+
+
+def _draw_held_out(classes: tuple[str, ...], seed: int) -> dict[str, frozenset[str]]:
+    if len(classes) < 6:
+        raise DataError(
+            f"Few-shot learning needs at least 6 classes, two each for training, validation and "
+            f"testing, but this data set has {len(classes)}."
+        )
+    count = max(round(HELD_OUT_SHARE * len(classes)), min(_USUAL_WAYS, len(classes) // 3))
+    shuffled = [classes[number] for number in np.random.RandomState(seed).permutation(len(classes))]
+    return {"val": frozenset(shuffled[:count]), "test": frozenset(shuffled[count : 2 * count])}
+
+
+def _pooled(splits: list[Split]) -> Split:
+    labels = torch.cat([split.labels for split in splits])
+    files = [split.inputs for split in splits if isinstance(split.inputs, ImageFiles)]
+    if files:
+        paths = [path for part in files for path in part.paths]
+        return Split(ImageFiles(paths, files[0].size, jitter=files[0].jitter), labels)
+    return Split(torch.cat([torch.as_tensor(split.inputs) for split in splits]), labels)

@@ -1,0 +1,1 @@
+"""The large published image sets, in the folders and list files that they come in."""

@@ -1,0 +1,61 @@
+"""A hierarchy planted in the hyperbolic plane: a task on which a small c is wrong."""
+
+import math
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hnnlib import geometry
+from hnnlib.datasets.data import Data, Split
+
+BRANCHES = 3
+DEPTH = 4
+#: In hyperbolic distance at c = 1, as is the samples' standard deviation about their node.
+EDGE_LENGTH = 1.3
+SPREAD = 0.2
+SUBTREES = ("root/1/2", "root/2/2", "root/3/2")
+TRAIN_SAMPLES, TEST_SAMPLES = 4000, 10_000
+
+
+@cache
+def planted_tree() -> Data:
+    """Points near a tree's nodes, labelled by which of three subtrees holds them, if any.
+
+    Samples are 2-D tangent vectors at the origin. A geodesic cuts each subtree off, but no straight
+    line does, since its siblings flank it.
+    """
+    nodes = tree_nodes()
+    centres = torch.stack(list(nodes.values()))
+    labels = torch.tensor([_label(name) for name in nodes])
+    generator = np.random.RandomState(0)
+
+    def draw(count: int) -> Split:
+        chosen = torch.from_numpy(generator.randint(len(nodes), size=count))
+        noise = torch.from_numpy(generator.normal(0, SPREAD / 2, (count, 2)))
+        points = geometry.mobius_add(centres[chosen], geometry.expmap0(noise, 1), 1)
+        return Split(geometry.logmap0(points, 1).float(), labels[chosen])
+
+    return Data(draw(TRAIN_SAMPLES), None, draw(TEST_SAMPLES), (*SUBTREES, "elsewhere"))
+
+
+def _label(node: str) -> int:
+    return next((i for i, top in enumerate(SUBTREES) if node.startswith(top)), len(SUBTREES))
+
+
+def tree_nodes() -> dict[str, Tensor]:
+    """Sarkar's (2011) construction: a node's neighbours surround it at equal angles."""
+    nodes = {"root": torch.zeros(2, dtype=torch.float64)}
+    level = ["root"]
+    for depth in range(DEPTH):
+        for name in level:
+            parent = nodes.get(name.rpartition("/")[0], nodes[name])
+            back = geometry.mobius_add(-nodes[name], parent, 1)
+            for child in range(1, BRANCHES + 1):
+                turn = 2 * math.pi * child / (BRANCHES + (depth > 0))
+                angle = math.atan2(back[1], back[0]) + turn
+                edge = math.tanh(EDGE_LENGTH / 2) * back.new_tensor([math.cos(angle), math.sin(angle)])
+                nodes[f"{name}/{child}"] = geometry.mobius_add(nodes[name], edge, 1)
+        level = [name for name in nodes if name.count("/") == depth + 1]
+    return nodes
