@@ -1,0 +1,76 @@
+"""The cosine classifier of LDAM and GCL, in flat space and on the ball."""
+
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from hnnlib.backbones.classifier import Classifier, Standardize
+from hnnlib.head import HyperbolicHead
+from hnnlib.objectives.task import Architecture
+from hnnlib.precision import at_least_float32, without_autocast
+
+
+class CosineHead(nn.Module):
+    """Features → optional projection to `dim` → `scale` times the cosine to each class's weight."""
+
+    scale: Tensor
+
+    def __init__(
+        self, in_features: int, num_classes: int, *, scale: float, dim: int | None = None
+    ) -> None:
+        super().__init__()
+        self.projection = nn.Identity() if dim is None else nn.Linear(in_features, dim)
+        self.normal = nn.Linear(dim or in_features, num_classes, bias=False).weight
+        self.register_buffer("scale", torch.tensor(float(scale)))
+
+    def forward(self, features: Tensor) -> Tensor:
+        with without_autocast(features):  # half precision would blur the margins
+            u = self.projection(at_least_float32(features, self.scale)[0])
+            return F.linear(u * (self.scale / _norm(u)), self.normal / _norm(self.normal))
+
+
+class HyperbolicCosineHead(HyperbolicHead):
+    """`scale` times the hyperbolic counterpart of the cosine.
+
+    A cosine is a point's signed distance from a hyperplane through the origin, over its distance
+    from the origin. On the ball, for a tangent vector u at angle θ to the normal, that ratio is
+
+        asinh(sinh(t)·cos θ) / t,  with t = 2√c‖u‖.
+
+    It lies in [−1, 1], so margins keep their meaning, and it is cos θ at c = 0. It equals the MLR's
+    logit (Eq. 7) with no shift, over 4‖a‖‖u‖.
+    """
+
+    scale: Tensor
+
+    def __init__(self, in_features: int, num_classes: int, *, scale: float, **ball: Any) -> None:
+        super().__init__(in_features, num_classes, **ball)
+        del self.shift
+        self.register_buffer("shift", torch.zeros_like(self.normal))
+        self.register_buffer("scale", torch.tensor(float(scale)))
+
+    def forward(self, features: Tensor) -> Tensor:
+        u = self.tangent(features)
+        if self.rescale_gradient:
+            u = self._with_riemannian_gradient(u)
+        return super().forward(features) * (self.scale / 4 / _norm(u)) / _norm(self.normal).mT
+
+
+def make_cosine_classifier(
+    architecture: Architecture, scale: float, pretrained: bool
+) -> Classifier:
+    backbone, width = architecture.make_backbone(pretrained)
+    head: nn.Module
+    if architecture.geometry == "euclidean":
+        head = CosineHead(width, architecture.num_classes, scale=scale, dim=architecture.dim)
+    else:
+        head = architecture.make_head(width, partial(HyperbolicCosineHead, scale=scale))
+    return Classifier(Standardize(architecture.input_shape), backbone, head)
+
+
+def _norm(vectors: Tensor) -> Tensor:
+    """With a floor under the root, so that second derivatives are finite at 0."""
+    return vectors.square().sum(-1, keepdim=True).clamp(min=1e-12).sqrt()

@@ -1,0 +1,61 @@
+"""Deferred re-weighting (Cao et al., 2019)."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from hnnlib.datasets.batches import Batch
+from hnnlib.objectives.base import Objective, Options, Stage
+from hnnlib.objectives.rebalancing import share_done, training_counts
+
+
+class DRWOptions(Options):
+    defer: float = Field(0.8, ge=0, le=1, description="The share of training with no weights.")
+    beta: float = Field(0.9999, gt=0, lt=1, description="The β of the effective class size.")
+
+
+class Weighted(NamedTuple):
+    labels: Tensor
+    #: None while re-weighting is deferred.
+    class_weights: Tensor | None
+
+
+def effective_number_weights(counts: Tensor, beta: float) -> Tensor:
+    """w ∝ (1−β)/(1−βⁿ), with mean 1 (Cui et al., 2019).
+
+    >>> effective_number_weights(torch.tensor([1.0, 2.0]), 0.5)
+    tensor([1.2000, 0.8000])
+    """
+    weights = 1 / torch.expm1(counts * math.log(beta))
+    return weights / weights.mean()
+
+
+class DeferredStage(Stage):
+    def __init__(self, objective: Objective) -> None:
+        task = objective.task
+        super().__init__("train", objective.model, task, task.schedule)
+        self.options = objective.options
+        self.class_weights = effective_number_weights(training_counts(task), self.options.beta)
+
+    def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
+        for index, batch in enumerate(super().batches(epoch, generator)):
+            deferred = share_done(self, epoch, index) < self.options.defer
+            yield Batch(batch.x, Weighted(batch.y, None if deferred else self.class_weights))
+
+    def criterion(self, logits: Tensor, targets: Weighted) -> Tensor:
+        """Σ w_y·CE / Σ w_y."""
+        return F.cross_entropy(logits, targets.labels, targets.class_weights)
+
+
+class DRW(Objective):
+    """Plain cross-entropy first, then weights that make every class count about equally."""
+
+    options_type = DRWOptions
+
+    def stages(self) -> list[Stage]:
+        return [DeferredStage(self)]

@@ -1,0 +1,134 @@
+"""Enhanced meta label correction (Taraday and Baskin, 2023)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from hnnlib import distributed
+from hnnlib.datasets.batches import Batch
+from hnnlib.derivatives import flatten, unflatten
+from hnnlib.model_state import preserved
+from hnnlib.objectives.base import Options, Position, Stage
+from hnnlib.objectives.clean_set import CleanSetObjective, ObjectiveStage
+from hnnlib.objectives.evaluation import Evaluation
+from hnnlib.objectives.label_correction import Gate, corrected_labels, gate_loss, log_softmax_slope
+from hnnlib.objectives.task import Task
+
+
+class EMLCOptions(Options):
+    lookahead: int = Field(1, ge=1, description="The student's steps for each of the teacher's.")
+    teacher_lr: float = Field(1.0, gt=0, description="As a multiple of the student's rate.")
+    gate_loss: bool = Field(True, description="Train the gate on falsified clean labels too.")
+    train_on_clean: bool = Field(True, description="The student learns from half a clean batch.")
+
+
+@dataclass(frozen=True)
+class StudentStep:
+    """A step that the student took from the weights in `state`."""
+
+    state: dict[str, Tensor]
+    noisy: Batch
+    clean: Batch
+    lr: float
+
+
+class EMLC(CleanSetObjective):
+    """A teacher corrects the labels, and learns from what its labels did to the student."""
+
+    options_type = EMLCOptions
+
+    def __init__(self, task: Task, options: Any) -> None:
+        super().__init__(task, options)
+        self.gate = Gate(self.teacher.head.get_parameter("weight").shape[1], len(task.data.classes))
+
+    def stages(self) -> list[Stage]:
+        return [StudentStage("train", self, self.model, self.task.schedule)]
+
+    def correct(self, noisy: Batch) -> Tensor:
+        features = self.teacher.features(noisy.x)
+        return corrected_labels(self.gate(features, noisy.y), self.teacher.head(features), noisy.y)
+
+    def meta_losses(self, steps: list[StudentStep]) -> Iterator[Tensor]:
+        """For each step, η·mean⟨J, q⟩, discounted by 1−η for every later one."""
+        clean = steps[-1].clean
+        unseen = slice(len(clean.x) // 2 if self.options.train_on_clean else 0, None)
+        names, weights = zip(*self.model.named_parameters(), strict=True)
+        with preserved(self.model):
+            loss = F.cross_entropy(self.model(clean.x[unseen]), clean.y[unseen])
+            gradient = distributed.average(_gradient(loss, weights))
+        direction = dict(zip(names, unflatten(gradient, weights), strict=True))
+        discount = 1.0
+        for step in reversed(steps):
+            slope = log_softmax_slope(self.model, step.state, direction, step.noisy.x)
+            yield discount * step.lr * (slope * self.correct(step.noisy)).sum(1).mean()
+            discount *= max(1 - step.lr, 0)
+
+    def clean_loss(self, clean: Batch) -> Tensor:
+        features = self.teacher.features(clean.x)
+        logits = self.teacher.head(features)
+        loss = F.cross_entropy(logits, clean.y)
+        if self.options.gate_loss:
+            return loss + gate_loss(self.gate, features, logits, clean.y)
+        return loss
+
+    def teach(self, steps: list[StudentStep]) -> None:
+        """One plain step of the teacher and the gate."""
+        weights = [*self.teacher.parameters(), *self.gate.parameters()]
+        with preserved(self.teacher, training=True):
+            total = _gradient(self.clean_loss(steps[-1].clean), weights)
+            for loss in self.meta_losses(steps):  # one graph at a time
+                total += _gradient(loss, weights)
+        total = distributed.average(total)
+        if not total.isfinite().all():  # the student is diverging, which the loop will report
+            return
+        with torch.no_grad():
+            for weight, gradient in zip(weights, unflatten(total, weights), strict=True):
+                weight.sub_(gradient, alpha=self.options.teacher_lr * steps[-1].lr)
+
+
+class StudentStage(ObjectiveStage[EMLC]):
+    """`batch.y` holds the corrected labels."""
+
+    def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
+        self.pending: list[StudentStep] = []
+        cleans = self.objective.clean_batches(self.steps_per_epoch, generator)
+        for noisy, clean in zip(self.loader.epoch(generator), cleans, strict=True):
+            with torch.no_grad(), preserved(self.objective.teacher, training=True):
+                corrected = self.objective.correct(noisy)
+            state = {name: value.clone() for name, value in self.model.state_dict().items()}
+            yield Batch(noisy.x, corrected, {"state": state, "noisy": noisy, "clean": clean})
+
+    def forward(self, batch: Batch) -> Tensor:
+        if not self.objective.options.train_on_clean:
+            return super().forward(batch)
+        clean = batch.extra["clean"]
+        half = max(len(clean.x) // 2, 1)
+        logits = self.model(torch.cat([batch.x, clean.x[:half]]))
+        on_clean = self.criterion(logits[-half:], clean.y[:half])
+        return self.criterion(logits[:-half], batch.y) + on_clean
+
+    def after_step(self, batch: Batch, position: Position) -> None:
+        self.pending.append(StudentStep(**batch.extra, lr=position.lr))
+        if len(self.pending) == self.objective.options.lookahead:
+            self._teach()
+
+    def after_epoch(self, epoch: int, validation: Evaluation) -> None:
+        if self.pending:  # no look-ahead outlasts an epoch, so a checkpoint need not hold one
+            self._teach()
+        self.objective.best.offer(self.model, validation)
+
+    def end(self) -> None:
+        self.objective.best.restore(self.model)
+
+    def _teach(self) -> None:
+        self.objective.teach(self.pending)
+        self.pending = []
+
+
+def _gradient(loss: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    return flatten(torch.autograd.grad(loss, weights, materialize_grads=True), loss)

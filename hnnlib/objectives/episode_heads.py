@@ -1,0 +1,156 @@
+"""Heads that classify an episode's queries by their distances from class prototypes.
+
+Each takes features (..., ways, shots + queries, D), with the supports first, and returns the
+logits (all queries, ways).
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from hnnlib import geometry
+from hnnlib.geometry import conformal_factor, squared_norm
+from hnnlib.layers import ToBall
+from hnnlib.precision import at_least_float32, without_autocast
+
+
+def midpoint(x: Tensor, c: Tensor, dim: int) -> Tensor:
+    """The Einstein midpoint of points of the ball along `dim`, which is their mean at c = 0.
+
+    With Λ = Σλ and x̄ = Σλx/Λ it is Λx̄ / (Λ − n + √(n² + cΛ·Σλ‖x−x̄‖²)). The usual form, through
+    Klein coordinates, cancels near the boundary.
+
+    >>> midpoint(torch.tensor([[0.0], [0.8]]), torch.tensor(1.0), dim=0)
+    tensor([0.5000])
+    """
+    count = x.shape[dim]
+    if count == 1:  # exactly, so that a query equal to its support is at distance 0
+        return x.squeeze(dim)
+    weights = conformal_factor(x, c)
+    total = weights.sum(dim, keepdim=True)
+    mean = (weights * x).sum(dim, keepdim=True) / total
+    spread = (weights * squared_norm(x - mean)).sum(dim, keepdim=True)
+    return (mean * total / (total - count + (count**2 + c * total * spread).sqrt())).squeeze(dim)
+
+
+def distance_gradient(x: Tensor, p: Tensor, c: Tensor) -> Tensor:
+    """∂d(x, p)/∂p, which is 0 at x = p. Written out, it needs no autograd inside a forward pass."""
+    gap = p - x
+    square, factor = squared_norm(gap), conformal_factor(p, c)
+    stretch = conformal_factor(x, c) * factor / 4
+    chord = square * stretch
+    apart = chord > torch.finfo(x.dtype).eps ** 2
+    size = stretch * apart * (torch.where(apart, chord, 1.0) * (1 + c * chord)).rsqrt()
+    return torch.addcmul(2 * size * gap, size * c * factor * square, p)
+
+
+class PrototypeClassifier(nn.Module):
+    """Logits −d(query, prototype)/T, where a prototype is the midpoint of its class's supports.
+
+    Points have the axes (episodes, ways, samples, balls, D), and the balls' distances are added.
+    A `temperature` of None is learned, from 1.
+    """
+
+    shots: Tensor
+    log_temperature: Tensor
+
+    def __init__(self, temperature: float | None, *, squared: bool = False) -> None:
+        super().__init__()
+        self.squared = squared
+        # A buffer, so that a saved model knows where its episodes' queries begin.
+        self.register_buffer("shots", torch.tensor(1))
+        if temperature is None:
+            self.log_temperature = nn.Parameter(torch.zeros(1))
+        else:
+            self.register_buffer("log_temperature", torch.tensor([math.log(temperature)]))
+
+    def forward(self, points: Tensor, c: Tensor) -> Tensor:
+        shots = int(self.shots)
+        if points.ndim < 4 or points.shape[-3] <= shots:
+            raise ValueError(
+                f"A few-shot model takes episodes: for each of the ways, {shots} labelled "
+                f"sample(s) and then at least one query. These inputs have the leading axes "
+                f"{tuple(points.shape[:-2])}, not (episodes, ways, shots + queries)."
+            )
+        points = points.reshape(-1, *points.shape[-4:])
+        prototypes = self.prototypes(points[:, :, :shots], c)
+        return self.logits(points[:, :, shots:], prototypes, c).flatten(0, 2)
+
+    def prototypes(self, supports: Tensor, c: Tensor) -> Tensor:
+        return midpoint(supports, c, dim=2)
+
+    def logits(self, points: Tensor, prototypes: Tensor, c: Tensor) -> Tensor:
+        """(episodes, ways, samples, ways), from prototypes (episodes, ways, balls, D)."""
+        x, p = points[:, :, :, None], prototypes[:, None, None]
+        distances = squared_norm(x - p).squeeze(-1) if self.squared else geometry.distance(x, p, c)
+        return distances.sum(-1) / -self.log_temperature.exp()
+
+
+class AdaptedClassifier(PrototypeClassifier):
+    """MAML: prototypes leave a learned start by gradient steps on the supports' cross-entropy.
+
+    A step is p ← exp_p(−α·(2/λ_p)²·∂L/∂p), which is plain descent at c = 0. L is T·ways times the
+    mean loss, so that α is a length whatever the episode's shape, and α is learned too. All ways
+    share one start, so their order does not matter.
+    """
+
+    def __init__(self, dim: int, temperature: float | None, steps: int, lr: float) -> None:
+        super().__init__(temperature)
+        self.steps, self.lr = steps, lr
+        self.start = nn.Parameter(torch.zeros(dim))
+        self.log_lr_factor = nn.Parameter(torch.zeros(1))
+
+    def prototypes(self, supports: Tensor, c: Tensor) -> Tensor:
+        episodes, ways, shots, balls, _ = supports.shape
+        start = geometry.expmap0(self.start.to(supports.dtype).view(balls, -1), c)
+        prototypes = start.expand(episodes, ways, balls, -1)
+        truth = torch.eye(ways, dtype=supports.dtype, device=supports.device)[:, None]
+        rate = self.lr * self.log_lr_factor.exp()
+        for _ in range(self.steps):
+            errors = (truth - self.logits(supports, prototypes, c).softmax(-1)) / shots
+            slopes = distance_gradient(supports[:, :, :, None], prototypes[:, None, None], c)
+            gradient = (errors[..., None, None] * slopes).sum((1, 2))
+            step = -rate * (2 / conformal_factor(prototypes, c)) ** 2 * gradient
+            prototypes = geometry.expmap(prototypes, step, c)
+        return prototypes
+
+
+class HyperbolicEpisodeHead(ToBall):
+    """Features → optional projection → clipping → exp₀ → a prototype classifier."""
+
+    def __init__(
+        self,
+        in_features: int,
+        classifier: PrototypeClassifier,
+        *,
+        dim: int | None = None,
+        c: float = 1.0,
+        clip: float | None = 1.0,
+        balls: int = 1,
+    ) -> None:
+        super().__init__(in_features, dim=dim, c=c if balls == 1 else [c] * balls, clip=clip)
+        if self.dim % balls:
+            raise ValueError(f"balls={balls} must divide the head's {self.dim} dimensions.")
+        self.classifier = classifier
+
+    def forward(self, features: Tensor) -> Tensor:
+        with without_autocast(features):
+            points, c = at_least_float32(self.embed(features), self.c)
+            return self.classifier(self.by_ball(points), c.view(-1, 1))
+
+
+class EuclideanEpisodeHead(nn.Module):
+    """Features → optional projection → a prototype classifier in flat space."""
+
+    def __init__(
+        self, in_features: int, classifier: PrototypeClassifier, *, dim: int | None = None
+    ) -> None:
+        super().__init__()
+        self.projection = nn.Identity() if dim is None else nn.Linear(in_features, dim)
+        self.classifier = classifier
+
+    def forward(self, features: Tensor) -> Tensor:
+        with without_autocast(features):
+            points = self.projection(*at_least_float32(features))
+            return self.classifier(points.unsqueeze(-2), points.new_zeros(1, 1))

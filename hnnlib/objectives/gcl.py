@@ -1,0 +1,131 @@
+"""Gaussian clouded logits, in both stages (Li, Cheung and Lu, 2022)."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from hnnlib.backbones.classifier import Classifier
+from hnnlib.datasets.batches import Batch, class_balancing_weights
+from hnnlib.objectives.base import Objective, Options, Stage
+from hnnlib.objectives.cosine import make_cosine_classifier
+from hnnlib.objectives.mixing import draw_partners, draw_share, mixup
+from hnnlib.objectives.rebalancing import training_counts
+from hnnlib.objectives.schedule import Schedule
+from hnnlib.objectives.task import Architecture
+
+#: A cloud's noise has this deviation, and is clamped to ±1.
+NOISE_DEVIATION = 1 / 3
+
+
+class GCLOptions(Options):
+    cloud: float = Field(0.5, ge=0, description="The smallest class's cloud, in cosine.")
+    mixup: float = Field(1.0, gt=0, description="λ is drawn from Beta(mixup, mixup).")
+    scale: float = Field(30.0, gt=0, description="Stage 1's logits are cosines times this.")
+    classifier_scale: float = Field(20.0, gt=0, description="Stage 2's scale.")
+    classifier_margin: float = Field(0.1, ge=0, description="Stage 2's margin, in cosine.")
+    classifier_epochs: float = Field(0.15, gt=0, description="Stage 2's, as a share of `epochs`.")
+    classifier_lr: float = Field(0.02, gt=0, description="Stage 2's, as a share of `lr`.")
+
+
+class Clouded(NamedTuple):
+    """The two labels of each mixed sample, the first one's share, and each cosine's noise."""
+
+    first: Tensor
+    second: Tensor
+    share: float
+    cloud: Tensor
+
+
+def cloud_sizes(counts: Tensor) -> Tensor:
+    """δ = ln(n_max/n) / ln(n_max/n_min), and 0 if the classes are balanced.
+
+    >>> cloud_sizes(torch.tensor([100.0, 10.0, 1.0]))
+    tensor([0.0000, 0.5000, 1.0000])
+    """
+    rarity = (counts.max() / counts).log()
+    return rarity / rarity.max().clamp(min=1e-12)
+
+
+class RepresentationStage(Stage):
+    """The whole network learns from mixed samples, with noise taken off rare classes' cosines."""
+
+    def __init__(self, name: str, objective: Objective, schedule: Schedule) -> None:
+        super().__init__(name, objective.model, objective.task, schedule)
+        self.options: GCLOptions = objective.options
+        self.scale = self.options.scale
+        self.clouds = self.options.cloud * cloud_sizes(training_counts(self.task))
+        self.sampling: Tensor | None = None
+
+    def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
+        for batch in self.loader.epoch(generator, self.sampling):
+            share = draw_share(self.options.mixup, generator)
+            partners = draw_partners(batch.x, generator)
+            noise = NOISE_DEVIATION * torch.randn(
+                len(batch.x), len(self.clouds), generator=generator
+            )
+            cloud = self.clouds * noise.abs().clamp(max=1).to(self.task.device)
+            targets = Clouded(batch.y, batch.y[partners], share, cloud)
+            yield Batch(mixup(batch.x, batch.x[partners], share), targets)
+
+    def criterion(self, logits: Tensor, targets: Clouded) -> Tensor:
+        clouded = logits - self.scale * targets.cloud
+        return mixup(
+            self.loss(clouded, targets.first), self.loss(clouded, targets.second), targets.share
+        )
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return F.cross_entropy(logits, labels)
+
+
+class ClassifierStage(RepresentationStage):
+    """The head alone learns on, from balanced classes, with a margin and a focal factor."""
+
+    def __init__(self, name: str, objective: Objective, schedule: Schedule) -> None:
+        super().__init__(name, objective, schedule)
+        self.scale = self.options.classifier_scale
+        self.sampling = class_balancing_weights(self.task.data.train.labels)
+
+    def trainable(self) -> list[nn.Parameter]:
+        return list(self.model.head.parameters())
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.model.backbone.eval()
+        return self
+
+    def begin(self) -> None:
+        self.model.head.get_buffer("scale").fill_(self.scale)
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """(1−p_y)·CE, with no gradient through the factor."""
+        margins = self.options.classifier_margin * F.one_hot(labels, len(self.clouds))
+        losses = F.cross_entropy(logits - self.scale * margins, labels, reduction="none")
+        return (-torch.expm1(-losses.detach()) * losses).mean()
+
+    def end(self) -> None:
+        self.model.requires_grad_()  # or the final sharpness would be that of the head alone
+
+
+class GCL(Objective):
+    """A cosine classifier whose rare classes are pushed out by larger clouds of noise."""
+
+    options_type = GCLOptions
+
+    @classmethod
+    def make_model(
+        cls, architecture: Architecture, options: GCLOptions, pretrained: bool = False
+    ) -> Classifier:
+        return make_cosine_classifier(architecture, options.scale, pretrained)
+
+    def stages(self) -> list[Stage]:
+        first = self.task.schedule
+        lr = self.options.classifier_lr * first.lr
+        second = first.scaled(self.options.classifier_epochs, lr=lr, decay="cosine", warmup=0.0)
+        return [
+            RepresentationStage("train", self, first),
+            ClassifierStage("classifier", self, second),
+        ]

@@ -1,0 +1,196 @@
+"""GenKL: relabelling by a generalised KL divergence (Huang and Chong, 2023)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from hnnlib import distributed
+from hnnlib.backbones.classifier import Classifier
+from hnnlib.datasets.batches import Batch, in_order, seeded_generator
+from hnnlib.model_state import preserved
+from hnnlib.objectives.base import Options, Stage
+from hnnlib.objectives.clean_set import CleanSetObjective, ObjectiveStage
+from hnnlib.objectives.double_hot import (
+    Targets,
+    double_hot,
+    generalized_kl,
+    genkl_loss,
+    uniform_like,
+)
+from hnnlib.objectives.evaluation import Evaluation
+from hnnlib.objectives.mixing import draw_partners, draw_share, mixed_labels, mixup
+from hnnlib.objectives.selection import BestWeights, Plateau
+from hnnlib.objectives.task import Task, make_classifier
+
+#: Epochs without a better validation loss before the rate falls.
+TEACHER_PATIENCE, STUDENT_PATIENCE = 4, 3
+
+
+class GenKLOptions(Options):
+    teachers: int = Field(5, ge=1, description="Models that learn from the clean set alone.")
+    teacher_epochs: float = Field(1.5, gt=0, description="As a multiple of `epochs`.")
+    teacher_lr: float | None = Field(None, gt=0, description="`lr`, or ten times it if pretrained.")
+    rounds: int = Field(1, ge=1, description="Each round relabels by the last one's students.")
+    students: int = Field(3, ge=1, description="Students in each round but the last.")
+    vectors: int = Field(20, ge=1, description="Uniform-like vectors to compare predictions with.")
+    alpha: float = Field(1.05, gt=0, description="The weight of their entropy in the divergence.")
+    beta: float = Field(0.42, ge=0, lt=1, description="It skips entries below (1 − beta)/K.")
+    sigma: float = Field(0.7, ge=0, description="The vectors' entries have deviation sigma/K.")
+    label_weight: float = Field(1 / 14, gt=0, description="The given label's mean weight.")
+    conforming_weight: float = Field(32.0, gt=0, description="Against the other two losses' 1.")
+    mixup: float = Field(0.5, gt=0, description="λ is drawn from Beta(mixup, mixup).")
+    finetune_epochs: float = Field(1.25, gt=0, description="As a multiple of `epochs`.")
+    finetune_lr: float = Field(5e-7, gt=0, description="Adam's rate on the clean set.")
+
+
+class GenKL(CleanSetObjective):
+    """Teachers vote on each noisy sample, and a fresh student learns from their vote and its label."""
+
+    options_type = GenKLOptions
+    #: The mean softmax of the last finished group of models, and the sum of the current group's.
+    predictions: Tensor
+    votes: Tensor
+
+    def __init__(self, task: Task, options: Any) -> None:
+        super().__init__(task, options)
+        self.best_teacher, self.plateau = BestWeights(self.teacher), Plateau()
+        for name in ("predictions", "votes"):
+            self.register_buffer(name, torch.zeros(len(task.data.train), len(task.data.classes)))
+
+    def stages(self) -> list[Stage]:
+        options, schedule = self.options, self.task.schedule
+        lr = options.teacher_lr or schedule.lr * (10 if self.task.pretrained else 1)
+        teaching = schedule.scaled(options.teacher_epochs, lr=lr)
+        tuning = schedule.scaled(
+            options.finetune_epochs, lr=options.finetune_lr, optimizer="adam", decay="constant"
+        )
+        groups: list[list[FreshStage]] = [
+            [
+                TeacherStage(f"teacher {i + 1}", self, self.teacher, teaching)
+                for i in range(options.teachers)
+            ]
+        ]
+        for done in range(1, options.rounds):
+            names = (f"round {done}, student {i + 1}" for i in range(options.students))
+            groups.append([StudentStage(name, self, self.model, schedule) for name in names])
+        for group in groups:
+            for place, stage in enumerate(group, 1):
+                stage.vote = place, len(group)
+        return [
+            *(stage for group in groups for stage in group),
+            StudentStage("train", self, self.model, schedule),
+            FinetuneStage("finetune", self, self.model, tuning),
+        ]
+
+    @torch.no_grad()
+    def add_vote(self, model: Classifier, place: int, voters: int) -> None:
+        """Add a model's softmax of every noisy sample. The last voter's completes the mean."""
+        train, ranks = self.task.data.train, distributed.world_size()
+        mine, vote = (
+            torch.arange(len(train))[distributed.rank() :: ranks],
+            torch.zeros_like(self.votes),
+        )
+        with preserved(model, training=False):
+            batches = in_order(train.take(mine), self.task.device)
+            vote[mine] = torch.cat([model(x).softmax(1) for x, _ in batches])
+        self.votes += distributed.average(vote) * ranks
+        if place == voters:
+            self.predictions.copy_(self.votes / voters)
+            self.votes.zero_()
+
+    def conforming(self) -> Tensor:
+        """Whether each noisy sample's divergence from every uniform-like vector is negative."""
+        options, q = self.options, self.predictions
+        generator = seeded_generator(self.task.seed, "uniform-like")
+        p = uniform_like(options.vectors, q.shape[1], options.sigma, generator).to(q)
+        return (generalized_kl(p, q, options.alpha, options.beta) < 0).all(1)
+
+
+class FreshStage(ObjectiveStage[GenKL]):
+    """A model starts anew, its rate falls on plateaus, and its best epoch is kept."""
+
+    patience: int
+    #: The model's place among those that vote on the noisy samples, and their number.
+    vote: tuple[int, int] | None = None
+
+    @property
+    def is_teacher(self) -> bool:
+        return self.model is self.objective.teacher
+
+    @property
+    def best(self) -> BestWeights:
+        return self.objective.best_teacher if self.is_teacher else self.objective.best
+
+    def begin(self) -> None:
+        flat, own = self.objective.teacher_architecture, self.task.architecture
+        fresh = make_classifier(flat if self.is_teacher else own, self.task.pretrained)
+        fresh.standardize = self.model.standardize
+        self.model.load_state_dict(fresh.state_dict())
+        self.best.reset()
+        self.objective.plateau.reset()
+
+    def learning_rate(self, step: int) -> float:
+        return super().learning_rate(step) * float(self.objective.plateau.factor)
+
+    def after_epoch(self, epoch: int, validation: Evaluation) -> None:
+        self.best.offer(self.model, validation)
+        patience = TEACHER_PATIENCE if self.is_teacher else STUDENT_PATIENCE
+        self.objective.plateau.observe(validation, patience)
+
+    def end(self) -> None:
+        self.best.restore(self.model)
+        if self.vote is not None:
+            self.objective.add_vote(self.model, *self.vote)
+
+
+class TeacherStage(FreshStage):
+    uses_method = False
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.loader = self.task.loader(self.objective.clean)
+
+
+class StudentStage(FreshStage):
+    def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
+        objective, loader, classes = self.objective, self.loader, len(self.task.data.classes)
+        rarity = 1 / objective.clean.class_counts(classes).clamp(min=1).to(objective.predictions)
+        label_weights = objective.options.label_weight * rarity / rarity.mean()
+        conforming = objective.conforming().cpu()
+        cleans = objective.clean_batches(self.steps_per_epoch, generator)
+        for indices, clean in zip(loader.epoch_indices(generator), cleans, strict=True):
+            x, kept = loader.inputs(indices, generator), conforming[indices]
+            chosen = indices[kept]
+            labels = double_hot(loader.labels(chosen), objective.predictions[chosen], label_weights)
+            mixed, partners, share = self._mix(x[kept], generator)
+            clean_mixed, clean_partners, clean_share = self._mix(clean.x, generator)
+            clean_labels = mixed_labels(clean.y, clean.y[clean_partners], clean_share, classes)
+            targets = Targets(labels, labels[partners], share, clean_labels)
+            yield Batch(torch.cat([mixed, x[~kept], clean_mixed]), targets)
+
+    def criterion(self, logits: Tensor, targets: Targets) -> Tensor:
+        return genkl_loss(logits, targets, self.objective.options.conforming_weight)
+
+    def _mix(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor, float]:
+        share = draw_share(self.objective.options.mixup, generator)
+        share, partners = max(share, 1 - share), draw_partners(x, generator)
+        return mixup(x, x[partners], share), partners, share
+
+
+class FinetuneStage(ObjectiveStage[GenKL]):
+    """The best student goes on with the clean set, at a rate too small to follow a moving c."""
+
+    uses_method = False
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.loader = self.task.loader(self.objective.clean)
+
+    def after_epoch(self, epoch: int, validation: Evaluation) -> None:
+        self.objective.best.offer(self.model, validation)
+
+    def end(self) -> None:
+        self.objective.best.restore(self.model)

@@ -1,0 +1,93 @@
+"""Global and local mixture consistency, the paper's GL-Mixture (Du et al., 2023)."""
+
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from hnnlib.backbones.classifier import Classifier, Standardize
+from hnnlib.datasets.batches import Batch
+from hnnlib.objectives.base import Objective, Options, Stage
+from hnnlib.objectives.mixing import cutmix, draw_share, mixed_labels, mixup
+from hnnlib.objectives.rebalancing import share_done, training_counts
+from hnnlib.objectives.task import Architecture
+
+
+class GLMCOptions(Options):
+    resample: float = Field(0.0, ge=0, description="k: the second batch draws a sample ∝ n^(−k).")
+    reweight: float = Field(1.2, ge=0, description="q: the rebalanced head weighs labels ∝ n^(−q).")
+    consistency: float = Field(4.0, ge=0, description="γ: the weight of the two views' likeness.")
+    projector_dim: int = Field(128, ge=1, description="Where that likeness is measured.")
+
+
+class TwoHeads(Classifier):
+    """It predicts with `head`, the rebalanced one. The others only shape the backbone."""
+
+    def __init__(self, architecture: Architecture, projector_dim: int, pretrained: bool) -> None:
+        backbone, width = architecture.make_backbone(pretrained)
+        standardize = Standardize(architecture.input_shape)
+        super().__init__(standardize, backbone, architecture.make_head(width))
+        self.plain_head = architecture.make_head(width)
+        self.projector = nn.Linear(width, projector_dim)
+        self.predictor = nn.Linear(projector_dim, projector_dim)
+
+
+class MixtureStage(Stage):
+    """`batch.x` is the global mixture, and `batch.y` the rebalanced head's weighted soft labels."""
+
+    model: TwoHeads
+
+    def __init__(self, objective: Objective) -> None:
+        task = objective.task
+        super().__init__("train", objective.model, task, task.schedule)
+        self.options: GLMCOptions = objective.options
+        counts = training_counts(task)
+        weights = (counts.min() / counts) ** self.options.reweight
+        self.class_weights = weights / weights.mean()
+        self.sampling = counts.cpu().double()[task.data.train.labels] ** -self.options.resample
+
+    def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
+        loader, classes = self.loader, len(self.class_weights)
+        shuffled = loader.epoch_indices(generator)
+        resampled = loader.epoch_indices(generator, self.sampling)
+        for index, (a, b) in enumerate(zip(shuffled, resampled, strict=True)):
+            share = draw_share(1.0, generator)
+            views = [loader.inputs(indices, generator) for indices in (a, b, a, b)]
+            labels = mixed_labels(loader.labels(a), loader.labels(b), share, classes)
+            extra = {
+                "local": cutmix(views[2], views[3], share, generator),
+                "labels": labels,
+                "plain_share": 1 - share_done(self, epoch, index) ** 2,
+            }
+            yield Batch(mixup(views[0], views[1], share), labels * self.class_weights, extra)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """α·L_plain + (1−α)·L_rebalanced + γ·L_consistency, each summed over the two mixtures."""
+        model, alpha = self.model, batch.extra["plain_share"]
+        features = torch.cat([model.features(batch.x), model.features(batch.extra["local"])])
+        plain = self.criterion(model.plain_head(features), batch.extra["labels"].repeat(2, 1))
+        rebalanced = self.criterion(model.head(features), batch.y.repeat(2, 1))
+        projected = model.projector(features)
+        other_view = projected.detach().roll(len(batch.x), 0)
+        likeness = F.cosine_similarity(model.predictor(projected), other_view).mean()
+        return 2 * (alpha * plain + (1 - alpha) * rebalanced - self.options.consistency * likeness)
+
+
+class GLMC(Objective):
+    """Mixup and CutMix of the same pairs, with attention passing from a plain head to a fair one."""
+
+    options_type = GLMCOptions
+
+    @classmethod
+    def make_model(
+        cls, architecture: Architecture, options: GLMCOptions, pretrained: bool = False
+    ) -> Classifier:
+        return TwoHeads(architecture, options.projector_dim, pretrained)
+
+    def stages(self) -> list[Stage]:
+        return [MixtureStage(self)]
+
+    def labels(self) -> tuple[str, ...]:
+        return () if self.task.data.is_images else ("Coordinates are mixed in place of CutMix.",)
