@@ -1,0 +1,57 @@
+# Each target sets .venv up by itself. Only Python 3.11 and make are needed.
+PYTHON ?= python3.11
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+# Tests and notebook kernels start `python` and `papermill` by name.
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Small runs are fastest, and repeatable, on one thread each.
+export OMP_NUM_THREADS := 1
+PYTEST := $(BIN)/pytest -n 2
+
+.PHONY: help setup book notebooks site test quick lint nbval format constraints
+.NOTPARALLEL:
+
+help: ## List the targets.
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 13
+
+setup: $(READY) ## Install everything in .venv.
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
+	touch $@
+
+book: notebooks site ## Execute the notebooks and build the site.
+
+notebooks: $(READY) ## Renew the notebooks' outputs: all, or PAGES="train". Missing runs are recorded.
+	$(BIN)/python book/_tools/notebooks.py $(PAGES)
+
+site: $(READY) ## Build book/_build/html from the notebooks as they are.
+	$(BIN)/jupyter-book build book/ --all -W --keep-going
+
+test: lint ## Run every check.
+	$(PYTEST)
+	$(MAKE) --no-print-directory nbval
+
+quick: lint ## Run every check but the slow tests and nbval.
+	$(PYTEST) -m "not slow"
+
+lint: $(READY) ## Run ruff and mypy.
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+nbval: $(READY) ## Check that the notebooks still give their committed outputs.
+	$(PYTEST) --dist loadscope --nbval --nbval-sanitize-with book/_tools/nbval.cfg book
+
+format: $(READY) ## Format the code and the notebooks.
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+constraints: ## Pin the versions that are now in .venv.
+	{ echo "# The versions that are tested together, on Python 3.11. Written by make constraints."; \
+	  $(BIN)/python -m pip freeze --exclude-editable | grep -Ev '^(nvidia|cuda|triton)'; } > constraints.txt
