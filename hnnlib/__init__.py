@@ -15,6 +15,7 @@ from hnnlib.sam import SAM
 from hnnlib.sharpness import scope_sharpness
 
 if TYPE_CHECKING:
+    from hnnlib.experiments.dry_run import dry_run as dry_run
     from hnnlib.experiments.grids import run_grid as run_grid
     from hnnlib.experiments.runner import run as run
     from hnnlib.experiments.saved_models import load as load
@@ -47,6 +48,7 @@ __all__ = [
 _LAZY = {
     "run": "hnnlib.experiments.runner",
     "run_grid": "hnnlib.experiments.grids",
+    "dry_run": "hnnlib.experiments.dry_run",
     "load": "hnnlib.experiments.saved_models",
 }
 
