@@ -57,11 +57,16 @@ class Sources:
         self._path_source = cache(self._read_path)
         self._path_fingerprint = cache(_path_fingerprint)
         self._load_named = lru_cache(maxsize=2)(_load_named)
+        self._named_fingerprint = cache(lambda name, request: SOURCES[name].fingerprint(request))
 
     def find(self, dataset: str, request: Request) -> Source:
         if dataset not in SOURCES:
             return self._path_source(dataset, request)
-        return replace(SOURCES[dataset], load=lambda asked: self._load_named(dataset, asked))
+        return replace(
+            SOURCES[dataset],
+            load=lambda asked: self._load_named(dataset, asked),
+            fingerprint=lambda asked: self._named_fingerprint(dataset, asked),
+        )
 
     def _read_path(self, dataset: str, request: Request) -> Source:
         from hnnlib.datasets.user import load_path
