@@ -1,7 +1,8 @@
 """Checkpoints, from which a killed run goes on as if it had not been."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -62,7 +63,7 @@ class Checkpoints:
         fields, tensors = found
         if fields.get("id") != self.path.stem:
             raise CHECKPOINT.damaged(self.path, f"it belongs to run {fields.get('id')}")
-        try:
+        with self.loading():
             snapshot = Snapshot(**unpack(fields["snapshot"], tensors))
             gathered = unpack(fields["diagnostics"], tensors)
             following = {name: d for name, d in self.diagnostics.items() if d.state_dict()}
@@ -72,9 +73,15 @@ class Checkpoints:
             for name, diagnostic in following.items():
                 diagnostic.load_state_dict(gathered[name])
             self.attempts = fields["attempts"]
+        return snapshot
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Blame the file for state that does not fit what it is loaded into."""
+        try:
+            yield
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise CHECKPOINT.damaged(self.path, f"it does not fit the run: {error}") from None
-        return snapshot
 
     def due(self) -> bool:
         return distributed.rank() == 0 and time.perf_counter() - self._written >= self.interval
@@ -92,5 +99,7 @@ class Checkpoints:
             "snapshot": pack(vars(snapshot), tensors),
             "diagnostics": pack({n: d.state_dict() for n, d in self.diagnostics.items()}, tensors),
         }
-        write_tensors(self.path, CHECKPOINT, fields, tensors)
+        # Without locks, another process may finish the run and clear this write away.
+        with suppress(FileNotFoundError):
+            write_tensors(self.path, CHECKPOINT, fields, tensors)
         self._written = time.perf_counter()

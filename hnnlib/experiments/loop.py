@@ -148,7 +148,10 @@ def train(
             _unfreeze(stage)  # which weights are left trainable matters to later measurements
             continue
         resuming = resumed if resumed is not None and index == resumed.stage else None
-        trainer = _start(objective, stage, settings, resuming)
+        trainer = _start(objective, stage, settings, fresh=resuming is None)
+        if checkpoints is not None and resuming is not None:
+            with checkpoints.loading():
+                trainer.restore(resuming)
         done, epochs = resuming.epochs if resuming else 0, stage.schedule.epochs
         steps = trainer.steps_per_epoch
         with tqdm(
@@ -171,17 +174,12 @@ def train(
         history.counts += trainer.counts()
 
 
-def _start(
-    objective: Objective, stage: Stage, settings: Settings, resumed: Snapshot | None
-) -> StageTrainer:
+def _start(objective: Objective, stage: Stage, settings: Settings, fresh: bool) -> StageTrainer:
     torch.manual_seed(derive_seed(settings.seed, stage.name))
-    if resumed is None:
+    if fresh:
         stage.begin()
         ranks.agree(objective)
-    trainer = StageTrainer(objective, stage, settings)
-    if resumed is not None:
-        trainer.restore(resumed)
-    return trainer
+    return StageTrainer(objective, stage, settings)
 
 
 def _unfreeze(stage: Stage) -> None:

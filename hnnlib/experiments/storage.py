@@ -1,12 +1,18 @@
 """Sharing a results folder between processes, and keeping its large files out of git."""
 
+import errno
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from hnnlib.errors import SettingsError
+
+#: How some clusters' file systems say that they have no locks.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextmanager
@@ -16,15 +22,19 @@ def claimed(folder: Path, run_id: str) -> Iterator[None]:
     It only saves work: every write is atomic, so two processes that both train do no harm.
     """
     path = folder / f".{run_id}.lock"
-    lock = FileLock(path)
+    # Where there are no locks, newer releases use the file's existence, which outlasts a kill.
+    falls_back = "fallback_to_soft" in inspect.signature(FileLock.__init__).parameters
+    options: dict[str, Any] = {"fallback_to_soft": False} if falls_back else {}
+    lock = FileLock(path, **options)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with suppress(NotImplementedError):  # some clusters' file systems have no locks
+        with suppress(NotImplementedError):  # older releases' word for ENOSYS
             lock.acquire(poll_interval=0.2)
     except OSError as error:
-        raise SettingsError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another results_dir."
-        ) from None
+        if error.errno not in _NO_LOCKS:
+            raise SettingsError(
+                f"Cannot write to {folder}: {error.strerror}. Choose another results_dir."
+            ) from None
     try:
         yield
     finally:
