@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -15,6 +16,7 @@ from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.image_decoding import open_rgb, to_rgb
 from hnnlib.datasets.images import decode_image, list_images
 from hnnlib.datasets.user import read_vectors
+from hnnlib.datasets.user.table import name_key
 from hnnlib.errors import DataError
 
 _IMAGE_BATCH, _VECTOR_BATCH = 64, 1024
@@ -42,6 +44,8 @@ class InputForm:
 
     def batches(self, inputs: Any) -> Iterator[Tensor]:
         """Float32 batches. Files are decoded a batch at a time."""
+        if self.feature_names is not None and _has_names(inputs):
+            inputs = _named_features(inputs, self.feature_names)
         # An array or a Series of text can only be a list of paths.
         if isinstance(inputs, tuple | Iterator) or _is_text_array(inputs):
             inputs = list(inputs)
@@ -84,8 +88,6 @@ class InputForm:
         return torch.from_numpy(pixels).view(height, width, channels).permute(2, 0, 1)
 
     def _array(self, inputs: Any) -> Tensor:
-        if self.feature_names is not None and hasattr(inputs, "columns"):  # a DataFrame
-            inputs = _columns(inputs, self.feature_names)
         array = _numbers(inputs)
         with np.errstate(over="ignore"):
             values = np.array(self._laid_out(array, isinstance(inputs, Tensor)), np.float32)
@@ -144,11 +146,40 @@ def _pictures(item: Picture) -> Sequence[Picture]:
     return found
 
 
-def _columns(frame: Any, names: tuple[str, ...]) -> Any:
-    by_name = {str(column).strip().casefold(): column for column in frame.columns}
-    if missing := [name for name in names if name.casefold() not in by_name]:
-        raise DataError(f"The table lacks the column {missing[0]!r}, which the model needs.")
-    return frame[[name if name in frame.columns else by_name[name.casefold()] for name in names]]
+def _has_names(inputs: Any) -> bool:
+    """Whether it is a dict, a DataFrame or one row of a DataFrame."""
+    if not hasattr(inputs, "items"):
+        return False
+    return hasattr(inputs, "columns") or any(isinstance(key, str) for key, _ in inputs.items())
+
+
+def _named_features(inputs: Any, names: tuple[str, ...]) -> np.ndarray:
+    """The model's features in its order. Names match as they do in a table's file."""
+    by_key: dict[str, list[tuple[Any, Any]]] = {}
+    for given, values in inputs.items():
+        by_key.setdefault(name_key(str(given)), []).append((given, values))
+    columns = []
+    for name in names:
+        alike = by_key.get(name_key(name), [])
+        found = [column for column in alike if column[0] == name] or alike
+        if not found:
+            raise DataError(f"The table lacks the column {name!r}, which the model needs.")
+        if len(found) > 1:
+            raise DataError(f"The table has {len(found)} columns named {name!r}.")
+        columns.append(_column(name, found[0][1]))
+    if len({len(column) for column in columns}) > 1:
+        raise DataError("The table's columns differ in length.")
+    return np.stack(columns, 1)
+
+
+def _column(name: str, values: Any) -> np.ndarray:
+    cells = np.atleast_1d(values)
+    if cells.dtype.kind not in "biuf":
+        # Text is never parsed here: only a whole file can show what "1.234" means.
+        for row, cell in enumerate(cells.tolist()):
+            if not isinstance(cell, Real | np.bool_):
+                raise DataError(f"Input {row}, column {name!r}: {cell!r} is not a number.")
+    return cells.astype(float)
 
 
 def _numbers(inputs: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ from torch import nn
 
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import BACKBONES, frozen_name
-from hnnlib.errors import RecordError
+from hnnlib.errors import RecordError, SettingsError
 from hnnlib.experiments.devices import resolve_device
 from hnnlib.experiments.formats import Format
 from hnnlib.experiments.model_inputs import InputForm
@@ -96,6 +96,8 @@ def load(path: Path | str, *, device: str = "cpu") -> Predictor:
             classifier = kind.make_model(header.architecture, options)
             model = _whole(_extractor(backbone, pretrained=False), classifier)
         model.load_state_dict(tensors)
+    except SettingsError as error:  # the file is sound, but timm lacks its network
+        raise RecordError(f"The saved model {path} cannot be built here: {error}") from None
     except (ValueError, RuntimeError) as error:
         raise MODEL.damaged(path, f"it does not fit its settings: {error}") from None
     model.to(device=target, memory_format=torch.channels_last)  # type: ignore[call-overload]
