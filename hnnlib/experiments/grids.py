@@ -4,6 +4,7 @@ import itertools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -103,6 +104,11 @@ def _check_options(workers: int, executor: str, slurm: Mapping[str, Any] | None)
         raise SettingsError("torchrun spreads one run over ranks. Start a grid without it.")
     if options.slurm and options.executor != "slurm":
         raise SettingsError("slurm={...} needs executor='slurm'.")
+    if options.executor == "slurm" and find_spec("submitit") is None:
+        raise SettingsError(
+            "executor='slurm' needs submitit, which comes with hnnlib's 'slurm' extra. "
+            'In a clone, run: pip install ".[slurm]"'
+        )
     if options.workers > 1 and options.executor == "slurm":
         raise SettingsError(
             "workers counts processes on this machine. To limit the jobs that Slurm runs at once, "

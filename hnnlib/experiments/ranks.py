@@ -99,7 +99,7 @@ def agree(module: nn.Module) -> None:
 
 
 @cache
-def _messages(world: object) -> dist.ProcessGroup:
+def _messages(world: object) -> Any:
     """A group on the CPU, made once for each default group."""
     return dist.new_group(backend="gloo", timeout=_PATIENCE)
 

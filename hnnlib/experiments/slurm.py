@@ -1,5 +1,8 @@
 """Training a grid's runs as a Slurm job array, through submitit."""
 
+import getpass
+import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,8 @@ from hnnlib.experiments.records import Run
 from hnnlib.experiments.storage import make_untracked
 
 DEFAULTS = {"cluster": "slurm", "name": "hnnlib", "timeout_min": 60}
+#: The time between looks at the queue, which is also a shared file system's time to catch up.
+QUEUE_SECONDS = 30
 
 
 class _Requeueable:
@@ -61,7 +66,28 @@ def _executor(parameters: Mapping[str, Any], logs: Path) -> submitit.AutoExecuto
 
 def _outcome(handle: submitit.Job, job: Job) -> Run | Failure:
     try:
+        if isinstance(handle, submitit.SlurmJob):
+            _wait(handle)
         return handle.result()
     except UncompletedJobError as error:
         message = f"Job {handle.job_id} ended with no result. Its log is {handle.paths.stderr}."
         return job.failure(error, message)
+
+
+def _wait(handle: submitit.Job) -> None:
+    """submitit asks sacct, so without Slurm's accounting it would await a dead job for ever."""
+    result, absent, looked = handle.paths.result_pickle, False, time.monotonic()
+    while not result.exists():
+        if time.monotonic() - looked >= QUEUE_SECONDS:
+            was_absent, absent, looked = absent, _left_queue(handle.job_id), time.monotonic()
+            listed = result in result.parent.iterdir()  # listing renews NFS's cache of the folder
+            if absent and was_absent and not listed:
+                raise UncompletedJobError(f"Job {handle.job_id} is no longer in the queue.")
+        time.sleep(min(1, QUEUE_SECONDS))
+
+
+def _left_queue(job_id: str) -> bool:
+    """False also while the controller does not answer."""
+    command = ["squeue", "--all", "--array", "--noheader", "-o", "%i", "-u", getpass.getuser()]
+    queue = subprocess.run(command, capture_output=True, text=True, check=False)
+    return queue.returncode == 0 and job_id not in queue.stdout.split()
