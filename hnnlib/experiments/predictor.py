@@ -24,7 +24,7 @@ class Predictor:
     table with the model's feature columns. Each gives one result for each sample, in order.
     """
 
-    #: Float inputs of shape (N, *input_shape), with pixels in [0, 1] → logits.
+    #: Float inputs of shape `(N, *input_shape)`, with pixels in [0, 1] → logits.
     model: nn.Module = field(repr=False)
     classes: tuple[str, ...]
     settings: dict[str, Any] = field(repr=False)
