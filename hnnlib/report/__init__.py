@@ -2,6 +2,11 @@
 
 import warnings
 
+# Without ipywidgets tqdm falls back on text bars, which serve as well, and warns on first import.
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "IProgress not found")
+    import tqdm.auto  # noqa: F401
+
 from hnnlib.report.curves import curve_panel, training_curves
 from hnnlib.report.frames import paired_difference, summarise, to_frame
 from hnnlib.report.intervals import Interval, accuracy_gap, mean_interval, paired_interval
@@ -9,11 +14,6 @@ from hnnlib.report.markup import Html, bullets, figure, folded, paragraph, table
 from hnnlib.report.parameters import read_parameters
 from hnnlib.report.progress import visible_progress
 from hnnlib.report.style import PALETTE, arm, literal, panel, use_style
-
-# Without ipywidgets tqdm falls back on text bars, which serve as well, and warns on first import.
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "IProgress not found")
-    import tqdm.auto  # noqa: F401
 
 __all__ = [
     "PALETTE",

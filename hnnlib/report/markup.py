@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 #: Figures are drawn finer than they are shown, for dense screens.
-_DRAWN_DPI, _SHOWN_DPI = 160, 96
+_DRAWN_DPI, _SHOWN_DPI = 160, 90
 
 
 @dataclass(frozen=True, repr=False)

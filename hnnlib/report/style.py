@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import seaborn as sns
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -29,6 +30,9 @@ PALETTE = dict(_ARMS.values())
 #: Inches. Two such panels sit side by side on a page, and one fills a phone.
 PANEL_SIZE = (3.6, 2.7)
 
+#: It ships with matplotlib, so figures are the same on every machine.
+_FONT = "DejaVu Sans"
+
 
 def arm(settings: Mapping[str, Any]) -> str:
     """The name of a run's geometry and method.
@@ -44,8 +48,7 @@ def arm(settings: Mapping[str, Any]) -> str:
 
 def use_style() -> None:
     """Set matplotlib's global style to the book's. `panel` does this by itself."""
-    # DejaVu ships with matplotlib, so figures are the same on every machine.
-    sns.set_theme("paper", "whitegrid", "colorblind", font="DejaVu Sans", font_scale=1.05)
+    sns.set_theme("paper", "whitegrid", "colorblind", font=_FONT, font_scale=1.05)
 
 
 def panel(xlabel: str, ylabel: str, *, size: tuple[float, float] = PANEL_SIZE) -> Axes:
@@ -66,3 +69,13 @@ def literal(name: object, width: int = 24) -> str:
     if len(text) > width:  # long names tend to differ at their ends
         text = f"{text[: width // 2]}…{text[len(text) - (width - 1) // 2 :]}"
     return text.replace("$", r"\$")
+
+
+def drawable(text: str) -> bool:
+    """Whether the figures' font has every character.
+
+    >>> drawable("Ærø"), drawable("鳥")
+    (True, False)
+    """
+    font = font_manager.get_font(font_manager.findfont(_FONT))
+    return all(font.get_char_index(ord(character)) for character in text)

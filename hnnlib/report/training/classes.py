@@ -1,0 +1,142 @@
+"""How a trained model treats each class, and the shape of its features."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+
+from hnnlib.experiments.records import Run
+from hnnlib.report.markup import Html, figure, folded, paragraph, table
+from hnnlib.report.style import PALETTE, PANEL_SIZE, arm, drawable, literal, panel
+from hnnlib.report.training.overview import DIVERGED
+
+#: The most classes that get a bar, and that get a colour and a marker on the disk.
+_BARS = 15
+_MARKERS = "osD^vP<X>*"
+_COLOURS = "colorblind"
+_LABEL_WIDTH = 20
+_SQUARE = (PANEL_SIZE[0], 3.4)
+_ACCURACY = "Test accuracy (%)"
+
+
+def per_class(run: Run) -> Html:
+    """The weakest classes as bars, and every class in a table."""
+    if run.divergence is not None:
+        return DIVERGED
+    if "per_class_accuracy" not in run.details:
+        return paragraph("The test draws new classes for each episode, so no class has a score.")
+    scores = np.array(run.details["per_class_accuracy"], dtype=float)
+    frame = pd.DataFrame({"Class": run.data["classes"], _ACCURACY: scores})
+    ranked = frame.dropna().sort_values(_ACCURACY, kind="stable")
+    weakest, colour = ranked[:_BARS], PALETTE[arm(run.settings)]
+    labels, key = _class_labels(run, weakest.index)
+    size = (PANEL_SIZE[0] * (1 if len(ranked) > _BARS else 1.4), 0.9 + 0.18 * len(weakest))
+    bars = panel(_ACCURACY, "Class", size=size)
+    drawn = bars.barh(range(len(weakest)), weakest[_ACCURACY], tick_label=labels, color=colour)
+    bars.bar_label(drawn, fmt="%.0f", padding=2, fontsize="small")
+    bars.set(xlim=(0, 101), ylim=(len(weakest) - 0.4, -0.6), frame_on=False)
+    bars.grid(visible=False, axis="y")
+    low, high = ranked[_ACCURACY].iloc[[0, -1]]
+    panels, alts = [bars], ["Bars of test accuracy by class, with the weakest at the top."]
+    span = f"{low:.1f}% in each" if low == high else f"from {low:.1f}% to {high:.1f}%"
+    caption = f"Test accuracy by class, {span}."
+    if len(ranked) > _BARS:
+        every = panel("Classes, weakest first", _ACCURACY, size=size)
+        every.stairs(ranked[_ACCURACY], fill=True, color=colour)
+        every.set(xlim=(0, len(ranked)), ylim=(0, 100))
+        panels.append(every)
+        alts.append("The test accuracy of every class, in rising order.")
+        caption += f" First the {_BARS} weakest, then all {len(ranked):,}."
+    gaps = " A dash is a class with no test sample." if len(ranked) < len(frame) else ""
+    listing = table(frame, caption=f"Test accuracy by class.{gaps}", formats={_ACCURACY: ".1f"})
+    return figure(*panels, caption=caption + key, alt=alts) + folded("Every class", listing)
+
+
+def hyperbolicity(run: Run) -> Html:
+    """Relative δ of the features that enter the head."""
+    delta = _diagnostic(run, "hyperbolicity")
+    if isinstance(delta, Html):
+        return delta
+    return paragraph(
+        f"That is the mean of {len(delta['draws'])} draws from the features of "
+        f"{delta['subset']['samples']:,} test samples. Their standard deviation is "
+        f"{delta['std']:.3f}.",
+        lead=f"Relative δ is {delta['mean']:.3f}.",
+    )
+
+
+def embedding(run: Run) -> Html:
+    """Test samples in the unit disk, and their angles by class, which serve as the legend."""
+    result = _diagnostic(run, "embedding")
+    if isinstance(result, Html):
+        return result
+    (x, y), labels = np.array(result["points"], dtype=float).T, np.array(result["labels"])
+    counts = Counter(sorted(result["labels"]))
+    shown = sorted(label for label, _ in counts.most_common(len(_MARKERS)))
+    names, key = _class_labels(run, shown)
+    disk, angles = _disk(flat=result["kind"] == "euclidean"), _angles(names)
+    rest = ~np.isin(labels, shown)
+    disk.scatter(x[rest], y[rest], s=6, color="0.8", linewidths=0)
+    for row, (label, colour) in enumerate(zip(shown, sns.color_palette(_COLOURS), strict=False)):
+        own = labels == label
+        style: dict[str, Any] = {"s": 22, "color": colour, "marker": _MARKERS[row], "lw": 0}
+        disk.scatter(x[own], y[own], **style)
+        angles.scatter(np.degrees(np.arctan2(y[own], x[own])), [row] * own.sum(), **style)
+    caption = f"{len(labels):,} test samples. {result['description']}"
+    if run.settings["geometry"] == "clipped" and result["kind"] != "euclidean":
+        caption += " Clipping limits the radius, so the points that it clips lie on one ring."
+    if len(counts) > len(shown):
+        caption += f" Of {len(counts)} classes, the {len(shown)} commonest here are in colour."
+    return figure(
+        disk,
+        angles,
+        caption=f"{caption} The second panel sorts the same points by class.{key}",
+        alt=["Test samples as points in a disk, marked by class.", "Their angles, class by class."],
+    )
+
+
+def _class_labels(run: Run, classes: Iterable[int]) -> tuple[list[str], str]:
+    """Labels for a figure, and a key for its caption.
+
+    A name that the font cannot draw, or that is shortened to the same as another, gets a number.
+    """
+    names = {f"No. {index + 1}": run.data["classes"][index] for index in classes}
+    short = {number: literal(name, _LABEL_WIDTH) for number, name in names.items()}
+    uses = Counter(short.values())
+    numbered = [number for number, text in short.items() if uses[text] > 1 or not drawable(text)]
+    labels = [number if number in numbered else text for number, text in short.items()]
+    return labels, "".join(f" {number} is “{names[number]}”." for number in numbered)
+
+
+def _disk(flat: bool) -> Axes:
+    axes = panel("First coordinate", "Second coordinate", size=_SQUARE)
+    ticks = [-1, -0.5, 0, 0.5, 1]
+    axes.set(xlim=(-1.04, 1.04), ylim=(-1.04, 1.04), xticks=ticks, yticks=ticks, aspect="equal")
+    if not flat:
+        axes.add_patch(Circle((0, 0), 1, fill=False, color="0.2"))
+        axes.set_frame_on(False)
+    return axes
+
+
+def _angles(names: list[str]) -> Axes:
+    axes = panel("Angle (degrees)", "Class", size=_SQUARE)
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlim=(-190, 190), xticks=range(-180, 181, 90), ylim=(len(names) - 0.5, -0.5))
+    return axes
+
+
+def _diagnostic(run: Run, name: str) -> dict[str, Any] | Html:
+    """The measurement, or a paragraph on why there is none."""
+    if run.divergence is not None:
+        return DIVERGED
+    if name not in run.diagnostics:
+        return paragraph(f"This was not measured. Add {name!r} to diagnostics.")
+    result = run.diagnostics[name]
+    return (
+        paragraph(f"This could not be measured: {result['error']}") if "error" in result else result
+    )

@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import pytest
+
+from hnnlib.errors import SettingsError
+from hnnlib.report import read_parameters
+from hnnlib.report.parameters import BOOK_RECORDS
+from hnnlib.report.training import Parameters
+
+
+def after(*cells):
+    """A notebook's globals once these cells have run."""
+    namespace = {"In": list(cells)}
+    exec("\n".join(cells), namespace)
+    return namespace
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("metod = 'sam'", "Did you mean 'method'"),
+        ("method = 'lerned'", "Did you mean 'learned'"),
+        ("epochs = 'ten'", "epochs='ten' is not valid"),
+        ("compare = 'perhaps'", "compare='perhaps' is not valid"),
+    ],
+)
+def test_a_bad_parameter_is_named(line, message):
+    with pytest.raises(SettingsError, match=message):
+        read_parameters(after(f"# Parameters\n{line}"), Parameters)
+
+
+def test_other_variables_and_corrected_mistakes_are_no_error():
+    namespace = after("# Parameters\nepoch = 2", "x = 1", "# Parameters\nepochs = 2", "y = 1")
+    assert read_parameters(namespace, Parameters).epochs == 2
+
+
+def test_the_book_reads_only_its_own_records(monkeypatch):
+    assert read_parameters({}, Parameters).save_model
+    monkeypatch.setenv(BOOK_RECORDS, "published")
+    parameters = read_parameters({"save_model": True}, Parameters)
+    assert parameters.results_dir == Path("published")
+    assert not parameters.save_model and not parameters.progress
