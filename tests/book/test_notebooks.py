@@ -1,0 +1,86 @@
+"""The committed notebooks, and the tool that writes them."""
+
+import re
+
+import nbformat
+import notebooks
+import pytest
+import yaml
+
+import hnnlib
+from hnnlib.experiments.folders import published_results
+from hnnlib.experiments.plan import SETTING_NAMES
+from hnnlib.report.parameters import BOOK_RECORDS
+from hnnlib.report.training import Parameters, obtain
+
+BOOK = notebooks.BOOK
+PAGES = list(notebooks.pages(yaml.safe_load((BOOK / "_toc.yml").read_text("utf-8"))))
+COMMITTED = sorted(BOOK.glob("*.ipynb"))
+MACHINE_PATH = r"(?<![\w.])/(home|Users|root|tmp|var|work|opt|usr|mnt)/|[A-Z]:\\\\|site-packages"
+
+
+@pytest.mark.parametrize("path", COMMITTED, ids=lambda path: path.name)
+def test_a_committed_notebook_has_outputs_and_no_trace_of_its_machine(path):
+    notebook = nbformat.read(path, as_version=4)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    outputs = [output for cell in cells for output in cell.outputs]
+    # nbval compares nothing for a cell that has not been run.
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert outputs
+    assert not [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"]
+    assert all("papermill" not in part.metadata for part in [notebook, *notebook.cells])
+    assert notebook.metadata.kernelspec.name == "python3"
+    text = re.sub(r"[A-Za-z0-9+/=]{200,}", "", path.read_text("utf-8"))
+    assert re.search(MACHINE_PATH + r"|it/s|Trained just now", text) is None
+
+
+def test_every_notebook_and_manual_page_is_in_the_book():
+    files = [*COMMITTED, *BOOK.glob("manual/*.md")]
+    assert {path.relative_to(BOOK).with_suffix("").as_posix() for path in files} <= set(PAGES)
+
+
+def test_the_parameters_cell_holds_every_setting_at_its_default():
+    notebook = nbformat.read(BOOK / "train.ipynb", as_version=4)
+    (cell,) = (cell for cell in notebook.cells if cell.metadata.get("tags"))
+    assert "parameters" in cell.metadata.tags
+    values = {}
+    exec(cell.source, {}, values)
+    assert set(values) == {*SETTING_NAMES, "compare"}, "Run make notebooks."
+    assert Parameters(**values).model_dump() == Parameters().model_dump(), "Run make notebooks."
+
+
+def test_the_api_page_has_every_public_name():
+    documented = re.findall(r":: hnnlib\.(\w+)$", (BOOK / "manual/api.md").read_text(), re.M)
+    assert set(dir(hnnlib)) <= set(documented)
+
+
+def test_every_recorded_page_in_the_book_has_its_records():
+    """Or else nbval would start to train it."""
+    shown = yaml.safe_load((BOOK / "_recorded_runs.yml").read_text("utf-8"))
+    for name in shown.keys() & set(PAGES):
+        page = notebooks.recorded_page(**shown[name], records=published_results())
+        committed = nbformat.read(BOOK / f"{name}.ipynb", as_version=4)
+        sources = [cell.source for cell in committed.cells if cell.id != "injected-parameters"]
+        assert sources == [cell.source for cell in page.cells], "Run make notebooks."
+
+
+def test_a_recorded_page_never_trains(tmp_path):
+    with pytest.raises(SystemExit, match=r"papermill book/train\.ipynb .* -p dataset cifar100"):
+        notebooks.recorded_page("CIFAR", {"dataset": "cifar100"}, tmp_path)
+
+
+@pytest.mark.slow
+def test_a_recorded_page_is_written_from_records_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv(BOOK_RECORDS, "")  # so that what `execute` sets is undone
+    given = {"epochs": 1, "train_size": 100, "val_fraction": 0.3}
+    parameters = Parameters(**given, results_dir=tmp_path, save_model=False, progress=False)
+    run, _ = obtain(parameters.settings())
+    obtain(parameters.twin_settings())
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.json")}
+    page = notebooks.execute(notebooks.recorded_page("Stand-in", given, tmp_path), given, tmp_path)
+    text = nbformat.writes(page)
+    assert page.cells[0].source.startswith("# Stand-in")
+    assert "-p epochs 1" in page.cells[0].source
+    assert f"Read from its record. Run {run.id}" in text and "Trained just now" not in text
+    assert str(tmp_path) not in text
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.json")} == written
