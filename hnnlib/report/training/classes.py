@@ -88,7 +88,7 @@ def embedding(run: Run) -> Html:
         disk.scatter(x[own], y[own], **style)
         angles.scatter(np.degrees(np.arctan2(y[own], x[own])), [row] * own.sum(), **style)
     caption = f"{len(labels):,} test samples. {result['description']}"
-    if run.settings["geometry"] == "clipped" and result["kind"] != "euclidean":
+    if run.settings["geometry"] == "clipped" and result["kind"] in ("exact", "principal"):
         caption += " Clipping limits the radius, so the points that it clips lie on one ring."
     if len(counts) > len(shown):
         caption += f" Of {len(counts)} classes, the {len(shown)} commonest here are in colour."

@@ -43,8 +43,8 @@ def _verdict(curved: Run, flat: Run) -> Html:
     return paragraph(
         f"Hyperbolic minus Euclidean is {gap.mean:+.2f} points of accuracy, with a 95% interval "
         f"of {gap.low:+.2f} to {gap.high:+.2f} on {gap.n:,} test {unit}. That allows for the "
-        "size of the test set, but not for the luck of one seed: repeat with other seeds before "
-        "you rely on it.",
+        "size of the test set, but not for the luck of one seed, nor for settings that suit one "
+        "geometry better. Try other seeds and learning rates before you rely on it.",
         lead=_VERDICTS[gap.sign],
     )
 
