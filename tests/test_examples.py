@@ -1,0 +1,72 @@
+"""The manual's examples, on untrained networks and colours that are easy to tell apart."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+import hnnlib
+
+pytestmark = pytest.mark.slow
+
+EXAMPLES = Path(__file__).parents[1] / "book" / "examples"
+
+
+def example(file, name):
+    return runpy.run_path(str(EXAMPLES / file))[name]
+
+
+def colours(count):
+    y = torch.arange(count) % 3
+    x = 3 * torch.eye(3)[y].view(-1, 3, 1, 1) + torch.randn(count, 3, 16, 16)
+    return DataLoader(TensorDataset(x, y), batch_size=12, shuffle=True)
+
+
+def assert_learns(model, **options):
+    """Returns the dtypes that the head was given and gave."""
+    (head,) = (m for m in model.modules() if isinstance(m, hnnlib.HyperbolicHead))
+    first, dtypes = next(model.parameters()), set()
+    before = first.detach().clone()
+    with head.register_forward_hook(lambda _, x, out: dtypes.add((x[0].dtype, out.dtype))):
+        example("training_loop.py", "fit")(model, colours(96), colours(12), epochs=2, **options)
+    x, y = colours(30).dataset.tensors
+    with torch.no_grad(), torch.compiler.set_stance("force_eager"):
+        assert (model.eval()(x).argmax(1) == y).float().mean() >= 0.9
+    assert 0 < head.c != 1 and not torch.equal(first, before)
+    return dtypes
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_a_torchvision_model():
+    # In float32, since most CPUs only emulate narrower types.
+    assert_learns(
+        example("torchvision_model.py", "hyperbolic_resnet")(3, None), dtype=torch.float32
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_timm_model_under_autocast(dtype):
+    model = example("timm_model.py", "hyperbolic_timm")("test_resnet", 3, pretrained=False)
+    dtypes = assert_learns(model, dtype=dtype)
+    assert (dtype, torch.float32) in dtypes and {out for _, out in dtypes} == {torch.float32}
+
+
+def test_a_compiled_backbone():
+    graphs, aot_eager = [], torch._dynamo.lookup_backend("aot_eager")
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return aot_eager(graph, inputs)
+
+    make = example("timm_model.py", "hyperbolic_timm")
+    model = make("test_resnet", 3, pretrained=False, backend=backend)
+    assert_learns(model, dtype=torch.float32)
+    # Training, and the learner's passes in each mode. A new c must not compile anything anew.
+    assert 1 <= len(graphs) <= 3
+    make("test_resnet", 3, pretrained=False).load_state_dict(model.state_dict())
