@@ -43,7 +43,8 @@ def run_in_pool(jobs: Sequence[Job], workers: int) -> list[Run | Failure]:
                 idle.append(worker)
     finally:
         for pool in pools:
-            pool.shutdown(kill_workers=bool(running))
+            # An idle worker takes a second to unload torch, which nobody need wait for.
+            pool.shutdown(wait=bool(running), kill_workers=bool(running))
     return [outcomes[index] for index in range(len(jobs))]
 
 
