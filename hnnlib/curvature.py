@@ -1,7 +1,8 @@
 """Learning the curvature while a model trains (Algorithm 1)."""
 
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self, get_args
 
@@ -15,16 +16,47 @@ from hnnlib.cycle import Cycle
 from hnnlib.hypergradients import Estimator, Hypergradient, check_estimator, hypergradient
 from hnnlib.layers import ToBall, curved_modules, set_curvature
 from hnnlib.model_wrappers import find_ddp, unwrapped
+from hnnlib.normalised_steps import NormalisedSteps
 
+#: The reach is √c times this quantile of the tangent norms.
 REACH_QUANTILE = 0.9
+#: The ball is as good as flat here.
 MIN_REACH = 0.01
-SAFE_START = 1.05
-RESTART_REACH = 0.3
-BETAS = (0.8, 0.99)
+#: A few steps near the boundary do lasting damage, so a start beyond the first reach is moved to
+#: the second. The clipped head's usual c = r = 1 stays.
+SAFE_START, RESTART_REACH = 1.05, 0.3
+FAILURES_BEFORE_WARNING = 10
 
 
 class CurvatureLearner:
-    """Moves a model's curvature down the hypergradient of validation loss plus sharpness."""
+    """Moves a model's curvature down the hypergradient of validation loss plus sharpness.
+
+    It steps in the *reach* √c·R, where R is the 90th percentile of a batch's tangent norms. The
+    reach says how much of the ball the data fills, whatever the features' scale, and unlike log c
+    it can leave 0 in a few steps. Weights, gradients, buffers and random state are left alone.
+
+    Args:
+        criterion: The training loss, as `criterion(model(x), y)`.
+        val_batches: Held-out `(x, y)` batches, such as a DataLoader. They are cycled through.
+        optimizer: Read for its weight decay, which is part of the training Hessian.
+        lr: About the largest change of the reach in one update.
+        every: Update c on every such call of `step`.
+        estimator: The `method` of `hypergradient`, which also takes `steps`, `damping` and the
+            three `sharpness_` options.
+        sharpness_weight: Eq. 130 has 1. A minibatch's gradient is mostly noise, which ŝn counts as
+            sharpness, so at 1 the term holds c too low.
+        scope: Whose response to c is counted: the hyperbolic layers' weights, or all of them.
+            "network" costs several passes through the backbone for each update.
+        guard: The largest reach. Gradients vanish at the boundary, which ŝn mistakes for flatness.
+            With a guard, building the learner also lowers a c whose reach is beyond 1.05, to a
+            reach of 0.3. None switches both off.
+        learn_clip: Learn the clipping radius too, in steps of its logarithm.
+        val_criterion: The validation loss, if it differs from `criterion`.
+
+    Attributes:
+        counts: How many updates ended in each solver status, and how many were "guarded". After a
+            failed solve c stays as it was, and ten failures in a row give a warning.
+    """
 
     def __init__(
         self,
@@ -33,16 +65,16 @@ class CurvatureLearner:
         val_batches: Iterable[Any],
         optimizer: Optimizer,
         *,
-        lr: float = 0.05,
+        lr: float = 0.1,
         every: int = 8,
         estimator: Estimator = "implicit",
         steps: int = 2,
-        damping: float = 2.0,
-        sharpness_weight: float = 1.0,
+        damping: float = 0.25,
+        sharpness_weight: float = 0.1,
         sharpness_radius: float = 0.05,
         sharpness_order: int = 2,
         scope: Scope = "head",
-        guard: float | None = 1.5,
+        guard: float | None = 2.5,
         learn_clip: bool = False,
         val_criterion: Criterion | None = None,
     ) -> None:
@@ -69,24 +101,27 @@ class CurvatureLearner:
             "sharpness_order": sharpness_order,
         }
         self.calls = 0
-        #: How many updates ended in each solver status, and how many the guard cut short.
         self.counts: Counter[str] = Counter()
         self._ddp = find_ddp(model) or find_ddp(getattr(optimizer, "model", model))
         self._validation = Cycle(val_batches)
-        self._moments = torch.zeros(2, len(self._hyperparameters()), dtype=torch.float64)
-        self._updates = 0
+        self._normalised = NormalisedSteps(len(self._hyperparameters()))
+        self._failures = 0
         self._printed = False
         if guard is not None:
             self._start_away_from_boundary()
 
     @classmethod
     def as_printed(cls, *args: Any, **options: Any) -> Self:
-        """Algorithm 1 as the paper prints it."""
+        """Algorithm 1 as the paper prints it, with Adam on log c. For comparison, not for use.
+
+        Its series has no step size and often diverges. That is counted, but c steps all the same.
+        """
         printed: dict[str, Any] = {
             "estimator": "paper",
             "every": 2,
             "scope": "network",
             "guard": None,
+            "sharpness_weight": 1.0,
             "lr": 0.02,
         }
         learner = cls(*args, **printed | options)
@@ -98,8 +133,8 @@ class CurvatureLearner:
         self.calls += 1
         if self.calls % self.every:
             return None
-        val_x, val_y = self._next_validation_batch()
         with self._leaving_no_trace():
+            val_x, val_y = self._next_validation_batch()
             train = bilevel.trace(self.model, x, self.scope, training=None)
             val = bilevel.trace(self.model, val_x, self.scope, training=False)
             params = bilevel.scoped_parameters(train.module, self.scope)
@@ -112,19 +147,34 @@ class CurvatureLearner:
             )
         self.counts[result.status] += 1
         usable = result.ok or (self._printed and result.status == "diverged")
+        # A NaN from any rank stops them all.
         gradient = self._shared(result.value if usable else result.value * torch.nan)
-        self._update(gradient, self._radius(train))
+        radius = self._radius(train)
+        if gradient.isfinite().all() and radius.isfinite().all() and radius.all():
+            self._failures = 0
+            self._update(gradient, radius)
+        else:
+            self._count_failure()
         return result
 
+    def _count_failure(self) -> None:
+        self._failures += 1
+        if self._failures == FAILURES_BEFORE_WARNING:
+            warnings.warn(
+                f"{self._failures} curvature updates in a row failed, so c is stuck. The solves so "
+                f"far: {dict(self.counts)}. Check that the losses are finite, or raise damping.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+
     def _update(self, gradient: Tensor, radius: Tensor) -> None:
-        if not (gradient.isfinite().all() and radius.isfinite().all()):
-            return
         values = self._hyperparameters().cpu().double()
         balls = len(radius)
         c, clip = values[:balls], values[balls:]
         if self._printed:
             c = c * (-self.lr * self._normalised(gradient * values)[:balls]).exp()
         else:
+            # The slope in the reach's square: that in the reach itself would fade near 0.
             step = self.lr * self._normalised(gradient * torch.cat([radius**-2, clip]))
             reach = (c.sqrt() * radius - step[:balls]).clamp(min=MIN_REACH)
             if self.guard is not None and (reach > self.guard).any():
@@ -135,18 +185,11 @@ class CurvatureLearner:
             c = (reach / radius) ** 2
         set_curvature(self.model, c.view_as(self.head.c))
 
-    def _normalised(self, gradient: Tensor) -> Tensor:
-        self._updates += 1
-        betas = torch.tensor(BETAS, dtype=torch.float64).view(2, 1)
-        self._moments.lerp_(torch.stack([gradient, gradient**2]), 1 - betas)
-        mean, square = self._moments / (1 - betas**self._updates)
-        return mean / (square.sqrt() + 1e-30)
-
     def _start_away_from_boundary(self) -> None:
-        x, _ = self._next_validation_batch()
-        self._validation.seek(0)
         with self._leaving_no_trace():
+            x, _ = self._next_validation_batch()
             radius = self._radius(bilevel.trace(self.model, x, self.scope, training=None))
+        self._validation.seek(0)
         c = self.head.c.flatten().cpu().double()
         c = torch.where(c.sqrt() * radius > SAFE_START, (RESTART_REACH / radius) ** 2, c)
         set_curvature(self.model, c.view_as(self.head.c))
@@ -174,21 +217,30 @@ class CurvatureLearner:
         return [decays.get(p, 0.0) for p in params]
 
     def _next_validation_batch(self) -> tuple[Any, Any]:
-        x, y = next(self._validation)
-        return x.to(self.head.c.device), y.to(self.head.c.device)
+        batch = next(self._validation)
+        if not isinstance(batch, Sequence) or len(batch) < 2:
+            raise TypeError(
+                f"Each of val_batches must be a pair (x, y), not a {type(batch).__name__}."
+            )
+        x, y = (part.to(self.head.c.device) if hasattr(part, "to") else part for part in batch[:2])
+        return x, y
 
     @contextmanager
     def _leaving_no_trace(self) -> Iterator[None]:
-        with torch.random.fork_rng([]):
+        device = self.head.c.device
+        generators = torch.random.fork_rng([device] if device.type == "cuda" else [])
+        # Compiled code has no second derivatives, and would be compiled again for each mode.
+        with generators, torch.compiler.set_stance("force_eager"):
             yield
 
     def state_dict(self) -> dict[str, Any]:
+        """Plain numbers and lists, c among them. Load it after the model's own."""
         return {
             "values": self._hyperparameters().tolist(),
             "calls": self.calls,
             "counts": dict(self.counts),
-            "updates": self._updates,
-            "moments": self._moments.tolist(),
+            "updates": self._normalised.updates,
+            "moments": self._normalised.moments.tolist(),
             "position": self._validation.position,
         }
 
@@ -197,7 +249,7 @@ class CurvatureLearner:
         set_curvature(self.model, values[: self.head.c.numel()].view_as(self.head.c))
         if self.learn_clip:
             self._set_clip(values[-1])
-        self.calls, self._updates = state["calls"], state["updates"]
+        self.calls, self._normalised.updates = state["calls"], state["updates"]
         self.counts = Counter(state["counts"])
-        self._moments = torch.tensor(state["moments"], dtype=torch.float64)
+        self._normalised.moments = torch.tensor(state["moments"], dtype=torch.float64)
         self._validation.seek(state["position"])

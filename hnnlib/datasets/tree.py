@@ -55,7 +55,9 @@ def tree_nodes() -> dict[str, Tensor]:
             for child in range(1, BRANCHES + 1):
                 turn = 2 * math.pi * child / (BRANCHES + (depth > 0))
                 angle = math.atan2(back[1], back[0]) + turn
-                edge = math.tanh(EDGE_LENGTH / 2) * back.new_tensor([math.cos(angle), math.sin(angle)])
+                edge = math.tanh(EDGE_LENGTH / 2) * back.new_tensor(
+                    [math.cos(angle), math.sin(angle)]
+                )
                 nodes[f"{name}/{child}"] = geometry.mobius_add(nodes[name], edge, 1)
         level = [name for name in nodes if name.count("/") == depth + 1]
     return nodes

@@ -15,6 +15,9 @@ from hnnlib.objectives.registry import find_objective
 #: A small data set gets more epochs, until training has about this many steps.
 MIN_STEPS = 1000
 MAX_DEFAULT_EPOCHS = 100
+#: SGD's rate, for a head alone and under a backbone. The MLR's logits are four times a linear
+#: layer's, and clipping shrinks its inputs, so one rate would not suit all three.
+SGD_LR = {"euclidean": (1.0, 0.1), "clipped": (0.1, 0.1), "hnn": (0.03, 0.03)}
 
 _HEAD = ("c", "clip", "balls", "shift_scale", "rescale_gradient")
 _SAM = ("rho", "adaptive_sam", "economy")
@@ -60,7 +63,7 @@ def _defaults(values: dict[str, Any], source: Source) -> dict[str, Any]:
         "epochs": min(max(enough, 12 if on_vectors else 30), MAX_DEFAULT_EPOCHS),
         "batch_size": batch_size,
         "optimizer": "sgd",
-        "lr": 1e-3 if values.get("optimizer") == "adam" else 0.1,
+        "lr": 1e-3 if values.get("optimizer") == "adam" else _sgd_lr(backbone, values["geometry"]),
         "lr_decay": "step" if values["milestones"] else "cosine",
         "warmup": 0.05,
         "weight_decay": 5e-4,
@@ -68,6 +71,11 @@ def _defaults(values: dict[str, Any], source: Source) -> dict[str, Any]:
         "rho": 0.5 if values["adaptive_sam"] else 0.05,
         "image_size": find_backbone(backbone).image_size,
     }
+
+
+def _sgd_lr(backbone: str, geometry: str) -> float:
+    alone, under_backbone = SGD_LR[geometry]
+    return alone if backbone == "none" or frozen_name(backbone) else under_backbone
 
 
 def _without_effect(values: dict[str, Any], source: Source, episodic: bool) -> set[str]:
