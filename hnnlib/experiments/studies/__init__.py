@@ -1,0 +1,15 @@
+"""The grids that the book shows. Each module named here has `runs()`, the settings of its runs."""
+
+from importlib import import_module
+from typing import Any
+
+from hnnlib.errors import SettingsError
+from hnnlib.experiments.validation import nearest
+
+STUDIES = ("sweeps", "ablation", "variants", "long_tail", "noisy_labels", "few_shot", "poster")
+
+
+def study_runs(name: str) -> list[dict[str, Any]]:
+    if name not in STUDIES:
+        raise SettingsError(f"There is no study {name!r}. {nearest(name, STUDIES)}")
+    return import_module(f"{__name__}.{name}").runs()
