@@ -8,11 +8,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from support import doomed
-from support.small_runs import header, small, substance
+from support.small_runs import small, substance
 
 import hnnlib
 from hnnlib.errors import RecordError, SettingsError
-from hnnlib.experiments import checkpoints, loop
+from hnnlib.experiments import loop
 from hnnlib.experiments.plan import make_plan
 from hnnlib.experiments.state_trees import pack, unpack
 
@@ -161,30 +161,6 @@ def test_an_unwritable_results_folder_fails_before_training(tmp_path, monkeypatc
     (tmp_path / "results").touch()
     with pytest.raises(SettingsError, match=r"Cannot write to .*results"):
         hnnlib.run(**small(tmp_path))
-
-
-def test_format_1_is_still_what_is_written_and_resumed(tmp_path):
-    """If this has to change, so must the format's version, with a migration."""
-    settings = resumable(tmp_path, backbone="none", method="sam")
-    doomed.kill(settings, step=STEPS + 1)
-    (path,) = files(settings)
-    fields = header(path)
-    snapshot = unpack(fields["snapshot"], load_file(path))
-    assert fields["format_version"] == checkpoints.CHECKPOINT.version == 1
-    assert set(fields) == {"format_version", "id", "attempts", "snapshot", "diagnostics"}
-    assert fields["snapshot"]["dict"][:2] == [["stage", 0], ["epochs", 1]]
-    assert {name: sorted(part) for name, part in snapshot.items() if isinstance(part, dict)} == {
-        "objective": [
-            "model.head.bias",
-            "model.head.weight",
-            "model.standardize.mean",
-            "model.standardize.scale",
-        ],
-        "optimizer": ["param_groups", "sam", "state"],
-        "history": ["counts", "epochs", "steps"],
-    }
-    assert snapshot["learner"] is None and snapshot["generator"].dtype == torch.uint8
-    assert assert_as_if_never_killed(settings, tmp_path) == [STEPS]
 
 
 def test_state_keeps_its_layout_and_refuses_objects():

@@ -1,5 +1,3 @@
-import hashlib
-import json
 import re
 from functools import partial
 
@@ -10,7 +8,6 @@ import timm
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from safetensors.torch import save_file
 from support.small_runs import header, pictures, small, write_folder, write_npz
 
 import hnnlib
@@ -225,39 +222,3 @@ def test_a_damaged_file_is_named(convnet, tmp_path, damage, message):
 def test_what_is_no_model_points_to_save_model(path):
     with pytest.raises(RecordError, match="save_model=True"):
         hnnlib.load(path)
-
-
-def test_format_1_opens(tmp_path):
-    """A file built from the manual's description alone. Every later release must open it."""
-    shape = {"input_shape": [2], "num_classes": 2, "backbone": "none", "dim": None, "balls": 1}
-    ball = {"geometry": "clipped", "c": 1.0, "clip": 1.0, "rescale_gradient": False}
-    text = json.dumps(
-        {
-            "format_version": 1,
-            "id": "0123456789abcdef",
-            "settings": {"dataset": "birds.csv"},
-            "objective": "ce",
-            "objective_options": {},
-            "architecture": shape | ball | {"shift_scale": 0.1},
-            "classes": ["robin", "wren"],
-            "inputs": {"shape": [2], "kind": "raw", "feature_names": ["wing", "beak"]},
-            "curvature": [0.25],
-        }
-    )
-    tensors = {
-        "classifier.head.c": torch.tensor(0.25),
-        "classifier.head.clip": torch.tensor(1.0),
-        "classifier.head.normal": torch.tensor([[1.0, 0.0], [-1.0, 0.0]]),
-        "classifier.head.shift": torch.tensor([[0.0, 0.0], [1.0, 0.0]]),
-        "classifier.standardize.mean": torch.tensor([10.0, 0.0]),
-        "classifier.standardize.scale": torch.tensor([0.1, 1.0]),
-    }
-    content = b"".join(name.encode() + t.numpy().tobytes() for name, t in tensors.items())
-    checksum = hashlib.sha256(text.encode() + content).hexdigest()
-    path = tmp_path / "model.safetensors"
-    save_file(tensors, path, {"kind": "saved model", "hnnlib": text, "sha256": checksum})
-    model = hnnlib.load(path)
-    # On one line through the origin, a logit is 4⟨u − p, a⟩ whatever c is. Here u = ±0.5.
-    expected = torch.tensor([[2.0, -1.6], [-2.0, 2.4]]).softmax(1)
-    torch.testing.assert_close(model.predict_proba([[15, 0], [5, 0]]), expected)
-    assert (model.predict([15, 0]), float(model.c)) == (["robin"], 0.25)

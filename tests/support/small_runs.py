@@ -1,10 +1,12 @@
 """Data sets and settings for runs that take a fraction of a second."""
 
+import hashlib
 import json
 
 import numpy as np
 from PIL import Image
 from safetensors import safe_open
+from safetensors.torch import save_file
 
 PLAIN = {"geometry": "euclidean", "method": "sgd", "epochs": 2, "batch_size": 16, "device": "cpu"}
 
@@ -47,3 +49,13 @@ def substance(run):
 def header(path):
     with safe_open(path, "pt") as file:
         return json.loads(file.metadata()["hnnlib"])
+
+
+def write_format_1(path, kind, fields, tensors):
+    """A model or a checkpoint, written from the manual's description and not by hnnlib."""
+    text = json.dumps({"format_version": 1} | fields)
+    content = b"".join(name.encode() + tensors[name].numpy().tobytes() for name in sorted(tensors))
+    checksum = hashlib.sha256(text.encode() + content).hexdigest()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    save_file(tensors, path, {"kind": kind, "hnnlib": text, "sha256": checksum})
+    return path
