@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from hnnlib.errors import HnnlibError
 from hnnlib.experiments.devices import resolve_device
-from hnnlib.experiments.grids import _check_run, _merged
+from hnnlib.experiments.grids import check_run, merged
 from hnnlib.experiments.plan import Plan, Sources
 from hnnlib.experiments.results_folder import recorded
 from hnnlib.experiments.timing import cost_key, estimate_seconds
@@ -100,12 +100,12 @@ def dry_run(runs: Iterable[Mapping[str, Any]], *, estimate: bool = True, **share
     for placement in ("workers", "executor", "slurm"):  # so that any call of run_grid will do
         shared.pop(placement, None)
     sources, runs = Sources(), list(runs)
-    plans = [_check_run(n, run, shared, sources, estimate) for n, run in enumerate(runs, 1)]
+    plans = [check_run(n, run, shared, sources, estimate) for n, run in enumerate(runs, 1)]
     names = [_name(plan) for plan in plans]
     distinct: dict[Any, Plan] = {}
     for plan, name in zip(plans, names, strict=True):
         key = name, plan.results_dirs[0]
-        distinct[key] = _merged(distinct[key], plan) if key in distinct else plan
+        distinct[key] = merged(distinct[key], plan) if key in distinct else plan
 
     entries = []
     estimates = _Estimates(estimate)

@@ -67,10 +67,10 @@ def run_grid(
     keys: list[_Key] = []
     distinct: dict[_Key, tuple[Plan, dict[str, Any]]] = {}
     for number, settings in enumerate(runs, 1):
-        plan = _check_run(number, settings, shared, sources, options.executor == "local")
+        plan = check_run(number, settings, shared, sources, options.executor == "local")
         keys.append(key := (plan.id, plan.results_dirs[0]))
         if key in distinct:
-            plan = _merged(distinct[key][0], plan)
+            plan = merged(distinct[key][0], plan)
         distinct[key] = plan, {**shared, **settings, **plan.execution.model_dump()}
 
     outcomes: dict[_Key, Run | Failure] = {}
@@ -117,7 +117,7 @@ def _check_options(workers: int, executor: str, slurm: Mapping[str, Any] | None)
     return options
 
 
-def _check_run(
+def check_run(
     number: int, settings: object, shared: dict[str, Any], sources: Sources, here: bool
 ) -> Plan:
     if not isinstance(settings, Mapping):
@@ -132,7 +132,7 @@ def _check_run(
         raise type(error)(f"Run {number} of the grid, {dict(settings)}: {error}") from None
 
 
-def _merged(first: Plan, second: Plan) -> Plan:
+def merged(first: Plan, second: Plan) -> Plan:
     """The same run, keeping all that either plan asks for."""
     one, other = first.execution, second.execution
     wanted = {
