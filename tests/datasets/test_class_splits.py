@@ -1,0 +1,94 @@
+import pickle
+from dataclasses import replace
+
+import pytest
+import torch
+
+from hnnlib.datasets.class_splits import CIFAR100_SPLITS, split_by_class
+from hnnlib.datasets.data import Data, Split
+from hnnlib.datasets.images import ImageFiles
+from hnnlib.datasets.sources import SOURCES, Request
+from hnnlib.errors import DataError
+from hnnlib.experiments.folders import resolve_data_dir
+
+CIFAR100 = resolve_data_dir(None) / "cifar-100-python"
+
+
+def numbered(classes):
+    """Each input is its class's name, as a number."""
+    labels = torch.arange(classes)
+    train, test = (Split(y[:, None].float(), y) for y in (labels.repeat(3), labels))
+    return Data(train, None, test, tuple(map(str, range(classes))))
+
+
+def names(data, split):
+    return [data.classes[label] for label in split.labels.tolist()]
+
+
+@pytest.mark.parametrize(
+    ("classes", "sizes"), [(6, [2, 2, 2]), (10, [4, 3, 3]), (15, [5, 5, 5]), (100, [60, 20, 20])]
+)
+def test_every_sample_goes_with_its_class_to_one_split(classes, sizes):
+    data = split_by_class(numbered(classes), seed=0)
+    splits = data.train, data.val, data.test
+    assert [len(split) for split in splits] == [4 * size for size in sizes]
+    assert torch.cat([split.labels.unique() for split in splits]).tolist() == list(range(classes))
+    for split in splits:
+        assert names(data, split) == [str(int(value)) for value in split.inputs]
+
+
+def test_the_seed_fixes_the_classes():
+    first, again, other = (split_by_class(numbered(30), seed).classes for seed in (0, 0, 1))
+    assert first == again != other
+
+
+def test_the_source_may_name_the_held_out_classes():
+    given = replace(numbered(4), held_out_classes={"val": {"0"}, "test": {"2"}})
+    data = split_by_class(given, seed=5)
+    assert data.classes == ("1", "3", "0", "2")
+    assert names(data, data.test) == ["2"] * 4
+
+
+def test_image_files_are_pooled_unread():
+    train, test = (
+        Split(ImageFiles([f"{label}/{name}.jpg" for label in range(6)], 8), torch.arange(6))
+        for name in ("train", "test")
+    )
+    data = split_by_class(Data(train, None, test, tuple("012345")), seed=0)
+    assert [path[0] for path in data.val.inputs.paths] == names(data, data.val)
+    assert len(data.val) == 4
+
+
+def test_too_few_classes_are_refused():
+    with pytest.raises(DataError, match=r"at least 6 classes.* has 5"):
+        split_by_class(numbered(5), seed=0)
+
+
+def test_cifar_sets_are_named_without_their_files(tmp_path):
+    sets = ("cifar100", "cifar_fs", "fc100")
+    assert len({SOURCES[name].fingerprint(Request(tmp_path, 32)) for name in sets}) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CIFAR100.is_dir(), reason="CIFAR-100 is absent")
+@pytest.mark.parametrize(("name", "classes"), [("cifar_fs", [64, 16, 20]), ("fc100", [60, 20, 20])])
+def test_cifar_sets_load_as_cifar100_and_then_split_by_class(name, classes):
+    request = Request(CIFAR100.parent, 32)
+    whole = SOURCES[name].load(request)
+    assert whole.train is SOURCES["cifar100"].load(request).train  # so features are shared
+    data = split_by_class(whole, seed=0)
+    counts = [
+        split.labels.unique(return_counts=True)[1] for split in (data.train, data.val, data.test)
+    ]
+    assert [count.tolist() for count in counts] == [[600] * size for size in classes]
+
+
+@pytest.mark.skipif(not CIFAR100.is_dir(), reason="CIFAR-100 is absent")
+def test_fc100_holds_out_whole_superclasses():
+    meta, test = (
+        pickle.loads((CIFAR100 / name).read_bytes(), encoding="latin1") for name in ("meta", "test")
+    )
+    pairs = set(zip(test["fine_labels"], test["coarse_labels"], strict=True))
+    for split, superclasses in [("val", {8, 11, 13, 16}), ("test", {0, 7, 12, 14})]:
+        expected = {meta["fine_label_names"][f] for f, coarse in pairs if coarse in superclasses}
+        assert CIFAR100_SPLITS["fc100"][split] == expected
