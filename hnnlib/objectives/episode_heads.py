@@ -14,6 +14,10 @@ from hnnlib.geometry import conformal_factor, squared_norm
 from hnnlib.layers import ToBall
 from hnnlib.precision import at_least_float32, without_autocast
 
+#: MAML's start is this times its weight. It moves every logit at once, so at the other weights'
+#: rate it can be thrown to the boundary, from where no gradient brings it back.
+START_SCALE = 0.1
+
 
 def midpoint(x: Tensor, c: Tensor, dim: int) -> Tensor:
     """The Einstein midpoint of points of the ball along `dim`, which is their mean at c = 0.
@@ -75,24 +79,27 @@ class PrototypeClassifier(nn.Module):
             )
         points = points.reshape(-1, *points.shape[-4:])
         prototypes = self.prototypes(points[:, :, :shots], c)
-        return self.logits(points[:, :, shots:], prototypes, c).flatten(0, 2)
+        distances = self.distances(points[:, :, shots:], prototypes, c)
+        return distances.flatten(0, 2) / -self.log_temperature.exp()
 
     def prototypes(self, supports: Tensor, c: Tensor) -> Tensor:
         return midpoint(supports, c, dim=2)
 
-    def logits(self, points: Tensor, prototypes: Tensor, c: Tensor) -> Tensor:
+    def distances(self, points: Tensor, prototypes: Tensor, c: Tensor) -> Tensor:
         """(episodes, ways, samples, ways), from prototypes (episodes, ways, balls, D)."""
         x, p = points[:, :, :, None], prototypes[:, None, None]
         distances = squared_norm(x - p).squeeze(-1) if self.squared else geometry.distance(x, p, c)
-        return distances.sum(-1) / -self.log_temperature.exp()
+        return distances.sum(-1)
 
 
 class AdaptedClassifier(PrototypeClassifier):
     """MAML: prototypes leave a learned start by gradient steps on the supports' cross-entropy.
 
-    A step is p ← exp_p(−α·(2/λ_p)²·∂L/∂p), which is plain descent at c = 0. L is T·ways times the
+    A step is p ← exp_p(−α·(2/λ_p)²·∂L/∂p), which is plain descent at c = 0. L is `ways` times the
     mean loss, so that α is a length whatever the episode's shape, and α is learned too. All ways
     share one start, so their order does not matter.
+
+    L is taken at T = 1. The steps oscillate once α/T nears 1, and a falling T would lead there.
     """
 
     def __init__(self, dim: int, temperature: float | None, steps: int, lr: float) -> None:
@@ -103,12 +110,12 @@ class AdaptedClassifier(PrototypeClassifier):
 
     def prototypes(self, supports: Tensor, c: Tensor) -> Tensor:
         episodes, ways, shots, balls, _ = supports.shape
-        start = geometry.expmap0(self.start.to(supports.dtype).view(balls, -1), c)
+        start = geometry.expmap0(START_SCALE * self.start.to(supports.dtype).view(balls, -1), c)
         prototypes = start.expand(episodes, ways, balls, -1)
         truth = torch.eye(ways, dtype=supports.dtype, device=supports.device)[:, None]
         rate = self.lr * self.log_lr_factor.exp()
         for _ in range(self.steps):
-            errors = (truth - self.logits(supports, prototypes, c).softmax(-1)) / shots
+            errors = (truth - (-self.distances(supports, prototypes, c)).softmax(-1)) / shots
             slopes = distance_gradient(supports[:, :, :, None], prototypes[:, None, None], c)
             gradient = (errors[..., None, None] * slopes).sum((1, 2))
             step = -rate * (2 / conformal_factor(prototypes, c)) ** 2 * gradient

@@ -42,9 +42,9 @@ class ProtoNetOptions(Options):
 
 
 class MAMLOptions(ProtoNetOptions):
-    inner_steps: PositiveInt = 5
+    inner_steps: PositiveInt = 3
     #: The inner rate at the start of training, which then learns it.
-    inner_lr: PositiveFloat = 0.1
+    inner_lr: PositiveFloat = 0.3
 
 
 class EpisodeSource(Sequence[tuple[Tensor, Tensor]]):
@@ -135,7 +135,9 @@ class ProtoNet(Objective):
     @classmethod
     def default_settings(cls, defaults: dict[str, Any]) -> dict[str, Any]:
         if defaults["backbone"] == "none" or frozen_name(defaults["backbone"]):
-            return {"batch_size": 4, "epochs": 4, "dim": PROJECTION_DIM}
+            # The rates that suit a linear layer or an MLR do not carry over to distances.
+            rate = {} if defaults["optimizer"] == "adam" else {"lr": 0.1}
+            return {"batch_size": 4, "epochs": 4, "dim": PROJECTION_DIM, **rate}
         return {"batch_size": 4, "epochs": 30}
 
     @classmethod

@@ -150,6 +150,7 @@ def _episodes(dataset: str, shots: int) -> Recipe:
         | stated(backbone="resnet12", ways=5, shots=shots)  # Table 8
         | chosen(epochs=60, epoch_episodes=3200, lr_decay="cosine", image_size=84, c=1.0)
         | chosen(queries=15, test_episodes=10_000, seeds=1)
+        | chosen(objective_options={"inner_steps": 3, "inner_lr": 0.3})
     )
 
 
