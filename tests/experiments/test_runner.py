@@ -1,0 +1,108 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from pytest import approx
+from support.small_runs import small, substance, write_npz
+
+import hnnlib
+from hnnlib.errors import DivergedError, MissingDataError
+
+LEARNED = {"geometry": "clipped", "method": "learned", "learner_options": {"every": 2}}
+
+
+@pytest.mark.slow
+def test_the_default_run_learns_the_digits(tmp_path):
+    run = hnnlib.run(results_dir=tmp_path, device="cpu")
+    assert run.metrics["accuracy"] >= 95
+    assert run.metrics["c"] != 1
+    assert len(run.curves["sharpness"]) == run.settings["epochs"]
+
+
+def test_the_seed_alone_fixes_a_run_and_the_callers_generator_is_untouched(tmp_path):
+    settings = small(tmp_path, **LEARNED, backbone="convnet", recompute=True)
+    first = hnnlib.run(**settings)
+    generator = torch.manual_seed(99).get_state()
+    assert substance(hnnlib.run(**settings)) == substance(first)
+    assert torch.get_rng_state().equal(generator)
+    other = hnnlib.run(**settings, seed=1)
+    assert other.metrics["nll"] != first.metrics["nll"]
+    assert other.data["split_hash"] == first.data["split_hash"]
+
+
+def test_a_recorded_run_is_read_and_not_trained(tmp_path, monkeypatch):
+    first = hnnlib.run(**small(tmp_path))
+    monkeypatch.delattr("hnnlib.experiments.runner.train")
+    assert hnnlib.run(**small(tmp_path)) == first
+
+
+def test_test_labels_steer_nothing(tmp_path):
+    rng, runs = np.random.default_rng(0), []
+    x, y = rng.normal(size=(90, 4)), np.arange(90) % 3
+    for shift in (0, 1):
+        path = tmp_path / f"{shift}.npz"
+        np.savez(path, x_train=x[:60], y_train=y[:60], x_test=x[60:], y_test=(y[60:] + shift) % 3)
+        runs.append(hnnlib.run(**small(tmp_path, **LEARNED, dataset=path)))
+    assert runs[0].curves == runs[1].curves
+    assert runs[0].metrics["nll"] != runs[1].metrics["nll"]
+
+
+@pytest.mark.parametrize("method", ["sgd", "sam", "learned", "paper", "joint"])
+def test_only_the_methods_that_learn_c_move_it(tmp_path, method):
+    run = hnnlib.run(**small(tmp_path, **LEARNED | {"method": method}, c=0.5))
+    assert (run.metrics["c"] == 0.5) == (method in ("sgd", "sam"))
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (8, 8, 3), (3, 8, 8)])
+def test_a_convnet_takes_images_with_or_without_channels(tmp_path, shape):
+    path = write_npz(tmp_path, shape=shape)
+    run = hnnlib.run(**small(tmp_path, dataset=path, backbone="convnet", epochs=6, augment=False))
+    assert run.metrics["train_accuracy"] > 80
+
+
+def test_a_diverged_run_is_recorded_with_its_step_and_gives_no_result(tmp_path):
+    with pytest.warns(RuntimeWarning, match="diverged at step"):
+        run = hnnlib.run(**small(tmp_path, lr=1e9))
+    record = json.loads((tmp_path / "results" / f"{run.id}.json").read_text())
+    assert (record["status"], record["results"]) == ("diverged", None)
+    with pytest.raises(DivergedError, match=f"at step {record['divergence']['step']}"):
+        _ = run.metrics
+
+
+def test_missing_cifar_says_which_files_to_put_where(tmp_path, monkeypatch):
+    def offline(*args, **kwargs):
+        raise OSError("no network")
+
+    monkeypatch.setattr("torchvision.datasets.cifar.download_and_extract_archive", offline)
+    with pytest.raises(MissingDataError) as error:
+        hnnlib.run(dataset="cifar100", data_dir=tmp_path, results_dir=tmp_path)
+    assert f"(train, test, meta) in {tmp_path / 'cifar-100-python'}" in str(error.value)
+    assert not list(tmp_path.glob("*.json"))
+
+
+def test_joint_training_descends_the_training_loss_in_softplus_c():
+    from hnnlib.experiments.joint import JointCurvature
+
+    torch.manual_seed(0)
+    head, x, y = hnnlib.HyperbolicHead(3, 2, c=0.5), torch.randn(8, 3), torch.arange(8) % 2
+    loss, softplus = torch.nn.functional.cross_entropy, torch.nn.functional.softplus
+    theta = torch.tensor(0.5).expm1().log().requires_grad_()
+    peer = torch.optim.SGD([theta], lr=0.3, momentum=0.9)
+    joint = JointCurvature(head, loss, torch.optim.SGD(head.parameters(), lr=0.3, momentum=0.9))
+    for _ in range(3):
+        peer.zero_grad()
+        loss(torch.func.functional_call(head, {"c": softplus(theta)}, x), y).backward()
+        peer.step()
+        joint.step(x, y)
+    assert float(head.c) == approx(softplus(theta).item(), rel=1e-5)
+
+
+@pytest.mark.slow
+def test_importing_the_package_is_light_and_silent():
+    heavy = ("matplotlib", "seaborn", "pandas", "IPython", "pydantic", "torchvision", "sklearn")
+    code = f"import sys, hnnlib; print([name for name in {heavy} if name in sys.modules])"
+    done = subprocess.run([sys.executable, "-Wall", "-c", code], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[]\n", "")
