@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from hnnlib.derivatives import Loss
 from hnnlib.layers import CurvedModule, ToBall, curved_modules
@@ -97,7 +98,8 @@ def as_loss(
             state[f"{prefix}c"] = hyper[:balls].view_as(layer.c)
             if len(hyper) > balls and getattr(layer, "clip", None) is not None:
                 state[f"{prefix}clip"] = hyper[balls]
-        with preserved(module, training=batch.training):
+        # Fused attention has no second derivative.
+        with preserved(module, training=batch.training), sdpa_kernel(SDPBackend.MATH):
             value = criterion(functional_call(module, state, (batch.inputs,)), targets)
         for decay, w in zip(decays or (), weights, strict=False):
             value = value + decay / 2 * w.square().sum() if decay else value

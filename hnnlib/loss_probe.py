@@ -130,6 +130,7 @@ class LossProbe:
             preserved(self._model),
             torch.enable_grad(),
             sdpa_kernel(SDPBackend.MATH),  # fused attention has no second derivative
+            torch.compiler.set_stance("force_eager"),  # nor has compiled code
         ):
             for batch in self._batches:
                 size = _batch_size(batch)

@@ -4,7 +4,9 @@ import runpy
 from pathlib import Path
 
 import pytest
+import timm
 import torch
+import torch.nn.functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
 import hnnlib
@@ -30,7 +32,8 @@ def assert_learns(model, **options):
     first, dtypes = next(model.parameters()), set()
     before = first.detach().clone()
     with head.register_forward_hook(lambda _, x, out: dtypes.add((x[0].dtype, out.dtype))):
-        example("training_loop.py", "fit")(model, colours(96), colours(12), epochs=2, **options)
+        fit = example("training_loop.py", "fit")
+        fit(model, colours(96), colours(12), epochs=2, lr=0.01, **options)
     x, y = colours(30).dataset.tensors
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):
         assert (model.eval()(x).argmax(1) == y).float().mean() >= 0.9
@@ -67,6 +70,18 @@ def test_a_compiled_backbone():
     make = example("timm_model.py", "hyperbolic_timm")
     model = make("test_resnet", 3, pretrained=False, backend=backend)
     assert_learns(model, dtype=torch.float32)
-    # Training, and the learner's passes in each mode. A new c must not compile anything anew.
-    assert 1 <= len(graphs) <= 3
+    assert len(graphs) == 1  # neither a new c nor the learner's passes compile anything anew
     make("test_resnet", 3, pretrained=False).load_state_dict(model.state_dict())
+
+
+def test_second_derivatives_pass_through_a_compiled_transformer():
+    """Neither compiled code nor fused attention has them, so hnnlib must step round both."""
+    model = timm.create_model("test_vit", img_size=16, patch_size=8, depth=1)
+    model.head = hnnlib.HyperbolicHead(model.num_features, 3)
+    model.compile(backend="aot_eager")
+    loader, optimizer = colours(12), torch.optim.SGD(model.parameters())
+    x, y = loader.dataset.tensors
+    learner = hnnlib.CurvatureLearner.as_printed(model, F.cross_entropy, loader, optimizer, every=1)
+    assert learner.step(x, y).value.isfinite().all() and model.head.c != 1
+    (top,) = hnnlib.top_eigenvalues(lambda: F.cross_entropy(model(x), y), [model.cls_token], 1)
+    assert top > 0

@@ -15,7 +15,7 @@ def fit(
     train_loader: DataLoader,
     val_loader: DataLoader,
     epochs: int,
-    lr: float = 0.01,
+    lr: float = 0.1,
     device: str = "cpu",
     dtype: torch.dtype = torch.bfloat16,
 ) -> None:
