@@ -46,6 +46,11 @@ def frozen_name(backbone: str) -> str | None:
     return backbone.removeprefix(FROZEN_PREFIX) if backbone.startswith(FROZEN_PREFIX) else None
 
 
+def leaves_head_alone(backbone: str) -> bool:
+    """Whether the backbone has no weights to train."""
+    return backbone == "none" or frozen_name(backbone) is not None
+
+
 def find_backbone(name: str) -> Backbone:
     return BACKBONES[name] if frozen_name(name) is None else _AFTER_EXTRACTION
 

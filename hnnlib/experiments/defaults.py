@@ -35,15 +35,18 @@ def resolve(given: Settings, source: Source) -> Settings:
             f"objective={given.objective!r} cannot learn it. Use objective='protonet' or 'maml'."
         )
     defaults = _defaults(values, source)
-    values = defaults | objective.default_settings(defaults | values) | values
+    suited = objective.default_settings(defaults | values)
+    values = defaults | suited | values
     if given.geometry == "euclidean" and given.method != "sgd":
         values["method"] = "sam"  # there is no curvature to learn
     for name, options in [
         ("objective_options", objective.options_type),
         ("learner_options", LearnerOptions),
     ]:
-        checked = validate(options, values[name], within=name)
-        values[name] = checked.model_dump(mode="json", exclude_defaults=True)
+        checked = validate(options, suited.get(name, {}) | values[name], within=name)
+        # An option whose default depends on the run is always kept, so that a record repeats.
+        kept = checked.model_dump(mode="json", include=set(suited.get(name, {})))
+        values[name] = checked.model_dump(mode="json", exclude_defaults=True) | kept
     values["noise"] = resolve_noise(given.noise, given.dataset)
     unused = _without_effect(values, source, objective.episodic)
     settings = validate(Settings, {k: v for k, v in values.items() if k not in unused})
