@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from hnnlib import distributed
+from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch
 from hnnlib.derivatives import flatten, unflatten
 from hnnlib.model_state import preserved
@@ -19,12 +20,17 @@ from hnnlib.objectives.evaluation import Evaluation
 from hnnlib.objectives.label_correction import Gate, corrected_labels, gate_loss, log_softmax_slope
 from hnnlib.objectives.task import Task
 
+#: The peak rate that suits a linear teacher on standardised features, with no momentum.
+LINEAR_TEACHER_RATE = 3.0
+
 
 class EMLCOptions(Options):
-    lookahead: int = Field(1, ge=1, description="The student's steps for each of the teacher's.")
+    """The defaults are those published for CIFAR, where the clean set is small."""
+
+    lookahead: int = Field(5, ge=1, description="The student's steps for each of the teacher's.")
     teacher_lr: float = Field(1.0, gt=0, description="As a multiple of the student's rate.")
-    gate_loss: bool = Field(True, description="Train the gate on falsified clean labels too.")
-    train_on_clean: bool = Field(True, description="The student learns from half a clean batch.")
+    gate_loss: bool = Field(False, description="Train the gate on falsified clean labels too.")
+    train_on_clean: bool = Field(False, description="The student learns from half a clean batch.")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,12 @@ class EMLC(CleanSetObjective):
     def __init__(self, task: Task, options: Any) -> None:
         super().__init__(task, options)
         self.gate = Gate(self.teacher.head.get_parameter("weight").shape[1], len(task.data.classes))
+
+    @classmethod
+    def default_settings(cls, defaults: dict[str, Any]) -> dict[str, Any]:
+        if not leaves_head_alone(defaults["backbone"]):
+            return {}
+        return {"objective_options": {"teacher_lr": LINEAR_TEACHER_RATE / defaults["lr"]}}
 
     def stages(self) -> list[Stage]:
         return [StudentStage("train", self, self.model, self.task.schedule)]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hnnlib import distributed
 from hnnlib.backbones.classifier import Classifier
+from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch, in_order, seeded_generator
 from hnnlib.model_state import preserved
 from hnnlib.objectives.base import Options, Stage
@@ -47,7 +48,7 @@ class GenKLOptions(Options):
 
 
 class GenKL(CleanSetObjective):
-    """Teachers vote on each noisy sample, and a fresh student learns from their vote and its label."""
+    """Teachers vote on each noisy sample. A fresh student learns from their vote and its label."""
 
     options_type = GenKLOptions
     #: The mean softmax of the last finished group of models, and the sum of the current group's.
@@ -59,6 +60,16 @@ class GenKL(CleanSetObjective):
         self.best_teacher, self.plateau = BestWeights(self.teacher), Plateau()
         for name in ("predictions", "votes"):
             self.register_buffer(name, torch.zeros(len(task.data.train), len(task.data.classes)))
+
+    @classmethod
+    def default_settings(cls, defaults: dict[str, Any]) -> dict[str, Any]:
+        if not leaves_head_alone(defaults["backbone"]):
+            return {}
+        # Linear teachers of a small clean set are wrong more often than most noisy labels are.
+        options = {"label_weight": 4.0, "conforming_weight": 8.0}
+        if defaults["optimizer"] != "adam":  # a hyperbolic student's rate is far too low for them
+            options["teacher_lr"] = 1.0
+        return {"objective_options": options}
 
     def stages(self) -> list[Stage]:
         options, schedule = self.options, self.task.schedule
@@ -112,7 +123,6 @@ class GenKL(CleanSetObjective):
 class FreshStage(ObjectiveStage[GenKL]):
     """A model starts anew, its rate falls on plateaus, and its best epoch is kept."""
 
-    patience: int
     #: The model's place among those that vote on the noisy samples, and their number.
     vote: tuple[int, int] | None = None
 

@@ -1,6 +1,7 @@
 """Global and local mixture consistency, the paper's GL-Mixture (Du et al., 2023)."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from hnnlib.backbones.classifier import Classifier, Standardize
+from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch
 from hnnlib.objectives.base import Objective, Options, Stage
 from hnnlib.objectives.mixing import cutmix, draw_share, mixed_labels, mixup
@@ -76,7 +78,7 @@ class MixtureStage(Stage):
 
 
 class GLMC(Objective):
-    """Mixup and CutMix of the same pairs, with attention passing from a plain head to a fair one."""
+    """Mixup and CutMix of the same pairs. The loss passes from a plain head to a rebalanced one."""
 
     options_type = GLMCOptions
 
@@ -86,8 +88,26 @@ class GLMC(Objective):
     ) -> Classifier:
         return TwoHeads(architecture, options.projector_dim, pretrained)
 
+    @classmethod
+    def default_settings(cls, defaults: dict[str, Any]) -> dict[str, Any]:
+        if not leaves_head_alone(defaults["backbone"]):
+            return {}
+        # The rebalanced loss is then all there is. Its weights are small on most samples, and 1−α
+        # is small until the rate has decayed, so at the usual settings the head barely learns.
+        faster = 1 if defaults["optimizer"] == "adam" else 10
+        return {
+            "lr": faster * defaults["lr"],
+            "weight_decay": 5e-5,
+            "objective_options": {"reweight": 1.0},
+        }
+
     def stages(self) -> list[Stage]:
         return [MixtureStage(self)]
 
     def labels(self) -> tuple[str, ...]:
-        return () if self.task.data.is_images else ("Coordinates are mixed in place of CutMix.",)
+        labels = []
+        if not self.task.data.is_images:
+            labels.append("Coordinates are mixed in place of CutMix.")
+        if leaves_head_alone(self.task.architecture.backbone):
+            labels.append("There is no backbone for the plain head and consistency to train.")
+        return tuple(labels)

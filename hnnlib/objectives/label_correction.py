@@ -48,7 +48,7 @@ def log_softmax_slope(
     """J, the derivative of log softmax(model(x)) along `direction`, at the weights in `state`.
 
     A step of rate η on the cross-entropy against q moves the weights by η·mean Σ_j q_j ∇log p_j.
-    So if `direction` is the clean loss's gradient after it, η·mean⟨J, q⟩ has that loss's slope in q.
+    So with the clean loss's gradient after it as `direction`, η·mean⟨J, q⟩ has its slope in q.
     """
     with forward_ad.dual_level():
         moving = {name: forward_ad.make_dual(state[name], v) for name, v in direction.items()}
