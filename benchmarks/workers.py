@@ -1,10 +1,9 @@
 """The throughput of a grid on two workers, against one process on one thread.
 
 Each side is a whole call of `run_grid` in a scratch folder, so the pool's start-up counts against
-the workers. Run it on a machine with two idle cores: python benchmarks/workers.py
+the workers. It needs two idle cores.
 """
 
-import json
 import tempfile
 import time
 from typing import Any
@@ -49,7 +48,3 @@ def _time_grid(grid: list[dict[str, Any]], workers: int) -> tuple[float, list[An
             return time.perf_counter() - start, records
     finally:
         torch.set_num_threads(threads)
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))

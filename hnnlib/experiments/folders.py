@@ -13,6 +13,10 @@ def published_results() -> Path:
     return data_root() / "results"
 
 
+def published_benchmarks() -> Path:
+    return data_root() / "benchmarks"
+
+
 def resolve_data_dir(data_dir: Path | None) -> Path:
     return data_root() / "raw" if data_dir is None else data_dir.expanduser().resolve()
 

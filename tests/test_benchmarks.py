@@ -1,0 +1,27 @@
+"""The benchmarks at toy sizes. No time is judged here."""
+
+import pytest
+import torch
+
+from benchmarks import epoch, learner, mlr
+from benchmarks.meters import peak_tensor_bytes
+
+DIGITS = {"dataset": "digits", "train_size": 60, "batch_size": 16}
+
+
+def test_the_peak_counts_tensors_that_are_alive_together():
+    def work():
+        torch.empty(5000, dtype=torch.uint8)
+        return torch.empty(4000, dtype=torch.uint8), torch.empty(3000, dtype=torch.uint8)
+
+    assert peak_tensor_bytes(work) == 7000
+
+
+@pytest.mark.slow
+def test_every_side_of_every_pair_is_measured():
+    (shape,) = mlr.measure(((4, 3, 5),), rounds=1)["shapes"]
+    assert set(shape["seconds"]) == {"hnnlib", "hypll", "geoopt"}
+    assert set(epoch.measure(DIGITS, rounds=1)["seconds"]) == {"bare", "loop"}
+    (network,) = learner.measure(DIGITS, {"mlp": 1})["networks"]
+    assert set(network["seconds"]) == set(learner.ARMS)
+    assert min(network["peak_bytes"].values()) > 3 * 4 * 64 * 128  # weights, gradients, momentum
