@@ -11,6 +11,7 @@ from support import two_ranks
 from support.small_runs import small, write_npz
 
 import hnnlib
+from hnnlib.objectives.registry import OBJECTIVES
 
 pytestmark = pytest.mark.slow
 
@@ -61,6 +62,11 @@ def test_weights_and_curvature_agree_after_every_step(ranks, name):
     assert not torch.equal(first["steps"][0], first["steps"][-1])
     assert_identical(first["steps"], second["steps"])
     assert_identical(first["final"], second["final"])  # with BatchNorm's buffers
+
+
+def test_every_objective_was_run(ranks):
+    run = {ranks[0][name]["run"]["settings"]["objective"] for name in two_ranks.RUNS}
+    assert run == set(OBJECTIVES)
 
 
 def test_the_curvature_is_learned(ranks):
