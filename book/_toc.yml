@@ -8,8 +8,17 @@ parts:
   - caption: Manual
     chapters:
       - file: manual/your-data
-      - file: manual/settings
+      - file: manual/your-model
+      - file: manual/saved-models
+      - file: manual/baselines
+      - file: manual/few-shot
       - file: manual/diagnostics
+      - file: manual/machines
+      - file: manual/paper-profile
+  - caption: Reference
+    chapters:
+      - file: manual/settings
       - file: manual/api
+      - file: manual/formats
       - file: manual/architecture
       - file: references
