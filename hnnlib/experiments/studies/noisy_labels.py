@@ -15,13 +15,11 @@ SHARED = {
     "geometry": "clipped",
     "method": "sgd",
 }
-_LARGE_BATCHES = {"epochs": 12, "batch_size": 512, "lr": 0.5}
-#: Chosen on held-out training images with true labels. Teachers that take fewer, larger batches
-#: than usual need higher rates.
+#: Cross-entropy's best schedule on held-out training images. The others run at their defaults.
 TUNED: dict[str, dict[str, Any]] = {
     "ce": {"epochs": 6, "batch_size": 256, "lr": 0.3},
-    "emlc": _LARGE_BATCHES | {"objective_options": {"teacher_lr": 30.0}},
-    "genkl": _LARGE_BATCHES | {"objective_options": {"teacher_lr": 3.0}},
+    "emlc": {},
+    "genkl": {},
 }
 
 
