@@ -24,4 +24,5 @@ sphinx:
     html_theme_options:
       home_page_in_toc: true
       navbar_persistent: []  # the sidebar has a search box already
+    html_use_index: false  # the theme never links to it
     myst_heading_anchors: 3
