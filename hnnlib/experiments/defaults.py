@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from hnnlib.backbones.registry import find_backbone, frozen_name
+from hnnlib.backbones.registry import find_backbone, frozen_name, leaves_head_alone
 from hnnlib.datasets.sources import Source
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.label_sets import resolve_noise
@@ -78,7 +78,7 @@ def _defaults(values: dict[str, Any], source: Source) -> dict[str, Any]:
 
 def _sgd_lr(backbone: str, geometry: str) -> float:
     alone, under_backbone = SGD_LR[geometry]
-    return alone if backbone == "none" or frozen_name(backbone) else under_backbone
+    return alone if leaves_head_alone(backbone) else under_backbone
 
 
 def _without_effect(values: dict[str, Any], source: Source, episodic: bool) -> set[str]:

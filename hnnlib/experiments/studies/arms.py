@@ -1,6 +1,6 @@
 """Named tasks and arms, from which the studies of the curvature learner are made."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,6 +35,14 @@ class Arm:
 def seeded(arms: Iterable[Arm], seeds: Sequence[int] = SEEDS) -> list[dict[str, Any]]:
     """Each arm's runs. The seed changes fastest."""
     return [arm.settings | {"seed": seed} for arm in arms for seed in seeds]
+
+
+def labelled(
+    runs: Iterable[dict[str, Any]], label: Callable[[dict[str, Any]], tuple[str, str]]
+) -> list[Arm]:
+    """The inverse of `seeded`. `label` gives a run's task and the name of its arm."""
+    unseeded = ({name: value for name, value in run.items() if name != "seed"} for run in runs)
+    return list({label(run): Arm(*label(run), run) for run in unseeded}.values())
 
 
 _FROZEN = {"backbone": "frozen:resnet18.a1_in1k", "train_size": 10_000}

@@ -1,0 +1,5 @@
+"""The tables and figures of the book's chapters. `Chapter` obtains their runs."""
+
+from hnnlib.report.chapters.chapter import Chapter, Results
+
+__all__ = ["Chapter", "Results"]

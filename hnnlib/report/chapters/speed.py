@@ -1,0 +1,83 @@
+"""The benchmarks' records, as ratios beside their targets."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from hnnlib.errors import RecordError
+from hnnlib.experiments.folders import published_benchmarks
+from hnnlib.report.markup import Html, paragraph, table
+
+_NETWORKS = {"convnet": "ConvNet", "resnet32": "ResNet-32"}
+
+
+class Ratio(NamedTuple):
+    name: str
+    value: float
+    target: float
+    higher_is_better: bool
+
+    @property
+    def met(self) -> bool:
+        return self.value >= self.target if self.higher_is_better else self.value <= self.target
+
+
+def read_benchmark(name: str, folder: Path | None = None) -> dict[str, Any]:
+    path = (folder or published_benchmarks()) / f"{name}.json"
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise RecordError(
+            f"Cannot read {path} ({error}). Measure it with: python -m benchmarks {name}"
+        ) from None
+
+
+def ratios(name: str, results: dict[str, Any]) -> list[Ratio]:
+    if name == "mlr":
+        return [ratio for shape in results["shapes"] for ratio in _mlr(shape)]
+    if name == "learner":
+        return [ratio for network in results["networks"] for ratio in _learner(network)]
+    if name == "epoch":
+        share = results["seconds"]["bare"] / results["seconds"]["loop"]
+        return [Ratio("An epoch's speed over a bare loop's", share, 0.9, True)]
+    return [Ratio("Two workers' throughput over one's", results["ratio"], results["target"], True)]
+
+
+def benchmark(name: str) -> Html:
+    """A benchmark's table, and where it was measured."""
+    record = read_benchmark(name)
+    rows = [
+        {
+            "Ratio": ratio.name,
+            "Measured": ratio.value,
+            "Target": f"{'≥' if ratio.higher_is_better else '≤'} {ratio.target:g}",
+            "Met": "yes" if ratio.met else "no",
+        }
+        for ratio in ratios(name, record["results"])
+    ]
+    made = record["provenance"]
+    origin = f"{made['hardware']}, torch {made['versions']['torch']}, {made['date']}."
+    caption = f"From python -m benchmarks {name}"
+    return table(pd.DataFrame(rows), caption=caption, formats={"Measured": ",.2f"}) + paragraph(
+        origin
+    )
+
+
+def _mlr(shape: dict[str, Any]) -> list[Ratio]:
+    seconds, size = shape["seconds"], f"{shape['rows']} × {shape['classes']} × {shape['dim']}"
+    return [
+        Ratio(f"Speed over {label}'s, at {size}", seconds[peer] / seconds["hnnlib"], target, True)
+        for peer, label, target in [("geoopt", "geoopt", 60), ("hypll", "HypLL", 1)]
+    ]
+
+
+def _learner(network: dict[str, Any]) -> list[Ratio]:
+    name = _NETWORKS.get(network["backbone"], network["backbone"])
+    seconds, peak = network["seconds"], network["peak_bytes"]
+    return [
+        Ratio(f"{name}: time, learned over SAM", seconds["learned"] / seconds["sam"], 1.1, False),
+        Ratio(f"{name}: memory, learned over SAM", peak["learned"] / peak["sam"], 1.1, False),
+        Ratio(f"{name}: time, economy over SGD", seconds["economy"] / seconds["sgd"], 1.2, False),
+    ]
