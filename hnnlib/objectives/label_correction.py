@@ -1,5 +1,7 @@
 """The pieces of EMLC: the gate, the corrected labels and their meta-gradient."""
 
+import warnings
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -50,7 +52,9 @@ def log_softmax_slope(
     A step of rate η on the cross-entropy against q moves the weights by η·mean Σ_j q_j ∇log p_j.
     So with the clean loss's gradient after it as `direction`, η·mean⟨J, q⟩ has its slope in q.
     """
-    with forward_ad.dual_level():
+    with forward_ad.dual_level(), warnings.catch_warnings():
+        # The first dual tensor makes torch load rules of its own, which it still scripts.
+        warnings.filterwarnings("ignore", "`torch.jit.script`")
         moving = {name: forward_ad.make_dual(state[name], v) for name, v in direction.items()}
         logits = functional_call(model, state | moving, (x,))
         return forward_ad.unpack_dual(logits.log_softmax(1)).tangent
