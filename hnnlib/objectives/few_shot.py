@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from hnnlib import distributed
 from hnnlib.backbones.classifier import Classifier, Standardize
-from hnnlib.backbones.registry import frozen_name
+from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch, in_order, seeded_generator
 from hnnlib.datasets.class_splits import split_by_class
 from hnnlib.datasets.data import Data, Split
@@ -134,7 +134,7 @@ class ProtoNet(Objective):
 
     @classmethod
     def default_settings(cls, defaults: dict[str, Any]) -> dict[str, Any]:
-        if defaults["backbone"] == "none" or frozen_name(defaults["backbone"]):
+        if leaves_head_alone(defaults["backbone"]):
             # The rates that suit a linear layer or an MLR do not carry over to distances.
             rate = {} if defaults["optimizer"] == "adam" else {"lr": 0.1}
             return {"batch_size": 4, "epochs": 4, "dim": PROJECTION_DIM, **rate}
