@@ -38,11 +38,15 @@ class Expansion:
         self.params = [p.detach().requires_grad_() for p in params]
         self.c = c.detach().requires_grad_()
         self.value = loss(self.params, self.c)
+        if not isinstance(self.value, Tensor):
+            raise TypeError(f"A loss must return a tensor, not a {type(self.value).__name__}.")
         if self.value.numel() != 1:
             raise ValueError(f"A loss must be a scalar, not of shape {tuple(self.value.shape)}.")
-        *self._gradients, self.slope = _grad(
-            [self.value], [*self.params, self.c], None, second_order
-        )
+        inputs = [*self.params, self.c]
+        found = _grad_or_none([self.value], inputs, None, second_order)
+        self.ignores_params = bool(self.params) and all(g is None for g in found[:-1])
+        self.ignores_c = found[-1] is None
+        *self._gradients, self.slope = or_zeros(found, inputs)
         #: ∂f/∂w. `slope` is ∂f/∂c.
         self.gradient = flatten([g.detach() for g in self._gradients], c)
 
@@ -64,20 +68,30 @@ class Expansion:
 
 
 def _grad(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor], weights: Sequence[Tensor] | None
+) -> list[Tensor]:
+    """autograd.grad, with zeros wherever an output is constant or an input unused."""
+    return or_zeros(_grad_or_none(outputs, inputs, weights, create_graph=False), inputs)
+
+
+def _grad_or_none(
     outputs: Sequence[Tensor],
     inputs: Sequence[Tensor],
     weights: Sequence[Tensor] | None,
-    create_graph: bool = False,
-) -> Sequence[Tensor]:
-    """autograd.grad, with zeros wherever an output is constant or an input unused."""
+    create_graph: bool,
+) -> Sequence[Tensor | None]:
     live = [i for i, output in enumerate(outputs) if output.requires_grad]
     if not live or not inputs:
-        return [torch.zeros_like(tensor) for tensor in inputs]
+        return [None] * len(inputs)
     return torch.autograd.grad(
         [outputs[i] for i in live],
         inputs,
         None if weights is None else [weights[i] for i in live],
         retain_graph=True,
         create_graph=create_graph,
-        materialize_grads=True,
+        allow_unused=True,
     )
+
+
+def or_zeros(gradients: Sequence[Tensor | None], inputs: Sequence[Tensor]) -> list[Tensor]:
+    return [torch.zeros_like(t) if g is None else g for g, t in zip(gradients, inputs, strict=True)]

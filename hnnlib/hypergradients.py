@@ -104,6 +104,7 @@ def hypergradient(
             params, solutions = _unroll(train_loss, params, c, steps, step_size)
         train = Expansion(train_loss, params, c)
         val = Expansion(val_loss, params, c, second_order=False)
+        _check_dependence(train, val)
         if method != "unrolled":
             mixed = train.mixed() if method != "direct" else c.new_zeros(c.numel(), 1)
             solutions = [_respond(train, row, method, steps, damping) for row in mixed]
@@ -140,6 +141,21 @@ def check_estimator(method: str, steps: int, damping: float) -> None:
         raise ValueError(f"The estimator must be one of {get_args(Estimator)}, not {method!r}.")
     if steps < 0 or not 0 <= damping < math.inf:
         raise ValueError(f"steps and damping must be at least 0, not {steps} and {damping}.")
+
+
+def _check_dependence(train: Expansion, val: Expansion) -> None:
+    """Losses that call a model as it stands would give a derivative of 0, which looks sound."""
+    if train.ignores_params:
+        fault = "train_loss does not use the params that it is given"
+    elif train.ignores_c and val.ignores_c:
+        fault = "Neither loss uses the c that it is given"
+    elif val.ignores_params and val.ignores_c:
+        fault = "val_loss uses neither of its arguments"
+    else:
+        return
+    raise ValueError(
+        f"{fault}. Pass them to a model with torch.func.functional_call, or use CurvatureLearner."
+    )
 
 
 def _respond(train: Expansion, mixed: Tensor, method: str, steps: int, damping: float) -> Solution:

@@ -36,7 +36,10 @@ def set_curvature(model: nn.Module, c: float | Tensor) -> None:
     """Give every hyperbolic layer of `model` the curvature c."""
     c = torch.as_tensor(c, dtype=None if isinstance(c, Tensor) else torch.float64)
     geometry.check_curvature(c)
-    for module in curved_modules(model):
+    curved = curved_modules(model)
+    if not curved:
+        raise ValueError("The model has no hyperbolic layer, so it has no curvature to set.")
+    for module in curved:
         module.c.copy_(c)
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from hnnlib.derivatives import unflatten
+from hnnlib.derivatives import or_zeros, unflatten
 from hnnlib.errors import DataError, SettingsError
 from hnnlib.model_state import preserved
 
@@ -66,6 +66,7 @@ class LossProbe:
         self._model, self._seed = model, seed
         self._generator = torch.Generator().manual_seed(seed)
         self._kept_gradient: Tensor | None = None
+        self._reached_params = False
 
         self.loss = self.value()
         if not math.isfinite(self.loss):
@@ -83,7 +84,7 @@ class LossProbe:
         return float(self._mean(lambda loss: loss.detach().cpu().double()))
 
     def gradient(self) -> Tensor:
-        return _finite(self._mean(self._loss_gradient), "gradient")
+        return self._checked(self._mean(self._loss_gradient), "gradient")
 
     def hessian_product(self, vector: Tensor) -> Tensor:
         """∇²L·vector, by differentiating ⟨∇L, vector⟩."""
@@ -94,11 +95,12 @@ class LossProbe:
 
         if not (isinstance(self._batches, list | tuple) and len(self._batches) == 1):
             product = self._mean(lambda loss: self._grad(differentiable_gradient(loss) @ vector))
-            return _finite(product, "Hessian")
+            return self._checked(product, "Hessian")
         if self._kept_gradient is None:  # one batch's graph can serve every product
             self._kept_gradient = self._mean(differentiable_gradient)
         with torch.enable_grad():
-            return _finite(self._grad(self._kept_gradient @ vector, retain_graph=True), "Hessian")
+            product = self._grad(self._kept_gradient @ vector, retain_graph=True)
+        return self._checked(product, "Hessian")
 
     def weights(self) -> Tensor:
         return self.flatten(p.detach() for p in self.params)
@@ -149,8 +151,16 @@ class LossProbe:
     def _grad(self, scalar: Tensor, **options: Any) -> Tensor:
         if not scalar.requires_grad:  # the gradient of a loss that is linear in every weight
             return torch.zeros(self.size, device=self.device, dtype=self.dtype)
-        grads = torch.autograd.grad(scalar, self.params, materialize_grads=True, **options)
-        return self.flatten(grads)
+        grads = torch.autograd.grad(scalar, self.params, allow_unused=True, **options)
+        self._reached_params |= any(grad is not None for grad in grads)
+        return self.flatten(or_zeros(grads, self.params))
+
+    def _checked(self, vector: Tensor, name: str) -> Tensor:
+        if not self._reached_params:
+            raise SettingsError("The loss depends on none of `params`. Are they another model's?")
+        if not vector.isfinite().all():
+            raise DataError(f"The {name} of the loss is not finite at these weights.")
+        return vector
 
 
 def _repeatable(batches: Iterable[Any]) -> Iterable[Any]:
@@ -183,12 +193,6 @@ def _scalar(loss: Any) -> Tensor:
         found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
         raise SettingsError(f"`loss_fn` must return a tensor of one number, but gave {found}.")
     return loss.reshape(())
-
-
-def _finite(vector: Tensor, name: str) -> Tensor:
-    if not vector.isfinite().all():
-        raise DataError(f"The {name} of the loss is not finite at these weights.")
-    return vector
 
 
 def require_count(minimum: int = 1, /, **counts: int) -> None:

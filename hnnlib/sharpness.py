@@ -1,6 +1,6 @@
 """The scope sharpness measure (Eqs. 121 to 129)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -46,7 +46,7 @@ def sharpest_perturbation(loss: Expansion, radius: float) -> Tensor:
 @torch.enable_grad()
 def scope_sharpness(
     loss: Callable[[list[Tensor]], Tensor],
-    params: Sequence[Tensor],
+    params: Iterable[Tensor],
     *,
     radius: float = 0.05,
     order: int = 2,
@@ -56,8 +56,14 @@ def scope_sharpness(
     >>> scope_sharpness(lambda w: w[0].square().sum(), [torch.zeros(3)], radius=0.1, order=0)
     tensor(0.0400)
     """
+    params = list(params)
     unused_c = params[0].new_zeros(())
     here = Expansion(lambda w, _: loss(w), params, unused_c)
+    if here.ignores_params:
+        raise ValueError(
+            "loss does not use the params that it is given. "
+            "Pass them to a model with torch.func.functional_call."
+        )
     offset = sharpest_perturbation(here, radius)
     there = Expansion(lambda w, _: loss(w), params, unused_c, offset=offset, second_order=False)
     return sharpness_measure(there.gradient @ there.gradient, order)  # Eq. 129

@@ -3,12 +3,12 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
+from support.ball import ball_points
 from torch import nn
 from torch.testing import assert_close
 
 from hnnlib import FromBall, HyperbolicHead, HyperbolicLinear, ToBall, mlr_logits, set_curvature
 from hnnlib.geometry import stereographic
-from support.ball import ball_points
 
 
 @pytest.fixture(autouse=True)
@@ -144,3 +144,8 @@ def test_wrong_width_and_a_c_made_negative_are_named():
     head.c.fill_(-1)
     with pytest.raises(ValueError, match="pass c=1"):
         head(torch.zeros(2, 4))
+
+
+def test_a_flat_model_has_no_curvature_to_set():
+    with pytest.raises(ValueError, match="no hyperbolic layer"):
+        set_curvature(torch.nn.Linear(4, 2), 0.5)

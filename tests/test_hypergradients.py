@@ -150,3 +150,20 @@ def test_it_leaves_gradients_alone_and_works_without_grad_mode():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         hypergradient(quadratic([1.0, 4.0]), total, [double([1.0, 1.0])], 1.0, **options)
+
+
+OWN = torch.ones(2, dtype=torch.float64, requires_grad=True)
+
+
+@pytest.mark.parametrize(
+    ("train", "val", "message"),
+    [
+        (lambda w, c: (OWN - c).square().sum(), total, "train_loss does not use the params"),
+        (lambda w, c: w[0].square().sum(), lambda w, c: w[0].sum(), "Neither loss uses the c"),
+        (quadratic([1.0, 4.0]), lambda w, c: OWN.sum(), "val_loss uses neither"),
+        (quadratic([1.0, 4.0]), lambda w, c: w[0].sum().item(), "not a float"),
+    ],
+)
+def test_a_loss_that_ignores_its_arguments_is_no_slope_of_zero(train, val, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        hypergradient(train, val, [OWN], 1.0)

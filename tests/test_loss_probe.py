@@ -136,6 +136,7 @@ W = torch.zeros(2, requires_grad=True)
     ("loss_fn", "params", "batches", "error", "message"),
     [
         (W.sum, [W.detach()], None, SettingsError, "requires a gradient"),
+        (W.sum, [torch.zeros(2, requires_grad=True)], None, SettingsError, "none of `params`"),
         (lambda: W, [W], None, SettingsError, r"shape \(2,\)"),
         (lambda: 1.0, [W], None, SettingsError, "gave float"),
         (lambda: W.sum().detach(), [W], None, SettingsError, "must not detach"),

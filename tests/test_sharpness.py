@@ -38,3 +38,10 @@ def test_scope_sharpness_steps_up_its_own_gradient():
 def test_at_a_minimum_it_takes_the_sharpest_direction():
     sharpness = scope_sharpness(bowl, [torch.zeros(3, dtype=torch.float64)])
     assert sharpness == pytest.approx(1 - (1 - (4 * 0.05) ** 2) ** 3, rel=1e-6)
+
+
+def test_it_takes_a_models_parameters_but_not_a_loss_that_ignores_them():
+    weights = torch.nn.ParameterList([torch.full((3,), 0.1, dtype=torch.float64)])
+    assert scope_sharpness(bowl, weights.parameters()) == scope_sharpness(bowl, [weights[0]])
+    with pytest.raises(ValueError, match="does not use the params"):
+        scope_sharpness(lambda _: bowl(weights), weights.parameters())
