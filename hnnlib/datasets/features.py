@@ -39,11 +39,12 @@ def extract_features(
     def convert(split: Split) -> Split:
         identity = f"{name} {data.input_shape} {split.inputs_fingerprint()}"
         path = cache_dir / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.safetensors"
+        # Reading takes no lock, so a full cache serves those who may not write to it.
+        if (features := _cached(path)) is not None:
+            return Split(features, split.labels)
         cache_dir.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            try:
-                features = load_file(path)["features"]
-            except (FileNotFoundError, SafetensorError):  # a damaged cache is simply rebuilt
+            if (features := _cached(path)) is None:
                 features = _extract(split, extractor(), device, progress)
                 with atomic_path(path) as scratch:
                     save_file({"features": features}, scratch)
@@ -56,6 +57,13 @@ def extract_features(
         test=convert(data.test),
         extra={key: convert(split) for key, split in data.extra.items()},
     )
+
+
+def _cached(path: Path) -> Tensor | None:
+    try:
+        return load_file(path)["features"]
+    except (FileNotFoundError, SafetensorError):  # a damaged cache is simply rebuilt
+        return None
 
 
 @torch.no_grad()

@@ -25,10 +25,7 @@ def write_tensors(path: Path, kind: Format, fields: Fields, tensors: Mapping[str
     metadata = {"kind": kind.name, "hnnlib": header, "sha256": _checksum(header, plain)}
     make_untracked(path.parent)
     with atomic_path(path) as scratch:
-        scratch.touch()
-        mode = scratch.stat().st_mode
         save_file(plain, scratch, metadata)
-        scratch.chmod(mode)  # safetensors leaves a file that only its owner can read
 
 
 def read_tensors(path: Path, kind: Format) -> tuple[Fields, dict[str, Tensor]]:

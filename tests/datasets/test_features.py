@@ -34,6 +34,15 @@ def test_a_damaged_cache_is_rebuilt(tmp_path):
     assert features(images(), tmp_path).equal(expected)
 
 
+def test_a_full_cache_serves_those_who_can_only_read_it(tmp_path, monkeypatch):
+    expected = features(images(), tmp_path)
+    (cached,) = tmp_path.glob("*.safetensors")
+    (tmp_path / "usual").touch()
+    assert cached.stat().st_mode == (tmp_path / "usual").stat().st_mode
+    monkeypatch.setattr("hnnlib.datasets.features.FileLock", pytest.fail)
+    assert features(images(), tmp_path).equal(expected)
+
+
 def test_vectors_are_refused(tmp_path):
     with pytest.raises(DataError, match="backbone='none'"):
         features(images(shape=(5,)), tmp_path)
