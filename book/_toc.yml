@@ -5,6 +5,12 @@ parts:
     chapters:
       - file: train
       # - file: cifar100  # Switch on once its runs are in data/results: see _recorded_runs.yml.
+  - caption: The method
+    chapters:
+      - file: geometry
+      - file: estimators
+      - file: theory
+      - file: differences
   - caption: Manual
     chapters:
       - file: manual/your-data

@@ -1,7 +1,6 @@
 """Each estimator of dF/dc against finite differences, on small HNNs made from a chapter's data."""
 
 import inspect
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +32,7 @@ RESOLUTION = 1e-4
 _LEARNER = inspect.signature(CurvatureLearner).parameters
 _STEPS, _DAMPING = _LEARNER["steps"].default, _LEARNER["damping"].default
 DEFAULT = f"implicit, {_STEPS} steps, damping {_DAMPING:g} (the learner's)"
+PRINTED = "paper, J = 2"
 #: Between a few steps and convergence, conjugate gradients amplify rounding, so none is listed.
 ESTIMATORS: dict[str, dict[str, Any]] = {
     "exact": {"method": "exact"},
@@ -44,7 +44,7 @@ ESTIMATORS: dict[str, dict[str, Any]] = {
     "implicit, 2 steps, damping 2": {"steps": 2, "damping": 2.0},
     "unrolled, 20 steps": {"method": "unrolled", "steps": 20},
     "direct": {"method": "direct"},
-    "paper, J = 2": {"method": "paper", "steps": 2},
+    PRINTED: {"method": "paper", "steps": 2},
 }
 
 
@@ -196,7 +196,7 @@ def steps_figure(minimum: Minimum) -> Html:
         axes.axhline(float(direct), color="grey", linestyle=":", label="direct")
         axes.set(yscale="log", ylim=(RESOLUTION, 1e6), title=part)
         panels.append(axes)
-    panels[0].legend(fontsize="x-small", loc="upper right", ncols=2)
+    panels[1].legend(fontsize="x-small", loc="upper right", ncols=2)
     return figure(
         *panels,
         caption="Error against effort, at the worked example. A line may leave the picture.",
@@ -242,22 +242,19 @@ def comparison(frame: pd.DataFrame) -> Html:
     )
     caption = "Median errors over the minima, relative to the truth: 1 is as large as the truth."
     exact = [str(name) for name, rows in groups.items() if (rows.error.abs() < RESOLUTION).all()]
-    uphill = [str(name) for name, rows in groups.items() if not rows.right_sign.all()]
-    return (
-        table(summary, caption=caption)
-        + bullets(
-            [
-                f"Equal to the finite difference at every minimum: {_listed(exact)}.",
-                f"Would move c uphill at one minimum or more: {_listed(uphill)}.",
-            ]
-        )
-        + folded("Minimum by minimum", _by_problem(frame))
+    ours, printed = (groups[name].right_sign for name in (DEFAULT, PRINTED))
+    reading = paragraph(
+        f"These equal the finite difference at every minimum: {'; '.join(exact) or 'none'}. The "
+        f"learner's estimator has the right sign at {ours.sum()} of the {len(ours)} minima, and "
+        f"the printed one at {printed.sum()}."
     )
+    details = folded("Minimum by minimum", _by_problem(frame))
+    return table(summary, caption=caption) + reading + details
 
 
 def _by_problem(frame: pd.DataFrame) -> Html:
     values = frame.pivot(index="problem", columns="estimator", values="value")
-    shown = values[[DEFAULT, "direct", "paper, J = 2"]].rename(columns={DEFAULT: "The learner's"})
+    shown = values[[DEFAULT, "direct", PRINTED]].rename(columns={DEFAULT: "The learner's"})
     shown.insert(0, "Truth", frame.groupby("problem").truth.first())
     formats = dict.fromkeys(shown.columns, "+.2g")
     return table(shown.rename_axis("Minimum"), caption="dF/dc.", formats=formats)
@@ -265,7 +262,3 @@ def _by_problem(frame: pd.DataFrame) -> Html:
 
 def _error(value: float) -> str:
     return f"below {RESOLUTION:g}" if value < RESOLUTION else f"{float(f'{value:.2g}'):,g}"
-
-
-def _listed(names: Sequence[str]) -> str:
-    return "; ".join(names) or "none"
