@@ -54,8 +54,9 @@ class CurvatureLearner:
         val_criterion: The validation loss, if it differs from `criterion`.
 
     Attributes:
-        counts: How many updates ended in each solver status, and how many were "guarded". After a
-            failed solve c stays as it was, and ten failures in a row give a warning.
+        counts: How many updates ended in each solver status, and how many were "guarded". Where
+            the Hessian is "indefinite", c follows the direct gradient. After a "diverged" or
+            "non_finite" solve it stays as it was, and ten of those in a row give a warning.
     """
 
     def __init__(
@@ -69,8 +70,8 @@ class CurvatureLearner:
         every: int = 8,
         estimator: Estimator = "implicit",
         steps: int = 2,
-        damping: float = 0.25,
-        sharpness_weight: float = 0.1,
+        damping: float = 1.0,
+        sharpness_weight: float = 0.3,
         sharpness_radius: float = 0.05,
         sharpness_order: int = 2,
         scope: Scope = "head",
@@ -146,9 +147,7 @@ class CurvatureLearner:
                 **self.options,
             )
         self.counts[result.status] += 1
-        usable = result.ok or (self._printed and result.status == "diverged")
-        # A NaN from any rank stops them all.
-        gradient = self._shared(result.value if usable else result.value * torch.nan)
+        gradient = self._shared(self._slope(result))  # a NaN from any rank stops them all
         radius = self._radius(train)
         if gradient.isfinite().all() and radius.isfinite().all() and radius.all():
             self._failures = 0
@@ -156,6 +155,14 @@ class CurvatureLearner:
         else:
             self._count_failure()
         return result
+
+    def _slope(self, result: Hypergradient) -> Tensor:
+        """What to step along, or NaN if c must stay."""
+        if result.status == "indefinite":
+            # Too large a c is a common cause, and waiting for a sound solve would leave it there.
+            return result.validation_direct + result.sharpness_direct
+        usable = result.ok or (self._printed and result.status == "diverged")
+        return result.value if usable else result.value * torch.nan
 
     def _count_failure(self) -> None:
         self._failures += 1

@@ -134,7 +134,6 @@ def test_the_usual_clipped_start_and_an_unguarded_one_stay(clip, guard):
     ("factor", "options", "status"),
     [
         (torch.nan, {}, "non_finite"),
-        (-100.0, {}, "indefinite"),
         (100.0, {"estimator": "paper"}, "diverged"),
     ],
 )
@@ -146,6 +145,18 @@ def test_failed_solves_leave_c_alone_and_are_reported(factor, options, status):
         assert {learner.step(*data).status for _ in range(10)} == {status}
     assert model[3].c == before
     assert learner.counts == {status: 10}
+
+
+def test_an_indefinite_hessian_leaves_the_direct_gradient_to_follow():
+    model, val, data = network(), [batch()], batch()
+    twin, options = copy.deepcopy(model), {"criterion": lambda *p: -100 * F.cross_entropy(*p)}
+    learner = learner_of(model, val, **options)
+    direct = learner_of(twin, val, estimator="direct", **options)
+    for _ in range(3):
+        learner.step(*data), direct.step(*data)
+    assert learner.counts == {"indefinite": 3}
+    assert_close(model[3].c, twin[3].c)
+    assert float(model[3].c) != approx(0.2)
 
 
 def test_as_printed_steps_in_log_c_even_when_its_series_diverges():

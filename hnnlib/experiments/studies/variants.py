@@ -20,12 +20,17 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "Economy": {"economy": True},
     "Plain SGD at c = 1": {"method": "sgd"},
 }
-TASKS = tuple(task.in_geometry("clipped") for task in (FROZEN_CIFAR100, FROZEN_CIFAR10, CONVNET))
+TASKS = tuple(task.in_geometry("clipped") for task in (FROZEN_CIFAR100, FROZEN_CIFAR10))
+FROM_SCRATCH = ("One learned c", "Learned radius", "Economy", "Plain SGD at c = 1")
 
 
-def arms(tasks: Iterable[Task] = TASKS) -> list[Arm]:
-    return [task.arm(name, **settings) for task in tasks for name, settings in VARIANTS.items()]
+def arms(tasks: Iterable[Task] = TASKS, names: Iterable[str] = tuple(VARIANTS)) -> list[Arm]:
+    return [task.arm(name, **VARIANTS[name]) for task in tasks for name in names]
+
+
+def published_arms() -> list[Arm]:
+    return arms() + arms([CONVNET.in_geometry("clipped")], FROM_SCRATCH)
 
 
 def runs() -> list[dict[str, Any]]:
-    return seeded(arms())
+    return seeded(published_arms())
