@@ -1,11 +1,11 @@
 import geoopt
 import pytest
 import torch
+from support.ball import ball_points
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 from hnnlib import geometry as g
-from support.ball import ball_points
 
 CURVATURES = [0.0, 1e-12, 1e-4, 0.3, 1.0, 10.0]
 BINARY = [g.mobius_add, g.distance, g.expmap, g.logmap]

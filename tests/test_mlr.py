@@ -1,5 +1,6 @@
 import pytest
 import torch
+from support.ball import ball_points
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -8,7 +9,6 @@ from hnnlib import mlr_logits
 from hnnlib.charts import MAX_REACH
 from hnnlib.geometry import clip_features, expmap0, stereographic
 from hnnlib.mlr import tangent_mlr_logits
-from support.ball import ball_points
 
 
 def operands(c, rows=5, classes=3, dim=4):
