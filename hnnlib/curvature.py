@@ -1,5 +1,6 @@
 """Learning the curvature while a model trains (Algorithm 1)."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,6 +27,19 @@ MIN_REACH = 0.01
 #: the second. The clipped head's usual c = r = 1 stays.
 SAFE_START, RESTART_REACH = 1.05, 0.3
 FAILURES_BEFORE_WARNING = 10
+
+
+def check_numbers(options: dict[str, Any]) -> None:
+    """Raise ValueError for any of the learner's numerical keywords that is out of its range."""
+    for name, value in options.items():
+        if not isinstance(value, int | float):
+            continue
+        if name in ("every", "guard") and not value > 0:
+            raise ValueError(f"{name} must be positive, not {value}.")
+        if name in ("every", "steps") and value % 1:
+            raise ValueError(f"{name} must be a whole number, not {value}.")
+        if name != "guard" and not 0 <= value < math.inf:
+            raise ValueError(f"{name} must be finite and at least 0, not {value}.")
 
 
 class CurvatureLearner:
@@ -82,8 +96,6 @@ class CurvatureLearner:
         check_estimator(estimator, steps, damping)
         if scope not in get_args(Scope):
             raise ValueError(f"scope must be one of {get_args(Scope)}, not {scope!r}.")
-        if not (lr >= 0 and every >= 1 and (guard is None or guard > 0)):
-            raise ValueError(f"lr, every and guard must be positive, not {lr}, {every}, {guard}.")
         self.model = unwrapped(model)
         self.head = bilevel.find_head(self.model)
         if learn_clip and self.head.clip is None:
@@ -101,6 +113,7 @@ class CurvatureLearner:
             "sharpness_radius": sharpness_radius,
             "sharpness_order": sharpness_order,
         }
+        check_numbers(self.options | {"lr": lr, "every": every, "guard": guard})
         self.calls = 0
         self.counts: Counter[str] = Counter()
         self._ddp = find_ddp(model) or find_ddp(getattr(optimizer, "model", model))
@@ -235,7 +248,8 @@ class CurvatureLearner:
     @contextmanager
     def _leaving_no_trace(self) -> Iterator[None]:
         device = self.head.c.device
-        generators = torch.random.fork_rng([device] if device.type == "cuda" else [])
+        accelerators = [] if device.type == "cpu" else [device]
+        generators = torch.random.fork_rng(accelerators, device_type=device.type)
         # Compiled code has no second derivatives, and would be compiled again for each mode.
         with generators, torch.compiler.set_stance("force_eager"):
             yield

@@ -216,6 +216,9 @@ def test_a_restored_learner_goes_on_exactly():
         (network(clip=None), [batch()], {"learn_clip": True}, "needs a clipped head"),
         (network(), [batch()], {"scope": "all"}, "scope must be"),
         (network(), [batch()], {"every": 0}, "must be positive"),
+        (network(), [batch()], {"every": 2.5}, "a whole number"),
+        (network(), [batch()], {"lr": float("inf")}, "lr must be finite"),
+        (network(), [batch()], {"sharpness_radius": -1}, "sharpness_radius must be"),
     ],
 )
 def test_bad_arguments_are_named(model, val, options, message):

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from hnnlib.backbones.registry import find_backbone, frozen_name, leaves_head_alone
+from hnnlib.curvature import check_numbers
 from hnnlib.datasets.sources import Source
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.label_sets import resolve_noise
@@ -103,9 +104,21 @@ def _check_combination(settings: Settings) -> None:
         )
     if (settings.lr_decay == "step") != bool(settings.milestones):
         raise SettingsError("lr_decay='step' and milestones go together: give both or neither.")
-    if settings.learner_options.get("learn_clip") and settings.geometry != "clipped":
-        raise SettingsError("learner_options['learn_clip'] needs geometry='clipped'.")
+    _check_learner_options(settings)
     if find_objective(settings.objective).episodic and (settings.noise or settings.imbalance > 1):
         raise SettingsError("Few-shot episodes are balanced and clean: drop imbalance and noise.")
     if settings.c == 0 and settings.method in ("paper", "joint"):
         raise SettingsError(f"method={settings.method!r} can never leave c=0. Start from c > 0.")
+
+
+def _check_learner_options(settings: Settings) -> None:
+    try:
+        check_numbers(settings.learner_options)
+    except ValueError as error:
+        raise SettingsError(f"learner_options: {error}") from None
+    if not settings.learner_options.get("learn_clip"):
+        return
+    if settings.geometry != "clipped":
+        raise SettingsError("learner_options['learn_clip'] needs geometry='clipped'.")
+    if settings.method == "paper":
+        raise SettingsError("learner_options['learn_clip'] needs method='learned'.")

@@ -62,7 +62,7 @@ class ModelSaver:
         write_tensors(self.path, MODEL, header.model_dump(mode="json"), whole.state_dict())
 
 
-def load(path: Path | str, *, device: str = "cpu") -> Predictor:
+def load(path: Path | str, *, device: str | torch.device = "cpu") -> Predictor:
     """Restore the model that `run(save_model=True)` left at its `model_path`.
 
     It needs neither the data set nor the network, and runs no code from the file.
@@ -72,7 +72,7 @@ def load(path: Path | str, *, device: str = "cpu") -> Predictor:
             "load takes the model_path of a completed run with save_model=True, "
             f"not {'None' if path is None else type(path).__name__}."
         )
-    path, target = Path(path).expanduser(), resolve_device(device)
+    path, target = Path(path).expanduser(), resolve_device(str(device))
     if not path.is_file() or path.suffix == ".json":
         raise RecordError(
             f"{path} is not a saved model. A run with save_model=True gives one as its "

@@ -7,10 +7,10 @@ no run, and a change to one of these defaults must raise `ALGORITHM_VERSION`.
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import torch
 from pydantic import (
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     field_validator,
@@ -24,6 +24,8 @@ from hnnlib.objectives.task import Geometry
 
 Method = Literal["sgd", "sam", "learned", "paper", "joint"]
 Share = Annotated[float, Field(ge=0, lt=1)]
+#: NumPy's generators take no larger one.
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class Settings(Validated):
@@ -34,7 +36,7 @@ class Settings(Validated):
     geometry: Geometry = Field("clipped", description="`hnn` is `clipped` without the clipping.")
     method: Method = Field("learned", description="How the weights and c are trained.")
     objective: str = Field("ce", description="The baseline that supplies batches and a loss.")
-    seed: NonNegativeInt = Field(0, description="Fixes initial weights, order and augmentation.")
+    seed: Seed = Field(0, description="Fixes initial weights, order and augmentation.")
 
     c: NonNegativeFloat | None = Field(None, description="The curvature is −c, at the start.")
     clip: PositiveFloat = Field(1.0, description="The clipping radius of `clipped`.")
@@ -66,7 +68,7 @@ class Settings(Validated):
     val_fraction: Annotated[float, Field(gt=0, lt=1)] = Field(
         0.1, description="The share held out for validation, if the data has no such split."
     )
-    split_seed: NonNegativeInt = Field(0, description="Fixes splits, long tails and noise.")
+    split_seed: Seed = Field(0, description="Fixes splits, long tails and noise.")
     image_size: PositiveInt | None = Field(None, description="The side of resized image files.")
     label_column: str | None = Field(None, description="A table's labels, if not `label`.")
     imbalance: Annotated[float, Field(ge=1)] = Field(
@@ -118,3 +120,8 @@ class Execution(Validated):
         60.0, description="The least time between checkpoints. 0 writes one after every epoch."
     )
     progress: bool = Field(False, description="Show a progress bar.")
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _device_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, torch.device) else value

@@ -14,6 +14,15 @@ from hnnlib.errors import SettingsError
 
 Model = TypeVar("Model", bound=BaseModel)
 
+#: Usual words whose spelling is nearest to the wrong choice.
+_SYNONYMS = {
+    "learning_rate": "lr",
+    "curvature": "c",
+    "model": "backbone",
+    "wd": "weight_decay",
+    "gpu": "cuda",
+}
+
 
 class Validated(BaseModel):
     """Settings that may arrive as the text that papermill makes of lists, numbers and booleans."""
@@ -29,6 +38,8 @@ class Validated(BaseModel):
             raise ValueError("a boolean makes no sense here.")
         if isinstance(value, str) and get_origin(annotation) is tuple:
             return [item.strip(" '\"") for item in value.strip("[]() ").split(",") if item.strip()]
+        if isinstance(value, int | float) and get_origin(annotation) is tuple:
+            return [value]  # with no comma, papermill makes a number of it
         if isinstance(value, str) and get_origin(annotation) is dict:
             try:
                 return json.loads(value)
@@ -46,7 +57,10 @@ def nearest(name: object, choices: Iterable[str]) -> str:
     choices = list(choices)
     if not choices:
         return "There are none to choose from."
-    (match,) = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0)
+    word = str(name).lower()
+    if _SYNONYMS.get(word) in choices:
+        word = _SYNONYMS[word]
+    (match,) = difflib.get_close_matches(word, choices, n=1, cutoff=0)
     listing = f" The choices are {', '.join(choices)}." if len(choices) <= 20 else ""
     return f"Did you mean {match!r}?{listing}"
 
@@ -74,4 +88,6 @@ def _explain(fault: ErrorDetails, model: type[BaseModel], within: str) -> str:
         message = nearest(fault["input"], re.findall(r"'([^']+)'", fault["ctx"]["expected"]))
     if key == "c" and fault["type"] == "greater_than_equal":
         message += ". The ball's curvature is −c, so for a curvature of −1 pass c=1."
+    if key == "clip" and fault["input"] is None:
+        message += ". For no clipping, pass geometry='hnn'."
     return f"{name}={fault['input']!r} is not valid: {message}"

@@ -2,6 +2,7 @@ import hashlib
 import json
 
 import pytest
+import torch
 
 from hnnlib.errors import MissingDataError, SettingsError
 from hnnlib.experiments.plan import make_plan
@@ -20,6 +21,14 @@ def name(**settings):
         ({"device": "cdua"}, "Did you mean 'cuda'"),
         ({"learner_options": {"dampening": 1}}, "Did you mean 'damping'"),
         ({"learner_options": {"every": "often"}}, r"learner_options\['every'\]"),
+        ({"learner_options": {"every": 0}}, "learner_options: every must be positive"),
+        ({"learner_options": {"sharpness_order": -1}}, "sharpness_order must be"),
+        ({"learner_options": {"learn_clip": True}, "method": "paper"}, "needs method='learned'"),
+        ({"learning_rate": 0.1}, "Did you mean 'lr'"),
+        ({"curvature": 0.1}, "Did you mean 'c'"),
+        ({"device": "gpu"}, "Did you mean 'cuda'"),
+        ({"clip": None}, "pass geometry='hnn'"),
+        ({"split_seed": 2**32}, "split_seed=4294967296 is not valid"),
         ({"epochs": "many"}, "epochs='many' is not valid"),
         ({"epochs": 2.5}, "epochs=2.5 is not valid"),
         ({"epochs": True}, "a boolean"),
@@ -43,6 +52,11 @@ def test_papermills_text_means_what_it_says():
     assert name(c="1e-3", augment="false", milestones="[0.5, 0.75]") == name(
         c=0.001, augment=False, milestones=(0.5, 0.75)
     )
+    assert name(milestones=0.5) == name(milestones=[0.5])
+
+
+def test_a_device_may_be_torchs_own():
+    assert make_plan({"device": torch.device("cpu")}).execution.device == "cpu"
 
 
 def test_where_a_run_happens_and_what_has_no_effect_do_not_name_it(tmp_path):

@@ -197,7 +197,7 @@ def test_a_missing_model_is_trained_again_and_a_present_one_is_not(tmp_path, mon
 
 def test_loading_leaves_the_random_state_alone(convnet):
     state = torch.get_rng_state()
-    hnnlib.load(convnet[0].model_path)
+    hnnlib.load(convnet[0].model_path, device=torch.device("cpu"))
     assert torch.equal(torch.get_rng_state(), state)
 
 
