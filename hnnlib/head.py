@@ -1,6 +1,7 @@
 """The hyperbolic classifier that replaces a network's last linear layer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -89,3 +90,16 @@ class HyperbolicHead(ToBall):
     def extra_repr(self) -> str:
         clip = self.clip if self.clip is None or self.clip.is_meta else f"{self.clip:.4g}"
         return f"{self.in_features}, {self.num_classes}, {super().extra_repr()}, clip={clip}"
+
+
+@contextmanager
+def true_gradients(model: nn.Module) -> Iterator[None]:
+    """Switch `rescale_gradient` off in every head, for measuring the loss itself."""
+    heads = [m for m in model.modules() if isinstance(m, HyperbolicHead) and m.rescale_gradient]
+    try:
+        for head in heads:
+            head.rescale_gradient = False
+        yield
+    finally:
+        for head in heads:
+            head.rescale_gradient = True

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hnnlib.errors import DataError
+from hnnlib.head import true_gradients
 from hnnlib.landscape import sharpness_curve
 from hnnlib.layers import ToBall
 from hnnlib.model_state import preserved
@@ -57,7 +58,7 @@ def _sharpness(model: nn.Module, batches: list[tuple[Tensor, Tensor]]) -> float:
     if not params:
         return 0.0
     try:
-        with preserved(model, training=False):
+        with preserved(model, training=False), true_gradients(model):
             return float(sharpness_curve(loss, params, [SHARPNESS_RADIUS], batches=batches))
     except DataError:  # the loss or its gradient is not finite
         return math.nan

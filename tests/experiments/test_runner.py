@@ -106,3 +106,9 @@ def test_importing_the_package_is_light_and_silent():
     code = f"import sys, hnnlib; print([name for name in {heavy} if name in sys.modules])"
     done = subprocess.run([sys.executable, "-Wall", "-c", code], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[]\n", "")
+
+
+def test_recorded_sharpness_follows_the_true_gradient(tmp_path):
+    still = small(tmp_path, geometry="clipped", lr=1e-12)
+    rescaled, true = (hnnlib.run(**still, rescale_gradient=flag) for flag in (True, False))
+    assert rescaled.metrics["sharpness"] == approx(true.metrics["sharpness"], rel=1e-4)

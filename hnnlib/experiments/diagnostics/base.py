@@ -14,7 +14,7 @@ from hnnlib.datasets.batches import in_order, seeded_generator
 from hnnlib.datasets.data import Split, tensor_fingerprint
 from hnnlib.errors import HnnlibError
 from hnnlib.experiments.plan import Plan
-from hnnlib.head import HyperbolicHead
+from hnnlib.head import true_gradients
 from hnnlib.loss_probe import seeded
 from hnnlib.model_state import preserved
 from hnnlib.objectives.base import Objective, Stage
@@ -117,17 +117,11 @@ def plain(value: Any) -> Any:
 def _as_a_whole(model: nn.Module) -> Iterator[None]:
     """Evaluation mode, with true gradients for every weight, however the last stage trained it."""
     frozen = [p for p in model.parameters() if not p.requires_grad]
-    rescaling = [m for m in model.modules() if isinstance(m, HyperbolicHead) and m.rescale_gradient]
-
-    def switch(on: bool) -> None:
-        for parameter in frozen:
-            parameter.requires_grad_(on)
-        for head in rescaling:
-            head.rescale_gradient = not on
-
     try:
-        switch(True)
-        with preserved(model, training=False):
+        for parameter in frozen:
+            parameter.requires_grad_(True)
+        with preserved(model, training=False), true_gradients(model):
             yield
     finally:
-        switch(False)
+        for parameter in frozen:
+            parameter.requires_grad_(False)
