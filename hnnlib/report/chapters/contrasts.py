@@ -52,14 +52,19 @@ def _reading(differences: Mapping[str, Interval | None]) -> Html:
     )
 
 
-def as_good(results: Results, reference: str) -> Html:
-    """On which tasks each other arm's mean comes within `TOLERANCE` of the reference's."""
+def falls_short(results: Results, reference: str) -> dict[str, dict[str, bool]]:
+    """By arm and task: whether it lost a run, or trails the reference by over `TOLERANCE`."""
     short: dict[str, dict[str, bool]] = {}
     for task in results.tasks:
         if not (results.rows(task, reference).status == "completed").all():
             continue
         for name, gap in gaps(results, task, reference):
             short.setdefault(name, {})[task] = gap is None or gap.mean < -TOLERANCE
+    return short
+
+
+def as_good(results: Results, reference: str) -> Html:
+    short = falls_short(results, reference)
     lines = [
         {
             "Arm": name,
