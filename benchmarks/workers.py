@@ -18,7 +18,7 @@ TARGET = 1.7
 SETTINGS = {"dataset": "digits", "backbone": "convnet", "method": "sam", "device": "cpu"}
 
 
-def measure(runs: int = 8, epochs: int = 12) -> dict[str, Any]:
+def measure(runs: int = 8, epochs: int = 32) -> dict[str, Any]:
     """The seconds that one grid takes on one worker and on two, and their `ratio`."""
     grid = product(seed=range(runs), epochs=[epochs])
     _time_grid([{"epochs": 1}], workers=1)  # this process's own imports are not part of a grid

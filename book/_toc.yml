@@ -4,18 +4,30 @@ parts:
   - caption: Notebooks
     chapters:
       - file: train
-      # - file: cifar100  # Switch on once its runs are in data/results: see _recorded_runs.yml.
+      - file: cifar100
   - caption: The method
     chapters:
       - file: geometry
       - file: estimators
       - file: theory
       - file: differences
+  - caption: Evidence
+    chapters:
+      - file: sweep
+      - file: ablation
+      - file: beyond
+      - file: speed
+      - file: clipping
+      - file: long_tail
+      - file: noisy_labels
+      - file: few_shot
   - caption: Manual
     chapters:
       - file: manual/your-data
       - file: manual/your-model
+      - file: manual/learner
       - file: manual/saved-models
+      - file: manual/chapters
       - file: manual/baselines
       - file: manual/few-shot
       - file: manual/diagnostics

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import findings
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -26,3 +27,8 @@ def test_it_links_every_manual_page_and_no_missing_file():
     linked = {ROOT / link for link in re.findall(r"\]\((?!http)([^)#]+)", README)}
     assert [path for path in linked if not path.exists()] == []
     assert set((ROOT / "book" / "manual").glob("*.md")) - linked == set()
+
+
+def test_its_findings_are_those_of_the_records():
+    assert findings.BLOCK.search(README)[0].startswith("- ")
+    assert findings.with_findings(README) == README, "Run make notebooks."

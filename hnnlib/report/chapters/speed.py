@@ -42,7 +42,8 @@ def ratios(name: str, results: dict[str, Any]) -> list[Ratio]:
     if name == "epoch":
         share = results["seconds"]["bare"] / results["seconds"]["loop"]
         return [Ratio("An epoch's speed over a bare loop's", share, 0.9, True)]
-    return [Ratio("Two workers' throughput over one's", results["ratio"], results["target"], True)]
+    label = f"Two workers' throughput over one's, on {results['one_worker_seconds']:.0f} s of work"
+    return [Ratio(label, results["ratio"], results["target"], True)]
 
 
 def benchmark(name: str) -> Html:
