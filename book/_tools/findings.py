@@ -17,7 +17,7 @@ def against_sweeps(chapter: Chapter) -> list[str]:
     results = chapter.results(sweeps.arms())
     gaps = list(sweep.shortfalls(results).values())
     close = sum(gap is not None and gap.mean >= -contrasts.TOLERANCE for gap in gaps)
-    better = sum(gap is not None and gap.sign > 0 for gap in gaps)
+    signs = [gap.sign for gap in gaps if gap is not None]
     flat = {
         task: paired_difference(
             results.rows(task, "Learned from 1"), results.rows(task, "Euclidean + SAM")
@@ -28,19 +28,24 @@ def against_sweeps(chapter: Chapter) -> list[str]:
     losses = [task for task, gap in flat.items() if gap is not None and gap.sign < 0]
     return [
         f"One learned run came within {contrasts.TOLERANCE} points of the best fixed c, or above "
-        f"it, in {close} of {len(gaps)} comparisons. It was clearly better in {better}.",
+        f"it, in {close} of {len(gaps)} comparisons. It was clearly better in {signs.count(1)} "
+        f"and clearly worse in {signs.count(-1)}.",
         f"Against a Euclidean head with SAM, it was clearly better on {len(wins)} of {len(flat)} "
-        f"tasks ({'; '.join(wins) or 'none'}) and clearly worse on {len(losses)}.",
+        f"tasks ({'; '.join(wins) or 'none'}) and clearly worse on {len(losses)} "
+        f"({'; '.join(losses) or 'none'}).",
     ]
 
 
 def against_simpler_rules(chapter: Chapter) -> str:
     short = contrasts.falls_short(chapter.results(ablation.published_arms()), "The learner")
-    printed, direct = (short[name] for name in ("As printed", "Direct gradient only"))
+    printed, direct, unsharp = (
+        f"{sum(short[name].values())} of {len(short[name])}"
+        for name in ("As printed", "Direct gradient only", "No sharpness term")
+    )
     return (
-        f"The algorithm as printed fell short of ours on {sum(printed.values())} of "
-        f"{len(printed)} tasks. The direct gradient, with no solve, fell short on "
-        f"{sum(direct.values())}."
+        f"The algorithm as printed trailed ours by over {contrasts.TOLERANCE} points on {printed} "
+        f"tasks, the direct gradient with no solve on {direct}, and ours without the paper's "
+        f"sharpness term on {unsharp}."
     )
 
 

@@ -84,7 +84,7 @@ def strip(notebook: NotebookNode) -> NotebookNode:
         if not cell.metadata.get("tags"):
             cell.metadata.pop("tags", None)
         elif "injected-parameters" in cell.metadata.tags:
-            cell.id = "injected-parameters"
+            cell.id, cell.source = "injected-parameters", cell.source.rstrip()
         # Warnings and progress bars go to standard error.
         if "outputs" in cell:
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]

@@ -79,7 +79,7 @@ def table(frame: pd.DataFrame, *, caption: str, formats: Mapping[str, str] | Non
 
     def line(tag: str, cells: list[str]) -> str:
         parts = (
-            f'<{tag} style="text-align: {side}">{escape(cell)}</{tag}>'
+            f'<{tag} style="text-align: {side}">{_unbroken(escape(cell))}</{tag}>'
             for cell, side in zip(cells, sides, strict=True)
         )
         return f"<tr>{''.join(parts)}</tr>\n"
@@ -90,6 +90,11 @@ def table(frame: pd.DataFrame, *, caption: str, formats: Mapping[str, str] | Non
         f"<tbody>\n{''.join(line('td', row) for row in rows)}</tbody></table></div>\n"
     )
     return Html(markup, "\n".join([caption, *map(" | ".join, [names, *rows])]))
+
+
+def _unbroken(markup: str) -> str:
+    """Keeps a mean and its margin on one line."""
+    return markup.replace(" ± ", "&nbsp;±&nbsp;")
 
 
 def _cell(value: object, spec: str | None) -> str:

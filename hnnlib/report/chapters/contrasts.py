@@ -21,7 +21,7 @@ def gaps(results: Results, task: str, reference: str) -> Iterator[tuple[str, Int
 
 
 def gap_text(gap: Interval | None) -> str | None:
-    return None if gap is None else f"{gap:+.2f}"
+    return None if gap is None else f"{gap:+z.2f}"
 
 
 def contrasts(
