@@ -91,15 +91,20 @@ def strip(notebook: NotebookNode) -> NotebookNode:
     return notebook
 
 
+def _written(records: Path) -> set[tuple[str, int]]:
+    """With times, since a run that gains a diagnostic is written again under the same name."""
+    return {(path.name, path.stat().st_mtime_ns) for path in records.glob("*.json")}
+
+
 def execute(notebook: NotebookNode, parameters: dict[str, Any], records: Path) -> NotebookNode:
     """Run the notebook until it trains nothing, so that its outputs are those of any rebuild."""
     os.environ[BOOK_RECORDS] = str(records)
-    before = set(records.glob("*.json"))
+    before = _written(records)
     executed = papermill.execute_notebook(
         notebook, None, parameters, kernel_name="python3", progress_bar=False, cwd=BOOK
     )
-    if added := set(records.glob("*.json")) - before:
-        print("  recorded", *sorted(path.name for path in added))
+    if added := _written(records) - before:
+        print("  recorded", *sorted(name for name, _ in added))
         return execute(notebook, parameters, records)
     return strip(executed)
 
