@@ -104,7 +104,8 @@ class OutOfDistribution(ImageDiagnostic):
     @classmethod
     def check(cls, plan: Plan, argument: str) -> None:
         super().check(plan, argument)
-        others = [name for name, s in SOURCES.items() if s.is_images and s is not plan.source]
+        own = plan.settings.dataset
+        others = [name for name, source in SOURCES.items() if source.is_images and name != own]
         # A path that is gone may still have its result on record, so it fails only when read.
         is_path = argument.strip() and (
             _folder(argument).exists() or Path(argument).name != argument
