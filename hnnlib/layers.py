@@ -94,6 +94,11 @@ class ToBall(CurvedModule):
         return self.embed(features)
 
 
+def find_ball(model: nn.Module) -> ToBall | None:
+    """The first layer that takes features into the ball, or None in a flat model."""
+    return next((module for module in model.modules() if isinstance(module, ToBall)), None)
+
+
 class FromBall(CurvedModule):
     """log₀, which turns points back into features for a Euclidean layer or a head."""
 

@@ -16,7 +16,7 @@ BLOCK = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- end of findings -->)", re
 def against_sweeps(chapter: Chapter) -> list[str]:
     results = chapter.results(sweeps.arms())
     gaps = list(sweep.shortfalls(results).values())
-    close = sum(gap is not None and gap.mean >= -contrasts.TOLERANCE for gap in gaps)
+    close = sum(not contrasts.trails(gap) for gap in gaps)
     signs = [gap.sign for gap in gaps if gap is not None]
     flat = {
         task: paired_difference(

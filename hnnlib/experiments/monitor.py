@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from hnnlib.errors import DataError
 from hnnlib.head import true_gradients
 from hnnlib.landscape import sharpness_curve
-from hnnlib.layers import ToBall
+from hnnlib.layers import find_ball
 from hnnlib.model_state import preserved
 from hnnlib.objectives.base import Objective, Stage
 from hnnlib.objectives.evaluation import Evaluation
@@ -45,7 +45,7 @@ def final_results(objective: Objective) -> tuple[dict[str, float], dict[str, Any
     metrics = test.metrics | {f"val_{name}": value for name, value in validation.metrics.items()}
     metrics |= {"train_accuracy": 100 * float(right.float().mean()), **_geometry(model)}
     metrics["sharpness"] = _sharpness(model, sample)
-    head = _head(model)
+    head = find_ball(model)
     several = head is not None and head.c.numel() > 1
     return metrics, test.details | ({"curvatures": head.c.tolist()} if head and several else {})
 
@@ -64,13 +64,9 @@ def _sharpness(model: nn.Module, batches: list[tuple[Tensor, Tensor]]) -> float:
         return math.nan
 
 
-def _head(model: nn.Module) -> ToBall | None:
-    return next((module for module in model.modules() if isinstance(module, ToBall)), None)
-
-
 def _geometry(model: nn.Module) -> dict[str, float]:
     """c, which is 0 for a Euclidean model and the mean over a product's balls, and the radius."""
-    head = _head(model)
+    head = find_ball(model)
     if head is None:
         return {"c": 0.0}
     return {"c": float(head.c.mean())} | ({} if head.clip is None else {"clip": float(head.clip)})

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from hnnlib.backbones.classifier import Classifier, Standardize
-from hnnlib.backbones.registry import build_backbone, find_backbone
+from hnnlib.backbones.registry import build_backbone, leaves_head_alone
 from hnnlib.datasets.batches import Loader, seeded_generator
 from hnnlib.datasets.data import Data, Split
 from hnnlib.head import HyperbolicHead
@@ -96,7 +96,7 @@ class Task:
         train = self.data.train
         count = max(_STATISTICS_VALUES // torch.Size(self.data.input_shape).numel(), 2)
         sample = train.read(torch.randperm(len(train), generator=seeded_generator("scale"))[:count])
-        bare = find_backbone(self.architecture.backbone).build is find_backbone("none").build
+        bare = leaves_head_alone(self.architecture.backbone)
         model.standardize.fit(sample.cpu(), FEATURE_NORM if bare else None)
         return model
 

@@ -11,7 +11,7 @@ from hnnlib.datasets.data import Split
 from hnnlib.experiments.diagnostics.base import Diagnostic, fixed_sample, split_subset
 from hnnlib.geometry import MARGIN
 from hnnlib.hyperbolicity import delta_hyperbolicity
-from hnnlib.layers import ToBall
+from hnnlib.layers import ToBall, find_ball
 
 HYPERBOLICITY_SAMPLES = 5000
 EMBEDDING_SAMPLES = 500
@@ -46,10 +46,6 @@ class Embedding(Diagnostic):
             "description": _PROJECTIONS[kind],
             "subset": split_subset("test", sample),
         }
-
-
-def find_ball(head: nn.Module) -> ToBall | None:
-    return next((module for module in head.modules() if isinstance(module, ToBall)), None)
 
 
 def unit_ball_tangents(ball: ToBall, features: Tensor) -> Tensor:

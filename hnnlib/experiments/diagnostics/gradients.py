@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from hnnlib.backbones.classifier import Classifier
 from hnnlib.derivatives import flatten
 from hnnlib.experiments.diagnostics.base import Diagnostic, plain, subset
-from hnnlib.experiments.diagnostics.features import find_ball, unit_ball_radii, unit_ball_tangents
+from hnnlib.experiments.diagnostics.features import unit_ball_radii, unit_ball_tangents
 from hnnlib.experiments.plan import Plan
+from hnnlib.layers import find_ball
 from hnnlib.loss_probe import seeded
 from hnnlib.model_state import preserved
 from hnnlib.objectives.base import Objective, Stage

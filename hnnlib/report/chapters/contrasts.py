@@ -20,6 +20,11 @@ def gaps(results: Results, task: str, reference: str) -> Iterator[tuple[str, Int
             yield str(variant), paired_difference(rows, results.rows(task, reference))
 
 
+def trails(gap: Interval | None) -> bool:
+    """Whether a run was lost, or the mean is more than `TOLERANCE` lower."""
+    return gap is None or gap.mean < -TOLERANCE
+
+
 def gap_text(gap: Interval | None) -> str | None:
     return None if gap is None else f"{gap:+z.2f}"
 
@@ -53,13 +58,13 @@ def _reading(differences: Mapping[str, Interval | None]) -> Html:
 
 
 def falls_short(results: Results, reference: str) -> dict[str, dict[str, bool]]:
-    """By arm and task: whether it lost a run, or trails the reference by over `TOLERANCE`."""
+    """By arm and task: whether it `trails` the reference."""
     short: dict[str, dict[str, bool]] = {}
     for task in results.tasks:
         if not (results.rows(task, reference).status == "completed").all():
             continue
         for name, gap in gaps(results, task, reference):
-            short.setdefault(name, {})[task] = gap is None or gap.mean < -TOLERANCE
+            short.setdefault(name, {})[task] = trails(gap)
     return short
 
 

@@ -7,7 +7,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from hnnlib.report.chapters.chapter import Results
-from hnnlib.report.chapters.contrasts import TOLERANCE, gap_text
+from hnnlib.report.chapters.contrasts import TOLERANCE, gap_text, trails
 from hnnlib.report.frames import paired_difference, summarise
 from hnnlib.report.intervals import Interval
 from hnnlib.report.markup import Html, figure, paragraph, table
@@ -39,7 +39,7 @@ def verdict(results: Results) -> Html:
     missed = [
         f"{task}, from {start:g} ({gap_text(gap) or 'a run was lost'})"
         for (task, start), gap in found.items()
-        if gap is None or gap.mean < -TOLERANCE
+        if trails(gap)
     ]
     signs = [gap.sign for gap in found.values() if gap is not None]
     lost = (results.frame[results.frame.method == "learned"].status != "completed").sum()
