@@ -25,6 +25,7 @@ BACKBONES = {
     "none": Backbone(small.none, takes_vectors=True),
     "mlp": Backbone(small.mlp, takes_vectors=True),
     "convnet": Backbone(small.convnet, 64),
+    "convnet_tiny": Backbone(small.convnet_tiny),
     "resnet18": Backbone(resnet.resnet18),
     "resnet32": Backbone(resnet.resnet32),
     "resnet32x4": Backbone(resnet.resnet32x4),

@@ -5,9 +5,13 @@ from itertools import pairwise
 
 from torch import nn
 
+from hnnlib.backbones.blocks import global_pool, image_channels
+
 CONVNET_WIDTHS = (32, 64, 64, 128, 128)
 CONVNET_STRIDES = (2, 2, 1, 2, 1)
 MLP_WIDTH = 128
+TINY_WIDTHS = (32, 64, 128)
+TINY_PATCH = 4
 
 
 def none(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
@@ -23,9 +27,24 @@ def mlp(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
 
 def convnet(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     """Five 3×3 convolutions with BatchNorm, three of them strided, then average pooling."""
-    layers: list[nn.Module] = []
     widths = pairwise((input_shape[0], *CONVNET_WIDTHS))
-    for (narrow, wide), stride in zip(widths, CONVNET_STRIDES, strict=True):
-        convolution = nn.Conv2d(narrow, wide, 3, stride, padding=1, bias=False)
-        layers += [convolution, nn.BatchNorm2d(wide), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten()), CONVNET_WIDTHS[-1]
+    convolutions = [
+        nn.Conv2d(narrow, wide, 3, stride, padding=1, bias=False)
+        for (narrow, wide), stride in zip(widths, CONVNET_STRIDES, strict=True)
+    ]
+    return _stack(convolutions)
+
+
+def convnet_tiny(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    """4×4 patches, then two strided 3×3 convolutions: a tenth of `convnet`'s arithmetic."""
+    channels = image_channels(input_shape, "The tiny ConvNet", min_size=TINY_PATCH)
+    convolutions = [nn.Conv2d(channels, TINY_WIDTHS[0], TINY_PATCH, TINY_PATCH, bias=False)]
+    convolutions += [nn.Conv2d(*pair, 3, 2, 1, bias=False) for pair in pairwise(TINY_WIDTHS)]
+    return _stack(convolutions)
+
+
+def _stack(convolutions: list[nn.Conv2d]) -> tuple[nn.Module, int]:
+    layers: list[nn.Module] = []
+    for convolution in convolutions:
+        layers += [convolution, nn.BatchNorm2d(convolution.out_channels), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, *global_pool()), convolutions[-1].out_channels

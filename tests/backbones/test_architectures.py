@@ -10,12 +10,14 @@ from hnnlib.backbones.few_shot import conv4, resnet12
 from hnnlib.backbones.imagenet import imagenet_resnet18, imagenet_resnet50, imagenet_resnext50
 from hnnlib.backbones.pyramidnet import pyramidnet110, pyramidnet110_basic
 from hnnlib.backbones.resnet import resnet18, resnet32, resnet32x4
+from hnnlib.backbones.small import convnet_tiny
 from hnnlib.backbones.wide_resnet import wrn28_2
 from hnnlib.errors import DataError
 
 # Image side, features, trainable parameters with no head, and the last feature map's side.
 # The ImageNet counts are torchvision's published ones, less the 1000-class head.
 PUBLISHED = {
+    convnet_tiny: (32, 128, 16 * 3 * 32 + 9 * 32 * 64 + 9 * 64 * 128 + 2 * (32 + 64 + 128), 2),
     resnet18: (32, 512, 11_168_832, 4),
     resnet32: (32, 64, 463_504, 8),
     resnet32x4: (32, 256, 7_383_616, 8),
