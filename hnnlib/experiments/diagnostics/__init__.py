@@ -15,6 +15,7 @@ DIAGNOSTICS: dict[str, type[Diagnostic]] = {
     "profile": weights.Profile,
     "surface": weights.Surface,
     "spectrum": weights.Spectrum,
+    "spectrum_128": weights.SmallSpectrum,
     "spectrum_power": weights.PowerSpectrum,
     "trace": weights.Trace,
     "density": weights.Density,

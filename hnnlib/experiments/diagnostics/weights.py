@@ -84,6 +84,10 @@ class Spectrum(LossDiagnostic):
         return {"eigenvalues": self.apply(hessian.top_eigenvalues, EIGENVALUES)}
 
 
+class SmallSpectrum(Spectrum):
+    samples = 128
+
+
 class PowerSpectrum(LossDiagnostic):
     def describe_loss(self) -> dict[str, Any]:
         return {"eigenvalues": self.apply(hessian.power_eigenvalues, EIGENVALUES)}
