@@ -26,9 +26,13 @@ _TABLE_2 = {
     "gcl": (0.1, {"cifar10": 0.5, "cifar100": 0.5}),
     "glmc": (0.01, {"cifar10": 0.05, "cifar100": 0.05}),
 }
-_RATIOS = (200, 100, 50)
+RATIOS = (200, 100, 50)
 #: Section 7.3.1 gives none for long tails. This one is from Table 10's sweep.
 _LONG_TAIL_C = 1e-3
+#: Tables 5, 10 and 11 name no head, but their "Ours" is Table 4's figure for the plain one.
+_HEADLINE_HEAD = chosen(geometry="hnn")
+TABLE_9_SWEEP = (0.0, 1e-4, 1e-3, 0.01, 0.1, 0.5, 1.0)
+TABLE_10_SWEEP = (0.0, 1e-4, 5e-4, 1e-3, 5e-3)
 
 
 def classification() -> Iterator[Recipe]:
@@ -44,7 +48,7 @@ def long_tail() -> Iterator[Recipe]:
     """Tables 4 to 6."""
     for dataset in ("cifar10", "cifar100"):
         for objective in _TABLE_2:
-            for ratio in _RATIOS:
+            for ratio in RATIOS:
                 yield from _arms(_cifar_lt(dataset, objective, ratio))
     options = {"resample": 0.2, "reweight": 1.0, "consistency": 10.0, "projector_dim": 256}
     yield from _arms(
@@ -88,19 +92,19 @@ def fixed_curvature() -> Iterator[Recipe]:
     """Tables 9 and 10, whose learned rows are runs of `few_shot` and `long_tail`."""
     fixed = chosen(geometry="clipped", method="sam")
     for shots in (1, 5):
-        for c in (0.0, 1e-4, 1e-3, 0.01, 0.1, 0.5, 1.0):
+        for c in TABLE_9_SWEEP:
             yield _episodes("tiered_imagenet", shots) | fixed | stated(c=c)
     for dataset in ("cifar10", "cifar100"):
-        for c in (0.0, 1e-4, 5e-4, 1e-3, 5e-3):
-            yield _cifar_lt(dataset, "glmc", 200) | fixed | stated(c=c)
+        for c in TABLE_10_SWEEP:
+            yield _cifar_lt(dataset, "glmc", 200) | fixed | _HEADLINE_HEAD | stated(c=c)
 
 
 def sam_radius() -> Iterator[Recipe]:
     """Table 11."""
-    for ratio in _RATIOS:
+    for ratio in RATIOS:
         for hundredths in range(1, 11):
             recipe = _cifar_lt("cifar100", "glmc", ratio) | stated(rho=hundredths / 100)
-            yield from _ours(recipe | chosen(geometry="clipped"))
+            yield from _ours(recipe | _HEADLINE_HEAD)
 
 
 def inner_iterations() -> Iterator[Recipe]:
@@ -108,7 +112,7 @@ def inner_iterations() -> Iterator[Recipe]:
     for backbone in ("resnet18", "wrn28_2"):
         for every in (2, 5, 10):
             recipe = _cifar("cifar100", backbone) | stated(geometry="clipped") | chosen(seeds=3)
-            yield recipe | _printed(every)
+            yield recipe | printed(every)
             yield recipe | chosen(method="learned") | stated(learner_options={"every": every})
 
 
@@ -164,10 +168,10 @@ def _arms(recipe: Recipe) -> Iterator[Recipe]:
 
 def _ours(recipe: Recipe) -> Iterator[Recipe]:
     """Algorithm 1 as printed, and hnnlib's corrected learner at its defaults."""
-    yield recipe | _printed(every=2)
+    yield recipe | printed(every=2)
     yield recipe | chosen(method="learned")
 
 
-def _printed(every: int) -> Recipe:
+def printed(every: int) -> Recipe:
     """T is `every` (section 7.5.2), and J is `steps`, which the paper says is usually 2."""
     return stated(method="paper", learner_options={"every": every, "steps": 2})
