@@ -19,7 +19,7 @@ from hnnlib.experiments import runner
 from hnnlib.experiments.assembly import make_objective
 from hnnlib.experiments.data import load_data
 from hnnlib.experiments.diagnostics import DIAGNOSTICS, make_diagnostics, still_valid
-from hnnlib.experiments.diagnostics.features import disk_coordinates
+from hnnlib.experiments.diagnostics.features import disk_coordinates, gaussian_twin
 from hnnlib.experiments.plan import make_plan
 
 CPU = torch.device("cpu")
@@ -240,3 +240,14 @@ def test_what_cannot_work_is_refused_before_training(
         settings["dataset"] = tmp_path / "own.npz"
     with pytest.raises(error, match=message):
         run(**settings)
+
+
+def test_the_gaussian_twin_keeps_the_moments_and_loses_the_clusters():
+    torch.manual_seed(0)
+    centres = torch.tensor([[9.0, 1.0, 5.0], [1.0, 3.0, 5.0]])
+    features = centres.repeat(10_000, 1) + 0.3 * torch.randn(20_000, 3)
+    twin = gaussian_twin(features)
+    torch.testing.assert_close(twin.mean(0), features.mean(0), atol=0.1, rtol=0)
+    torch.testing.assert_close(twin.T.cov(), features.T.cov(), atol=0.02, rtol=0.05)
+    between = [float(((points[:, 0] - 5).abs() < 1).float().mean()) for points in (features, twin)]
+    assert between == pytest.approx([0, math.erf(0.25 / math.sqrt(2))], abs=0.01)

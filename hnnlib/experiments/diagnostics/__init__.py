@@ -20,6 +20,7 @@ DIAGNOSTICS: dict[str, type[Diagnostic]] = {
     "trace": weights.Trace,
     "density": weights.Density,
     "hyperbolicity": features.Hyperbolicity,
+    "hyperbolicity_gaussian": features.GaussianHyperbolicity,
     "embedding": features.Embedding,
     "gradients": gradients.Gradients,
     "attacks": robustness.Attacks,

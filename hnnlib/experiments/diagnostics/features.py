@@ -30,8 +30,26 @@ _PROJECTIONS = {
 class Hyperbolicity(Diagnostic):
     def measure(self) -> dict[str, Any]:
         sample = fixed_sample(self.task.data.test, HYPERBOLICITY_SAMPLES)
-        delta = delta_hyperbolicity(_features(self, sample), seed=self.seed)
+        delta = delta_hyperbolicity(self.points(_features(self, sample)), seed=self.seed)
         return {**delta._asdict(), "subset": split_subset("test", sample)}
+
+    def points(self, features: Tensor) -> Tensor:
+        return features
+
+
+class GaussianHyperbolicity(Hyperbolicity):
+    """The control: in many dimensions, a cloud with no hierarchy has a small δ too."""
+
+    def points(self, features: Tensor) -> Tensor:
+        return gaussian_twin(features)
+
+
+def gaussian_twin(features: Tensor) -> Tensor:
+    """As many Gaussian points, with the mean and covariance of `features`."""
+    mean = features.mean(0)
+    _, spreads, axes = torch.linalg.svd((features - mean).cpu().double(), full_matrices=False)
+    noise = torch.randn(len(features), len(spreads), dtype=torch.float64)
+    return mean + (noise * spreads @ axes / len(features) ** 0.5).to(features)
 
 
 class Embedding(Diagnostic):
