@@ -11,7 +11,7 @@ from hnnlib.experiments.folders import published_benchmarks
 from hnnlib.experiments.provenance import provenance
 from hnnlib.files import atomic_path
 
-BENCHMARKS = ("mlr", "epoch", "learner", "workers")
+BENCHMARKS = ("mlr", "epoch", "learner", "overhead", "workers")
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from benchmarks import epoch, learner, mlr
+from benchmarks import epoch, learner, mlr, overhead
 from benchmarks.meters import peak_tensor_bytes
 
 DIGITS = {"dataset": "digits", "train_size": 60, "batch_size": 16}
@@ -25,3 +25,8 @@ def test_every_side_of_every_pair_is_measured():
     (network,) = learner.measure(DIGITS, {"mlp": 1})["networks"]
     assert set(network["seconds"]) == set(learner.ARMS)
     assert min(network["peak_bytes"].values()) > 3 * 4 * 64 * 128  # weights, gradients, momentum
+    (network,) = overhead.measure(DIGITS, ["mlp"], rounds=2)["networks"]
+    assert {name: len(times) for name, times in network["seconds"].items()} == dict.fromkeys(
+        overhead.STEPS, 2
+    )
+    assert network["peak_bytes"]["paper"] > network["peak_bytes"]["sgd"]
