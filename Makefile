@@ -29,7 +29,7 @@ book: notebooks site ## Execute the notebooks and build the site.
 
 notebooks: $(READY) ## Renew the notebooks' outputs: all, or PAGES="train". Missing runs are recorded.
 	$(BIN)/python book/_tools/notebooks.py $(PAGES)
-	$(if $(PAGES),,$(BIN)/python book/_tools/findings.py)
+	$(BIN)/python book/_tools/findings.py
 
 site: $(READY) ## Build book/_build/html from the notebooks as they are.
 	$(BIN)/jupyter-book build book/ --all -W --keep-going

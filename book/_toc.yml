@@ -11,16 +11,24 @@ parts:
       - file: estimators
       - file: theory
       - file: differences
-  - caption: Evidence
+  - caption: The papers' claims
+    chapters:
+      - file: evidence
+      - file: map
+      - file: clipping
+      - file: classification
+      - file: sharpness
+      - file: long_tail
+      - file: noisy_labels
+      - file: few_shot
+      - file: sensitivity
+      - file: speed
+      - file: curvature
+  - caption: Our learner
     chapters:
       - file: sweep
       - file: ablation
       - file: beyond
-      - file: speed
-      - file: clipping
-      - file: long_tail
-      - file: noisy_labels
-      - file: few_shot
   - caption: Manual
     chapters:
       - file: manual/your-data

@@ -14,6 +14,7 @@ from hnnlib.report.markup import Html, bullets, figure, folded, paragraph, table
 from hnnlib.report.parameters import read_parameters
 from hnnlib.report.progress import visible_progress
 from hnnlib.report.style import PALETTE, arm, literal, panel, use_style
+from hnnlib.report.verdicts import claims_table
 
 __all__ = [
     "PALETTE",
@@ -22,6 +23,7 @@ __all__ = [
     "accuracy_gap",
     "arm",
     "bullets",
+    "claims_table",
     "curve_panel",
     "figure",
     "folded",

@@ -1,12 +1,13 @@
 """The book's look: one name and one colour for each arm, and panels with labelled axes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import seaborn as sns
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 # Paul Tol's colour-blind-safe "muted" scheme and his orange. Flat space is grey and black.
 _ARMS = {
@@ -57,6 +58,15 @@ def panel(xlabel: str, ylabel: str, *, size: tuple[float, float] = PANEL_SIZE) -
     axes = Figure(figsize=size, layout="constrained").add_subplot()
     axes.set(xlabel=xlabel, ylabel=ylabel)
     return axes
+
+
+def legend(names: Iterable[str]) -> Figure:
+    """A strip that names the arms' colours, for panels that have too many to name their own."""
+    use_style()
+    handles = [Line2D([], [], color=PALETTE[name], label=name, linewidth=2.5) for name in names]
+    strip = Figure(figsize=(PANEL_SIZE[0], 0.15 + 0.2 * -(-len(handles) // 2)))
+    strip.legend(handles=handles, loc="center", ncols=2, frameon=False, fontsize="small")
+    return strip
 
 
 def literal(name: object, width: int = 24) -> str:

@@ -1,5 +1,7 @@
 """Every chapter that trains, on the quick profile and on a user's data."""
 
+import re
+
 import nbformat
 import notebooks
 import papermill
@@ -37,7 +39,22 @@ def execute(name, folder, **parameters):
 def test_the_quick_profile_trains_and_shows_results(name, tmp_path):
     shown = execute(name, tmp_path, seeds="[0,1]")
     assert "<table" in shown or "<img" in shown
-    assert "Lost:" not in shown and "CIFAR-10 features" not in shown
+    assert "Lost:" not in shown and "have seen ImageNet" not in shown
+
+
+def test_the_map_names_every_table_and_figure_and_a_chapter_for_it():
+    text = nbformat.read(notebooks.BOOK / "map.ipynb", as_version=4).cells[0].source
+    mapped = dict(re.findall(r"^\| ((?:Table|Figure) \d+) \|.*?\[`(\w+)`\]", text, re.MULTILINE))
+    items = [f"Table {n}" for n in range(1, 15)] + [f"Figure {n}" for n in range(1, 11)]
+    assert list(mapped) == items
+    assert set(mapped.values()) <= {*CHAPTERS, "speed"}
+
+
+def test_a_chapter_says_what_a_users_data_is_too_small_for(tmp_path):
+    folder = write_folder(tmp_path / "birds", *pictures())
+    shown = execute("few_shot", tmp_path, dataset=str(folder), seeds=0, only="1-shot")
+    assert "No run of this section completed." in shown and "classes" in shown
+    assert 'data-verdict="holds"' not in shown
 
 
 def test_a_chapter_runs_on_a_users_folder(tmp_path):

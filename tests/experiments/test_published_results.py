@@ -1,5 +1,6 @@
 """The records in data/results, and the studies that they belong to."""
 
+import notebooks
 import pytest
 from pytest import approx
 
@@ -41,6 +42,14 @@ def test_every_run_of_a_study_is_recorded_and_found_without_its_data(study, tmp_
     assert [run for run in study_runs(study) if published(run, tmp_path) is None] == []
 
 
+def test_every_record_belongs_to_a_study_or_a_page(tmp_path):
+    runs = [run for study in STUDIES for run in study_runs(study)]
+    wanted = {make_plan(run | {"data_dir": tmp_path}).id for run in runs}
+    pages = "".join(path.read_text("utf-8") for path in notebooks.BOOK.glob("*.ipynb"))
+    ids = (path.stem for path in published_results().glob("*.json"))
+    assert [name for name in ids if name not in wanted and name not in pages] == []
+
+
 def test_every_record_is_small_current_and_from_committed_code():
     paths = list(published_results().glob("*.json"))
     assert paths
@@ -52,7 +61,7 @@ def test_every_record_is_small_current_and_from_committed_code():
 
 
 def test_the_command_reads_a_recorded_study(tmp_path, capsys):
-    assert main(["long_tail", "--data-dir", str(tmp_path)]) == 0
-    assert capsys.readouterr().out == "15 of 15 runs are recorded.\n"
+    assert main(["ablation", "--data-dir", str(tmp_path)]) == 0
+    assert capsys.readouterr().out == "90 of 90 runs are recorded.\n"
     with pytest.raises(SettingsError, match="Did you mean 'sweeps'"):
         main(["sweep"])

@@ -4,7 +4,7 @@ import pytest
 from support.made_up_runs import made_up_run
 
 from hnnlib.errors import RecordError, SettingsError
-from hnnlib.experiments.studies.arms import Arm
+from hnnlib.experiments.studies.arms import Arm, Task
 from hnnlib.experiments.validation import validate
 from hnnlib.report import to_frame
 from hnnlib.report.chapters import Chapter, Results, contrasts, speed, sweep
@@ -56,11 +56,22 @@ def test_an_arm_that_lost_a_run_has_no_mean_and_is_never_as_good():
 
 
 def test_other_data_takes_the_published_datas_place():
-    published = {"dataset": "cifar100", "backbone": "convnet", "noise": "human", "lr": 0.3}
-    arms = [Arm("CIFAR", "CE", published)]
-    assert Chapter().moved(arms) == arms
-    moved = Arm("birds", "CE", {"dataset": "~/birds", "noise": 0.4, "lr": 0.3})
-    assert Chapter(dataset="~/birds").moved(arms) == [moved]
+    settings = {"backbone": "convnet", "noise": "human", "objective": "emlc"}
+    own = [Task(f"{name}, EMLC", settings | {"dataset": name}, rates={"hnn": 3}) for name in "ab"]
+    assert Chapter().tasks(own) == own
+    moved = Task("birds, EMLC", {"dataset": "~/birds", "noise": 0.4, "objective": "emlc"})
+    assert Chapter(dataset="~/birds").tasks(own) == [moved]
+
+
+def test_the_paper_profile_keeps_its_network_on_other_data():
+    task = Chapter(profile="paper", dataset="~/birds").other_task
+    assert task.name == "birds, resnet18"
+    assert task.has(dataset="~/birds", backbone="resnet18", epochs=200, rho=0.005)
+
+
+def test_only_must_match_a_task():
+    with pytest.raises(SettingsError, match=r"only='200' is in the name of no task.*: Birds\."):
+        validate(Chapter, {"only": 200}).results([Arm("Birds", "CE", {})])
 
 
 @pytest.mark.parametrize("seeds", ["[]", "[1, 1]", "many"])

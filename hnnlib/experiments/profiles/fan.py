@@ -33,6 +33,8 @@ _LONG_TAIL_C = 1e-3
 _HEADLINE_HEAD = chosen(geometry="hnn")
 TABLE_9_SWEEP = (0.0, 1e-4, 1e-3, 0.01, 0.1, 0.5, 1.0)
 TABLE_10_SWEEP = (0.0, 1e-4, 5e-4, 1e-3, 5e-3)
+TABLE_11_RADII = tuple(hundredths / 100 for hundredths in range(1, 11))
+TABLE_12_PERIODS = (2, 5, 10)
 
 
 def classification() -> Iterator[Recipe]:
@@ -102,15 +104,15 @@ def fixed_curvature() -> Iterator[Recipe]:
 def sam_radius() -> Iterator[Recipe]:
     """Table 11."""
     for ratio in RATIOS:
-        for hundredths in range(1, 11):
-            recipe = _cifar_lt("cifar100", "glmc", ratio) | stated(rho=hundredths / 100)
+        for rho in TABLE_11_RADII:
+            recipe = _cifar_lt("cifar100", "glmc", ratio) | stated(rho=rho)
             yield from _ours(recipe | _HEADLINE_HEAD)
 
 
 def inner_iterations() -> Iterator[Recipe]:
     """Table 12."""
     for backbone in ("resnet18", "wrn28_2"):
-        for every in (2, 5, 10):
+        for every in TABLE_12_PERIODS:
             recipe = _cifar("cifar100", backbone) | stated(geometry="clipped") | chosen(seeds=3)
             yield recipe | printed(every)
             yield recipe | chosen(method="learned") | stated(learner_options={"every": every})

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from hnnlib.experiments.profiles.recipe import Recipe, chosen, stated
 
-_OTHER_SET = {"cifar10": "cifar100", "cifar100": "cifar10"}
-_GEOMETRIES = ("euclidean", "hnn", "clipped")
+OTHER_SET = {"cifar10": "cifar100", "cifar100": "cifar10"}
+GEOMETRIES = ("euclidean", "hnn", "clipped")
+DIMENSIONS = (2, 4, 8, 16, 64)
+RADII = (0.1, 0.5, 1.0, 2.0, 5.0, 15.0)
 #: Fan et al.'s CIFAR schedule, which they say is Guo et al.'s. The poster's formulas have c = 1.
-_TRAINING = (
+TRAINING = (
     stated(c=1.0)
     | chosen(dataset="cifar10", backbone="wrn28_2", method="sgd", clip=1.0, seeds=3)
     | chosen(epochs=200, batch_size=128, lr=0.1, lr_decay="cosine", warmup=0.0, augment=True)
@@ -18,31 +20,31 @@ _TRAINING = (
 def gradients() -> Iterator[Recipe]:
     """Gradient size near the boundary, without and with the poster's Riemannian factor."""
     for geometry in ("hnn", "clipped"):
-        recipe = _TRAINING | stated(geometry=geometry)
+        recipe = TRAINING | stated(geometry=geometry)
         yield recipe | _measured("cifar10")
         yield recipe | stated(rescale_gradient=True) | chosen(diagnostics=["gradients"])
 
 
 def robustness() -> Iterator[Recipe]:
     """FGSM, PGD and out-of-distribution detection."""
-    for dataset in _OTHER_SET:
-        for geometry in _GEOMETRIES:
-            yield _TRAINING | stated(dataset=dataset, geometry=geometry) | _measured(dataset)
+    for dataset in OTHER_SET:
+        for geometry in GEOMETRIES:
+            yield TRAINING | stated(dataset=dataset, geometry=geometry) | _measured(dataset)
 
 
 def dimension() -> Iterator[Recipe]:
     """Accuracy against the dimension of the embedding."""
-    for dim in (2, 4, 8, 16, 64):
-        for geometry in _GEOMETRIES:
-            yield _TRAINING | stated(geometry=geometry) | chosen(dim=dim)
+    for dim in DIMENSIONS:
+        for geometry in GEOMETRIES:
+            yield TRAINING | stated(geometry=geometry) | chosen(dim=dim)
 
 
 def clipping_radius() -> Iterator[Recipe]:
     """Accuracy against the clipping radius."""
-    for clip in (0.1, 0.5, 1.0, 2.0, 5.0, 15.0):
-        yield _TRAINING | stated(geometry="clipped") | chosen(clip=clip)
+    for clip in RADII:
+        yield TRAINING | stated(geometry="clipped") | chosen(clip=clip)
 
 
 def _measured(dataset: str) -> Recipe:
     # All at once, since asking a recorded run for a further diagnostic trains it again.
-    return chosen(diagnostics=["gradients", "attacks", f"ood:{_OTHER_SET[dataset]}"])
+    return chosen(diagnostics=["gradients", "attacks", f"ood:{OTHER_SET[dataset]}"])

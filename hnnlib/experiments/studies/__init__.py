@@ -6,7 +6,10 @@ from typing import Any
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.validation import nearest
 
-STUDIES = ("sweeps", "ablation", "variants", "long_tail", "noisy_labels", "few_shot", "poster")
+STUDIES = (
+    *("sweeps", "ablation", "variants", "poster"),
+    *("classification", "long_tail", "noisy_labels", "few_shot", "sensitivity"),
+)
 
 
 def study_runs(name: str) -> list[dict[str, Any]]:

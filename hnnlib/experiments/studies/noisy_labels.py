@@ -1,31 +1,49 @@
-"""Whether EMLC and GenKL beat cross-entropy: frozen features under CIFAR-100N's human labels.
+"""Table 7 and Figure 6, on frozen features under CIFAR-100N's human labels.
 
-All three have the same noisy training set. EMLC and GenKL also learn from the clean validation
-split, so only their test metrics compare with those of cross-entropy.
+EMLC and GenKL also learn from the clean validation split, so only their test metrics compare with
+those of cross-entropy.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
-from hnnlib.experiments.studies.arms import SEEDS
+from hnnlib.experiments.studies.arms import FEATURES, Arm, Task, objective_name, seeded
+from hnnlib.experiments.studies.comparison import compared, paper_tasks
 
-SHARED = {
-    "dataset": "cifar100",
-    "backbone": "frozen:resnet18.a1_in1k",
-    "noise": "human",
-    "geometry": "clipped",
-    "method": "sgd",
-}
+_NOISY = FEATURES | {"dataset": "cifar100", "noise": "human"}
+#: Chosen with EMLC, since GenKL trains on the validation samples themselves.
+_RATES = {"euclidean": 3.0, "clipped": 1.0, "hnn": 0.1}
+TASKS = tuple(
+    Task(
+        f"CIFAR-100N features, {objective_name({'objective': objective})}",
+        _NOISY | {"objective": objective, "train_size": 10_000, "epochs": 8, "batch_size": 256},
+        rates=_RATES,
+    )
+    for objective in ("emlc", "genkl")
+)
+EVERY_IMAGE = Task("All CIFAR-100N features", _NOISY)
 #: Cross-entropy's best schedule on held-out training images. The others run at their defaults.
-TUNED: dict[str, dict[str, Any]] = {
+_TUNED: dict[str, dict[str, Any]] = {
     "ce": {"epochs": 6, "batch_size": 256, "lr": 0.3},
     "emlc": {},
     "genkl": {},
 }
 
 
+def as_published() -> list[Task]:
+    return paper_tasks("noisy_labels", objective_name)
+
+
+def arms(tasks: Iterable[Task] = TASKS) -> list[Arm]:
+    return [arm.measuring("sharpness") for arm in compared(tasks)]
+
+
+def against_cross_entropy(task: Task = EVERY_IMAGE) -> list[Arm]:
+    """Whether the two baselines work at all."""
+    shared = {"geometry": "clipped", "method": "sgd"}
+    each = (shared | {"objective": objective} | tuned for objective, tuned in _TUNED.items())
+    return [task.arm(objective_name(settings), **settings) for settings in each]
+
+
 def runs() -> list[dict[str, Any]]:
-    return [
-        SHARED | {"objective": objective, "seed": seed} | tuned
-        for objective, tuned in TUNED.items()
-        for seed in SEEDS
-    ]
+    return seeded(arms() + against_cross_entropy())

@@ -1,52 +1,72 @@
-"""The studies of Guo et al.'s poster, on frozen features of CIFAR-10 and at its c = 1."""
+"""The studies of Guo et al.'s poster: plain SGD at its c = 1."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hnnlib.experiments.grids import product
+from hnnlib.experiments.profiles.guo import GEOMETRIES, OTHER_SET, RADII, TRAINING
+from hnnlib.experiments.studies import few_shot
+from hnnlib.experiments.studies.arms import (
+    SCRATCH_CIFAR10,
+    SCRATCH_CIFAR100,
+    Arm,
+    Task,
+    data_name,
+    seeded,
+)
 
-SHARED = {
-    "dataset": "cifar10",
-    "backbone": "frozen:resnet18.a1_in1k",
-    "train_size": 5000,
-    "epochs": 12,
-    "method": "sgd",
-    "c": 1.0,
-}
-#: Frozen features cannot drift to the boundary, but their trained projection can.
-PROJECTED = SHARED | {"dim": 64, "lr": 0.1}
-GEOMETRIES = ("euclidean", "hnn", "clipped")
-SEEDS = range(3)
-#: An attack goes through the backbone and costs as much as dozens of runs. These are the two
-#: heads that the poster's claim compares, and only their first seed is attacked.
-ATTACKED = ("euclidean", "clipped")
+TASKS = (SCRATCH_CIFAR10, SCRATCH_CIFAR100)
+DIMENSIONS = (2, 4, 8, 32)
+_WIDEST_CLIPPED = 2.0
 
 
-def dimension() -> list[dict[str, Any]]:
-    grid = product(dim=[2, 4, 8, 16, 64], geometry=GEOMETRIES, seed=SEEDS)
-    return [PROJECTED | run for run in grid]
+def as_published() -> list[Task]:
+    return [Task(data_name(name), TRAINING.settings | {"dataset": name}) for name in OTHER_SET]
 
 
-def clipping_radius() -> list[dict[str, Any]]:
-    grid = product(clip=[0.1, 0.5, 1.0, 2.0, 5.0, 15.0], geometry=["clipped"], seed=SEEDS)
-    return [PROJECTED | run for run in grid]
+def heads(tasks: Iterable[Task] = TASKS, geometries: Sequence[str] = GEOMETRIES) -> list[Arm]:
+    return [
+        task.arm(geometry, geometry=geometry, method="sgd", c=1.0)
+        for task in tasks
+        for geometry in geometries
+    ]
 
 
-def gradients() -> list[dict[str, Any]]:
-    grid = product(geometry=["euclidean"], seed=SEEDS)
-    grid += product(geometry=["hnn", "clipped"], rescale_gradient=[False, True], seed=SEEDS)
-    return [PROJECTED | run | {"diagnostics": ["gradients"]} for run in grid]
+def gradients(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
+    """With true gradients, and with the rescaled ones of the poster's argument."""
+    arms = [arm.measuring("gradients") for arm in heads([task], ("hnn", "clipped"))]
+    return arms + [arm.varied("rescaled", rescale_gradient=True) for arm in arms]
 
 
-def out_of_distribution() -> list[dict[str, Any]]:
-    grid = product(geometry=GEOMETRIES, seed=SEEDS)
-    return [SHARED | run | {"diagnostics": ["ood:cifar100"]} for run in grid]
+def dimension(task: Task = SCRATCH_CIFAR10, values: Sequence[int] = DIMENSIONS) -> list[Arm]:
+    return [arm.varied(dim, dim=dim) for dim in values for arm in heads([task])]
 
 
-def attacks() -> list[dict[str, Any]]:
-    grid = product(geometry=ATTACKED, seed=SEEDS[:1])
-    return [SHARED | run | {"diagnostics": ["attacks"]} for run in grid]
+def feature_space(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
+    return [arm.measuring("embedding") for arm in dimension(task, [2])]
+
+
+def clipping_radius(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
+    """A radius that is wide enough to reach the boundary needs the plain head's lower rate."""
+    plain, clipped = heads([task], ("hnn", "clipped"))
+    wide = clipped.changed(**plain.settings | {"geometry": "clipped"})
+    return [(wide if r > _WIDEST_CLIPPED else clipped).varied(r, clip=r) for r in RADII]
+
+
+def attacks(tasks: Iterable[Task] = TASKS) -> list[Arm]:
+    return [arm.measuring("attacks") for arm in heads(tasks)]
+
+
+def out_of_distribution(tasks: Iterable[Task] = TASKS) -> list[Arm]:
+    """Each CIFAR set is the other's unknown images. Other data has no such partner."""
+    arms = [arm for arm in heads(tasks) if arm.settings["dataset"] in OTHER_SET]
+    return [arm.measuring(f"ood:{OTHER_SET[arm.settings['dataset']]}") for arm in arms]
+
+
+def prototypes(tasks: Iterable[Task] = few_shot.TASKS) -> list[Arm]:
+    return [arm.changed(objective="protonet") for arm in heads(tasks)]
 
 
 def runs() -> list[dict[str, Any]]:
     """Some parts share runs, which `run_grid` trains once with all their diagnostics."""
-    return dimension() + clipping_radius() + gradients() + out_of_distribution() + attacks()
+    parts = (gradients, dimension, feature_space, clipping_radius, attacks, out_of_distribution)
+    return seeded([arm for part in (*parts, prototypes) for arm in part()])

@@ -22,7 +22,14 @@ from hnnlib.mlr import mlr_logits
 from hnnlib.model_state import preserved
 from hnnlib.objectives.base import Objective
 from hnnlib.report.chapters.chapter import Chapter
-from hnnlib.report.chapters.disk import colours, draw_regions, draw_rim, pale, square_panel
+from hnnlib.report.chapters.disk import (
+    colours,
+    draw_points,
+    draw_regions,
+    draw_rim,
+    pale,
+    square_panel,
+)
 from hnnlib.report.chapters.unrecorded import Workbench
 from hnnlib.report.markup import Html, figure, paragraph
 from hnnlib.report.style import PALETTE, panel
@@ -126,9 +133,7 @@ def _change(ratio: float) -> str:
 def _picture(frame: Frame, epoch: int) -> Image.Image:
     axes = square_panel("√c x", 1.03, f"Epoch {epoch}, c = {frame.c:.2g}", (_INCHES, _INCHES))
     draw_regions(axes, frame.logits, draw_rim(axes, 1))
-    palette = np.array(colours(len(frame.shift)))
-    x, y = frame.points.T
-    axes.scatter(x, y, c=palette[frame.labels.numpy()], s=9, linewidths=0, zorder=4)
+    draw_points(axes, frame.points, frame.labels, len(frame.shift))
     drawing = axes.get_figure()
     assert isinstance(drawing, Figure)
     drawing.set(dpi=_DPI, layout_engine="none")  # a fixed layout, so that frames do not jitter

@@ -1,76 +1,42 @@
 """From a chapter's parameters to the runs of its arms."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
+from hnnlib.datasets.sources import Source
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.grids import Failure, run_grid
-from hnnlib.experiments.records import Run
-from hnnlib.experiments.studies.arms import SEEDS, Arm, Task, seeded
+from hnnlib.experiments.grids import run_grid
+from hnnlib.experiments.plan import make_plan
+from hnnlib.experiments.studies import classification
+from hnnlib.experiments.studies.arms import SEEDS, Arm, Task, data_name, seeded
 from hnnlib.experiments.validation import Validated
-from hnnlib.report.frames import to_frame
-from hnnlib.report.markup import Html, bullets, folded
+from hnnlib.report.chapters.results import Results
 from hnnlib.report.progress import visible_progress
+
+#: A chapter's results, by the name of the section that shows them.
+Parts = dict[str, Results]
 
 #: Enough to train every arm for real, and no more.
 QUICK = {"epochs": 2, "train_size": 300}
-_OF_PUBLISHED_DATA = ("dataset", "backbone", "train_size")
+#: The digits' ten classes leave two each for validation and test.
+_QUICK_EPISODES = {"ways": 2, "queries": 5, "epoch_episodes": 8, "test_episodes": 20}
+#: What a task is about. Its other settings suit the published data alone.
+_KEPT_ON_OTHER_DATA = ("objective", "imbalance", "noise", "shots")
 #: Stands in for a set of human labels, at about CIFAR-100N's rate of error.
 _STAND_IN_NOISE = 0.4
-
-
-@dataclass(frozen=True)
-class Results:
-    """Runs, and their frame, in which `task` and `variant` name each row's arm."""
-
-    runs: list[Run | Failure]
-    frame: pd.DataFrame
-
-    @property
-    def tasks(self) -> list[str]:
-        return list(self.frame.task.unique())
-
-    def rows(self, task: str, variant: str | None = None) -> pd.DataFrame:
-        rows = self.frame[self.frame.task == task]
-        return rows if variant is None else rows[rows.variant == variant]
-
-    def completed(self, rows: pd.DataFrame) -> list[Run]:
-        chosen = (self.runs[index] for index in rows.index)
-        return [run for run in chosen if isinstance(run, Run) and run.status == "completed"]
-
-    def provenance(self) -> Html:
-        """What each task trained on, for how long, and where."""
-        return folded("What was trained", bullets(map(self._describe, self.tasks)))
-
-    def _describe(self, task: str) -> str:
-        rows = self.rows(task)
-        runs = self.completed(rows)
-        lost = "".join(f" Lost: {why}." for why in rows.problem.dropna().unique())
-        if not runs:
-            return f"{task}: no run completed.{lost}"
-
-        def listed(values: Iterable[object]) -> str:
-            return " or ".join(dict.fromkeys(map(str, values)))
-
-        sizes = runs[0].data["sizes"]
-        return (
-            f"{task}: backbone {listed(rows.backbone)}, {listed(rows.epochs)} epochs, seeds "
-            f"{', '.join(map(str, rows.seed.unique()))}. {sizes['train']:,} training, "
-            f"{sizes['val']:,} validation and {sizes['test']:,} test samples. {len(rows)} runs, on "
-            f"{listed(run.provenance['hardware'] for run in runs)}.{lost}"
-        )
 
 
 class Chapter(Validated):
     """The papermill parameters that every chapter takes."""
 
-    profile: Literal["cpu", "quick"] = Field("cpu", description="`quick` trains briefly on digits.")
+    profile: Literal["cpu", "quick", "paper"] = Field(
+        "cpu", description="`quick` trains briefly on digits. `paper` needs a GPU."
+    )
     dataset: str | None = Field(None, description="A name or a path, in place of the book's data.")
+    only: str | None = Field(None, description="Keep the tasks whose names hold this text.")
     seeds: tuple[NonNegativeInt, ...] = Field(SEEDS, description="Each arm runs with all of these.")
     settings: dict[str, Any] = Field({}, description="Settings for every run, as JSON.")
     recompute: bool = Field(False, description="Train even the runs that are recorded.")
@@ -91,41 +57,76 @@ class Chapter(Validated):
             raise ValueError("give one or more seeds, each once.")
         return seeds
 
+    @field_validator("only", mode="before")
+    @classmethod
+    def _number_as_text(cls, value: Any) -> Any:
+        return str(value) if type(value) is int else value
+
     @property
     def stand_in(self) -> Task | None:
-        """The task that replaces the published ones, if any does."""
-        if self.dataset is None and self.profile == "cpu":
+        """The data that replaces the chapter's own, if any does."""
+        if self.dataset is None and self.profile != "quick":
             return None
         dataset = self.dataset or "digits"
-        return Task(Path(dataset).name or dataset, {"dataset": dataset})
+        return Task(data_name(dataset).replace(", ", " "), {"dataset": dataset})
 
-    def moved(self, arms: Iterable[Arm]) -> list[Arm]:
-        """Arms of one published task, on the stand-in's data if there is one."""
-        if (task := self.stand_in) is None:
-            return list(arms)
+    @property
+    def other_task(self) -> Task | None:
+        """What replaces the tasks of a study that the paper lacks, if anything does."""
+        if self.profile != "paper":
+            return self.stand_in
+        return self._moved(classification.main_published_task())
 
-        def move(arm: Arm) -> Arm:
-            kept = {k: v for k, v in arm.settings.items() if k not in _OF_PUBLISHED_DATA}
-            if isinstance(kept.get("noise"), str):
-                kept["noise"] = _STAND_IN_NOISE
-            return task.arm(arm.name, **kept)
+    def tasks(
+        self, own: Iterable[Task], as_published: Callable[[], Iterable[Task]] | None = None
+    ) -> list[Task]:
+        """The book's `own` tasks or the paper's, on the data that the parameters name."""
+        chosen = as_published() if self.profile == "paper" and as_published else own
+        distinct: dict[str, Task] = {}
+        for task in map(self._moved, chosen):
+            distinct.setdefault(task.name, task)
+        return list(distinct.values())
 
-        return [move(arm) for arm in arms]
+    def _moved(self, task: Task) -> Task:
+        if (data := self.stand_in) is None:
+            return task
+        settings = task.settings
+        if self.profile != "paper":
+            settings = {k: v for k, v in settings.items() if k in _KEPT_ON_OTHER_DATA}
+        if isinstance(settings.get("noise"), str):
+            settings = settings | {"noise": _STAND_IN_NOISE}
+        return Task(", ".join([data.name, *task.name.split(", ")[1:]]), settings | data.settings)
 
-    def results(self, arms: Sequence[Arm], seeds: Sequence[int] | None = None) -> Results:
+    def source(self, task: Task) -> Source:
+        """What kind of data the task has, as the parameters' `settings` read it."""
+        return make_plan(task.settings | self.settings | {"data_dir": self.data_dir}).source
+
+    def results(self, arms: Sequence[Arm]) -> Results:
         """Read the arms' runs, training those that have no record."""
+        return self.parts(whole=arms)["whole"]
+
+    def parts(self, **parts: Sequence[Arm]) -> Parts:
+        """`results` of several lists of arms. A run that they share is trained only once."""
         if "seed" in self.settings:
             raise SettingsError("settings cannot hold a seed. Use the parameter seeds.")
-        seeds = self.seeds if seeds is None else seeds
-        changes = (QUICK if self.profile == "quick" else {}) | self.settings
-        arms = [replace(arm, settings=arm.settings | changes) for arm in arms]
+        kept = {name: [arm for arm in arms if self._keeps(arm)] for name, arms in parts.items()}
+        if not any(kept.values()):
+            names = "; ".join(dict.fromkeys(arm.task for arms in parts.values() for arm in arms))
+            raise SettingsError(f"only={self.only!r} is in the name of no task. They are: {names}.")
         shared = self.model_dump(
             include={"recompute", "workers", "device", "data_dir", "results_dir"}
         )
+        every = [self._adjusted(arm) for arms in kept.values() for arm in arms]
         with visible_progress():
-            runs = run_grid(seeded(arms, seeds), **shared)
-        frame = to_frame(runs).assign(
-            task=[arm.task for arm in arms for _ in seeds],
-            variant=[arm.name for arm in arms for _ in seeds],
-        )
-        return Results(runs, frame)
+            runs = iter(run_grid(seeded(every, self.seeds), **shared))
+        return {
+            name: Results.of([(arm, next(runs)) for arm in arms for _ in self.seeds])
+            for name, arms in kept.items()
+        }
+
+    def _keeps(self, arm: Arm) -> bool:
+        return (self.only or "").lower() in arm.task.lower()
+
+    def _adjusted(self, arm: Arm) -> Arm:
+        episodes = _QUICK_EPISODES if "shots" in arm.settings else {}
+        return arm.changed(**(QUICK | episodes if self.profile == "quick" else {}) | self.settings)

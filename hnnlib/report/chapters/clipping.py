@@ -1,135 +1,167 @@
 """The studies of Guo et al.'s poster."""
 
-from collections.abc import Callable
-from typing import Any
+from statistics import fmean, pstdev
 
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from hnnlib.experiments.plan import make_plan
-from hnnlib.experiments.studies import poster
-from hnnlib.experiments.studies.arms import Arm, labelled
-from hnnlib.report.chapters.chapter import Chapter, Results
+from hnnlib.experiments.profiles import guo
+from hnnlib.experiments.records import Run
+from hnnlib.experiments.studies import few_shot, poster
+from hnnlib.experiments.studies.arms import Task
+from hnnlib.report.chapters import comparison, landscapes
+from hnnlib.report.chapters.chapter import Chapter, Parts
+from hnnlib.report.chapters.disk import draw_points, draw_rim, square_panel
+from hnnlib.report.chapters.measures import ACCURACY, Measure, NotMeasured, diagnostic
+from hnnlib.report.chapters.results import Results, needs_runs
 from hnnlib.report.frames import summarise
-from hnnlib.report.intervals import mean_interval
-from hnnlib.report.markup import Html, figure, paragraph, table
-from hnnlib.report.style import PALETTE, arm, panel
+from hnnlib.report.markup import Html, figure, table
+from hnnlib.report.style import PALETTE, panel
 
-_TASK = "CIFAR-10 features"
 _SWEPT = {"dim": "Embedding dimension", "initial_clip": "Clipping radius"}
 _DETECTION = {"fpr95": "FPR95 ↓", "auroc": "AUROC ↑", "aupr": "AUPR ↑"}
 
 
-def _arms(chapter: Chapter, runs: list[dict[str, Any]], name: Callable[..., str]) -> list[Arm]:
-    return chapter.moved(labelled(runs, lambda run: (_TASK, name(run))))
+def _class_spread(run: Run) -> float:
+    return pstdev(value for value in run.details["per_class_accuracy"] if value is not None)
 
 
-def _diagnostics(results: Results, name: str) -> dict[str, list[dict[str, Any]]]:
-    """Each arm's measurements, one for each seed. An arm that lost any is left out."""
-    found = {}
-    for variant, rows in results.frame.groupby("variant", sort=False):
-        measured = [run.diagnostics[name] for run in results.completed(rows)]
-        if len(measured) == len(rows) and not any("error" in result for result in measured):
-            found[str(variant)] = measured
-    return found
+def detection(score: str, metric: str) -> Measure:
+    def read(run: Run) -> float:
+        return diagnostic(run, *(name for name in run.diagnostics if "ood:" in name))[score][metric]
+
+    return Measure(_DETECTION[metric], read, spec=".1f")
 
 
-def gradients(chapter: Chapter) -> Html:
-    runs = [run for run in poster.gradients() if run.get("rescale_gradient")]
-    results = chapter.results(_arms(chapter, runs, arm))
-    frame = pd.DataFrame(
-        {"arm": name} | {column: values[i] for column, values in result["epochs"].items()}
-        for name, measured in _diagnostics(results, "gradients").items()
-        for result in measured
-        for i in range(len(result["epochs"]["epoch"]))
+def _under(attack: str) -> Measure:
+    return Measure(f"Under {attack.upper()}", lambda run: fmean(diagnostic(run, "attacks")[attack]))
+
+
+def _last(column: str, label: str) -> Measure:
+    return Measure(label, lambda run: diagnostic(run, "gradients")["epochs"][column][-1], None)
+
+
+CLASS_SPREAD = Measure("Deviation of the classes' accuracies", _class_spread, None)
+UNDER_ATTACK = {attack: _under(attack) for attack in ("fgsm", "pgd")}
+DISTANCE = _last("boundary_distance", "Distance from the boundary")
+GRADIENT = _last("feature_gradient", "Gradient at the features")
+
+
+def load(chapter: Chapter) -> Parts:
+    tasks = chapter.tasks(poster.TASKS, poster.as_published)
+    dimensions = guo.DIMENSIONS if chapter.profile == "paper" else poster.DIMENSIONS
+    images = [task for task in tasks if _holds_images(chapter, task)]
+    return chapter.parts(
+        gradients=poster.gradients(tasks[0]),
+        plane=poster.feature_space(tasks[0]),
+        heads=poster.heads(tasks),
+        prototypes=poster.prototypes(chapter.tasks(few_shot.TASKS, few_shot.as_published)),
+        attacks=poster.attacks(images),
+        detection=poster.out_of_distribution(images),
+        dimension=poster.dimension(tasks[0], dimensions),
+        radius=poster.clipping_radius(tasks[0]),
     )
-    if frame.empty:
-        return paragraph("Every arm lost a run.") + results.provenance()
-    labels = {"boundary_distance": "Distance from the boundary", "feature_gradient": "Gradient"}
-    panels = [_lines(frame, "epoch", column, "Epoch", label) for column, label in labels.items()]
-    for axes in panels:
-        axes.set_yscale("log")
-    shown = figure(
-        *panels,
-        caption="The points' mean distance from the boundary, 1 − √c‖x‖, and the mean size of the "
-        "gradient that reaches the features. Bands span the seeds.",
-        alt=[f"{label} against the epoch, with and without clipping." for label in labels.values()],
+
+
+def _holds_images(chapter: Chapter, task: Task) -> bool:
+    return chapter.dataset is None or chapter.source(task).is_images
+
+
+@needs_runs
+def gradients(results: Results) -> Html:
+    panels = {}
+    for rescaled, title in ((True, "Rescaled gradients"), (False, "True gradients")):
+        rows = results.where(rescale_gradient=rescaled).frame
+        for column, measure in (("boundary_distance", DISTANCE), ("feature_gradient", GRADIENT)):
+            curve = landscapes.Curve("Epoch", measure.label, _by_epoch(column), "log")
+            alt = f"{title}: {measure.label.lower()} against the epoch, with and without clipping."
+            panels[alt] = curve.panel(curve.points(results, rows), title)
+    caption = (
+        "The points' mean distance from the boundary, 1 − √c‖x‖, and the mean size of the gradient "
+        f"that reaches the features. {results.scale}"
     )
+    accuracy = summarise(results.frame, ["arm", "rescale_gradient"]).text.unstack()
+    accuracy = accuracy.rename(columns={True: "Rescaled gradients", False: "True gradients"})
+    return (
+        landscapes.with_legend(panels, results.frame.arm, caption)
+        + table(accuracy.rename_axis("Arm"), caption="Test accuracy (%) of the same runs.")
+        + results.provenance()
+    )
+
+
+def _by_epoch(column: str) -> landscapes.Reader:
+    return lambda run: landscapes.counted(diagnostic(run, "gradients")["epochs"][column])
+
+
+@needs_runs
+def feature_space(results: Results) -> Html:
+    """The first seed's test samples, under each head in two dimensions."""
+    panels = {}
+    for name, rows in results.frame.groupby("arm", sort=False):
+        for run in results.completed(rows)[:1]:
+            try:
+                panels[f"Test samples by class, under the {name} head."] = _disk(run, str(name))
+            except NotMeasured:
+                continue
+    caption = (
+        "Test samples in a two-dimensional embedding, coloured by class, for one seed. The "
+        f"Euclidean points are scaled to fit. {results.scale}"
+    )
+    return figure(*panels.values(), caption=caption, alt=list(panels))
+
+
+def _disk(run: Run, title: str) -> Axes:
+    embedding, axes = diagnostic(run, "embedding"), square_panel("x", 1.04, title)
+    if embedding["kind"] != "euclidean":
+        draw_rim(axes, 1)
+    draw_points(axes, embedding["points"], embedding["labels"], len(run.data["classes"]))
+    return axes
+
+
+@needs_runs
+def attacks(results: Results) -> Html:
+    def curve(attack: str) -> landscapes.Curve:
+        def read(run: Run) -> tuple[list[float], list[float]]:
+            found = diagnostic(run, "attacks")
+            return [0, *(255 * e for e in found["epsilons"])], [found["clean"], *found[attack]]
+
+        return landscapes.Curve("ε, in 255", f"Accuracy under {attack.upper()} (%)", read)
+
+    caption = f"Accuracy on a sample of the test images. {results.scale}"
+    shown = landscapes.curves(results, *map(curve, UNDER_ATTACK), caption=caption)
     return shown + results.provenance()
 
 
-def dimension(chapter: Chapter) -> Html:
-    arms = _arms(chapter, poster.dimension(), lambda run: f"{arm(run)} {run['dim']}")
-    return _sweep(chapter.results(arms), "dim")
-
-
-def radius(chapter: Chapter) -> Html:
-    arms = _arms(chapter, poster.clipping_radius(), lambda run: str(run["clip"]))
-    return _sweep(chapter.results(arms), "initial_clip")
-
-
-def detection(chapter: Chapter) -> Html:
-    if chapter.stand_in is not None:
-        return paragraph(
-            "This study needs a second set of images. For other data, give a run "
-            "diagnostics=['ood:<folder>']."
-        )
-    results = chapter.results(_arms(chapter, poster.out_of_distribution(), arm))
+@needs_runs
+def out_of_distribution(results: Results) -> Html:
     lines = [
-        {"Head": name, "Score": score}
+        {"Trained on": task, "Score": score, "Head": comparison.role_name(role)}
         | {
-            heading: f"{mean_interval([result[score][metric] for result in measured]):.1f}"
-            for metric, heading in _DETECTION.items()
+            measure.label: comparison.mean_text(measure.by_seed(results, rows), measure.spec)
+            for measure in (detection(score, metric) for metric in _DETECTION)
         }
+        for task in results.tasks
         for score in ("softmax", "energy")
-        for name, measured in _diagnostics(results, "ood:cifar100").items()
+        for role, rows in comparison.cast(results, task)
     ]
-    caption = "Telling CIFAR-100's test images from CIFAR-10's, in percent."
+    caption = f"Telling the other CIFAR set's test images apart, in percent. {results.scale}"
     return table(pd.DataFrame(lines), caption=caption) + results.provenance()
 
 
-def attacks(chapter: Chapter) -> Html:
-    if (
-        chapter.dataset is not None
-        and not make_plan(
-            {"dataset": chapter.dataset, "data_dir": chapter.data_dir}
-        ).source.is_images
-    ):
-        return paragraph("Attacks need images, and this data set holds vectors.")
-    results = chapter.results(_arms(chapter, poster.attacks(), arm), chapter.seeds[:1])
-    lines = [
-        {"Head": name, "Attack": attack.upper(), "Clean": result["clean"]}
-        | {
-            f"ε = {255 * e:.1f}/255": a
-            for e, a in zip(result["epsilons"], result[attack], strict=True)
-        }
-        for attack in ("fgsm", "pgd")
-        for name, (result,) in _diagnostics(results, "attacks").items()
-    ]
-    frame = pd.DataFrame(lines)
-    caption = "Accuracy (%) on a sample of the test images. One seed, so there is no interval."
-    shown = table(frame, caption=caption, formats=dict.fromkeys(frame.columns, ".1f"))
-    return shown + results.provenance()
-
-
-def _sweep(results: Results, setting: str) -> Html:
-    label = _SWEPT[setting]
-    axes = _lines(results.frame, setting, "accuracy", label, "Test accuracy (%)")
-    values = results.frame[setting].unique()
+@needs_runs
+def swept(results: Results, setting: str) -> Html:
+    label, values = _SWEPT[setting], results.frame[setting].unique()
+    axes = panel(label, ACCURACY.label)
+    line = {"hue": "arm", "palette": PALETTE, "errorbar": ("pi", 100), "marker": "o"}
+    sns.lineplot(results.frame, x=setting, y="accuracy", ax=axes, **line)
+    axes.legend(title=None, fontsize="small")
     axes.set_xscale("log")
     axes.set_xticks(values, [f"{value:g}" for value in values])
     axes.minorticks_off()
     means = summarise(results.frame, [setting, "arm"]).text.unstack(sort=False).rename_axis(label)
     return (
         figure(axes, caption="The band spans the seeds.", alt=f"Accuracy against: {label}.")
-        + table(means, caption="Test accuracy (%).")
+        + table(means.rename(index="{:g}".format), caption=f"Test accuracy (%). {results.scale}")
         + results.provenance()
     )
-
-
-def _lines(frame: pd.DataFrame, x: str, y: str, xlabel: str, ylabel: str) -> Axes:
-    axes = panel(xlabel, ylabel)
-    sns.lineplot(frame, x=x, y=y, hue="arm", palette=PALETTE, errorbar=("pi", 100), ax=axes)
-    axes.legend(title=None, fontsize="small")
-    return axes

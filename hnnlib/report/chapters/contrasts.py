@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from hnnlib.report.chapters.chapter import Results
+from hnnlib.report.chapters.results import Results
 from hnnlib.report.frames import paired_difference, summarise
 from hnnlib.report.intervals import Interval
 from hnnlib.report.markup import Html, bullets, paragraph, table

@@ -1,12 +1,10 @@
 """The paper's tables against one another, and against the figures that its text quotes."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import pandas as pd
 
-from hnnlib.errors import MissingDataError
-from hnnlib.experiments.folders import data_root
+from hnnlib.report import published
 from hnnlib.report.markup import Html, bullets, table
 
 BACKBONES = ("ResNet18", "WideResNet28-2", "PyramidNet110")
@@ -28,11 +26,11 @@ def gains() -> pd.DataFrame:
     rows = []
     for (dataset, baseline), quoted in QUOTED_GAINS.items():
         for backbone, gain in zip(BACKBONES, quoted, strict=True):
-            value = _rows(3, dataset=dataset, backbone=backbone).set_index("method").value
+            value = published.rows(3, dataset=dataset, backbone=backbone).set_index("method").value
             name = f"Table 3, {dataset}, {backbone}, over {baseline}"
             rows.append((name, gain, value["Ours+C-HNNs"] - value[baseline]))
     for dataset, gain in QUOTED_LONG_TAIL_GAINS.items():
-        value = _rows(5, dataset=dataset, imbalance_ratio=200).set_index("method").value
+        value = published.rows(5, dataset=dataset, imbalance_ratio=200).set_index("method").value
         name = f"Table 5, {dataset}, over the next best"
         rows.append((name, gain, value["Ours"] - value.drop("Ours").max()))
     return pd.DataFrame(rows, columns=["Gain", "In the text", "From the table"])
@@ -54,8 +52,8 @@ def observations() -> Html:
 
 
 def _flat_baseline() -> str:
-    flat, ours = _rows(10, curvature=0).value, _rows(10, method="Ours").value
-    euclidean = _rows(4, method="GL-Mixture", imbalance_ratio=200).value
+    flat, ours = published.rows(10, curvature=0).value, published.rows(10, method="Ours").value
+    euclidean = published.rows(4, method="GL-Mixture", imbalance_ratio=200).value
     return (
         f"Table 10 gives {_listed(flat)} at c = 0, where Table 4 gives {_listed(euclidean)} for "
         f"Euclidean GL-Mixture. The gains over Table 10's figures are "
@@ -65,10 +63,12 @@ def _flat_baseline() -> str:
 
 def _radius() -> str:
     given = {"dataset": "CIFAR100-LT", "method": "GL-Mixture"}
-    stated = _rows(2, hyperparameter="rho_hat", **given).value.item()
-    sweep = _rows(11).pivot(index="rho_hat", columns="imbalance_ratio", values="value")
-    headline = _rows(5, dataset="CIFAR100-LT", method="Ours").set_index("imbalance_ratio").value
-    euclidean = _rows(4, **given).set_index("imbalance_ratio").value
+    stated = published.rows(2, hyperparameter="rho_hat", **given).value.item()
+    sweep = published.rows(11).pivot(index="rho_hat", columns="imbalance_ratio", values="value")
+    headline = (
+        published.rows(5, dataset="CIFAR100-LT", method="Ours").set_index("imbalance_ratio").value
+    )
+    euclidean = published.rows(4, **given).set_index("imbalance_ratio").value
     best, above = sweep.max().eq(headline), sweep.gt(euclidean).sum()
     counts = ", ".join(f"{count} at an imbalance of {ratio}" for ratio, count in above.items())
     return (
@@ -82,7 +82,7 @@ def _radius() -> str:
 
 def _against_baselines() -> str:
     cells = ["dataset", "imbalance_ratio", "baseline"]
-    value = _rows(4).pivot(index=cells, columns="variant", values="value")
+    value = published.rows(4).pivot(index=cells, columns="variant", values="value")
     plain, ours = (
         value[["HNNs", "C-HNNs"]].to_numpy(),
         value[["HNNs+Ours", "C-HNNs+Ours"]].to_numpy(),
@@ -96,8 +96,10 @@ def _against_baselines() -> str:
 
 
 def _repeats() -> str:
-    tsc, kcl = (_rows(5, dataset="CIFAR100-LT", method=name).value for name in ("TSC", "KCL"))
-    few_shot = _rows(8)
+    tsc, kcl = (
+        published.rows(5, dataset="CIFAR100-LT", method=name).value for name in ("TSC", "KCL")
+    )
+    few_shot = published.rows(8)
     twice = few_shot[few_shot.duplicated(["method", "shots", "value", "std"])]
     entries = "; ".join(f"{row.method}, {row.shots}-shot" for row in twice.itertuples())
     return (
@@ -108,8 +110,8 @@ def _repeats() -> str:
 
 
 def _few_shot() -> str:
-    plain, clipped = _rows(8, method="HNNs"), _rows(8, method="C-HNNs")
-    value = _rows(9, shots=1, method="fixed curvature").set_index("curvature").value
+    plain, clipped = published.rows(8, method="HNNs"), published.rows(8, method="C-HNNs")
+    value = published.rows(9, shots=1, method="fixed curvature").set_index("curvature").value
     return (
         f"The text compares few-shot results with HNNs and C-HNNs. Table 8 has {len(plain)} "
         f"entries labelled HNNs, and C-HNNs on {' and '.join(clipped.dataset.unique())} alone. In "
@@ -120,7 +122,9 @@ def _few_shot() -> str:
 
 def _overhead() -> str:
     def extra(number: int) -> str:
-        value = _rows(number).pivot(index=["dataset", "backbone"], columns="method", values="value")
+        value = published.rows(number).pivot(
+            index=["dataset", "backbone"], columns="method", values="value"
+        )
         shares = value["Ours"] / value["C-HNNs"] - 1
         return f"{shares.min():.1%} to {shares.max():.1%}"
 
@@ -128,16 +132,6 @@ def _overhead() -> str:
         f"Section 7.6 puts the extra cost at 10% to 20%. Table 13 gives {extra(13)} for time, and "
         f"Table 14 gives {extra(14)} for memory."
     )
-
-
-def _rows(number: int, **wanted: Any) -> pd.DataFrame:
-    path = data_root() / "published" / f"table_{number:02}.csv"
-    if not path.exists():
-        raise MissingDataError(f"{path} is missing. It comes with a checkout of hnnlib.")
-    rows = pd.read_csv(path)
-    for column, value in wanted.items():
-        rows = rows[rows[column] == value]
-    return rows
 
 
 def _listed(values: Iterable[float]) -> str:

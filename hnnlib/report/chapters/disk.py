@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import seaborn as sns
 import torch
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Circle
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from hnnlib.geometry import expmap, logmap
@@ -48,6 +50,12 @@ def draw_rim(axes: Axes, radius: float) -> Circle:
     rim = Circle((0, 0), radius, fill=False, edgecolor="black", linewidth=1, zorder=3)
     axes.add_patch(rim)
     return rim
+
+
+def draw_points(axes: Axes, points: ArrayLike, labels: ArrayLike, classes: int) -> None:
+    x, y = np.asarray(points, dtype=float).T
+    palette = np.array(colours(classes))
+    axes.scatter(x, y, c=palette[np.asarray(labels)], s=9, linewidths=0, zorder=4)
 
 
 def geodesic(start: Tensor, end: Tensor, c: float, points: int = 60) -> Tensor:

@@ -10,7 +10,12 @@ from hnnlib.errors import RecordError
 from hnnlib.experiments.folders import published_benchmarks
 from hnnlib.report.markup import Html, paragraph, table
 
-_NETWORKS = {"convnet": "ConvNet", "resnet32": "ResNet-32"}
+NETWORKS = {
+    "convnet": "ConvNet",
+    "resnet32": "ResNet-32",
+    "resnet18": "ResNet-18",
+    "wrn28_2": "WideResNet-28-2",
+}
 
 
 class Ratio(NamedTuple):
@@ -58,12 +63,13 @@ def benchmark(name: str) -> Html:
         }
         for ratio in ratios(name, record["results"])
     ]
-    made = record["provenance"]
-    origin = f"{made['hardware']}, torch {made['versions']['torch']}, {made['date']}."
     caption = f"From python -m benchmarks {name}"
-    return table(pd.DataFrame(rows), caption=caption, formats={"Measured": ",.2f"}) + paragraph(
-        origin
-    )
+    return table(pd.DataFrame(rows), caption=caption, formats={"Measured": ",.2f"}) + origin(record)
+
+
+def origin(record: dict[str, Any]) -> Html:
+    made = record["provenance"]
+    return paragraph(f"{made['hardware']}, torch {made['versions']['torch']}, {made['date']}.")
 
 
 def _mlr(shape: dict[str, Any]) -> list[Ratio]:
@@ -75,7 +81,7 @@ def _mlr(shape: dict[str, Any]) -> list[Ratio]:
 
 
 def _learner(network: dict[str, Any]) -> list[Ratio]:
-    name = _NETWORKS.get(network["backbone"], network["backbone"])
+    name = NETWORKS.get(network["backbone"], network["backbone"])
     seconds, peak = network["seconds"], network["peak_bytes"]
     return [
         Ratio(f"{name}: time, learned over SAM", seconds["learned"] / seconds["sam"], 1.1, False),

@@ -6,31 +6,32 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from hnnlib.report.chapters.chapter import Results
+from hnnlib.experiments.studies.comparison import LEARNERS
+from hnnlib.report.chapters.comparison import best
 from hnnlib.report.chapters.contrasts import TOLERANCE, gap_text, trails
+from hnnlib.report.chapters.results import Results
 from hnnlib.report.frames import paired_difference, summarise
 from hnnlib.report.intervals import Interval
 from hnnlib.report.markup import Html, figure, paragraph, table
 from hnnlib.report.style import PALETTE, literal, panel
 
 _MARKERS = ("^", "v")
+#: Below this, an axis that must hold c = 0 is linear.
+_LEAST_C = 1e-4
 
 
 def best_fixed(rows: pd.DataFrame, metric: str) -> pd.DataFrame | None:
     """The rows of the fixed c with the highest mean `metric`, among those that lost no run."""
-    fixed = _fixed(rows)
-    if metric not in fixed or (means := summarise(fixed, "variant", metric)["mean"].dropna()).empty:
-        return None
-    return fixed[fixed.variant == means.idxmax()]
+    return best(_fixed(rows), metric)
 
 
 def shortfalls(results: Results) -> dict[tuple[str, float], Interval | None]:
     """By task and starting c: learned accuracy, minus that of the best fixed c on the test set."""
     found: dict[tuple[str, float], Interval | None] = {}
     for task in results.tasks:
-        best = best_fixed(results.rows(task), "accuracy")
+        bar = best_fixed(results.rows(task), "accuracy")
         for start, rows in _by_start(results.rows(task)):
-            found[task, start] = None if best is None else paired_difference(rows, best)
+            found[task, start] = None if bar is None else paired_difference(rows, bar)
     return found
 
 
@@ -56,8 +57,8 @@ def summary(results: Results) -> Html:
     found, lines = shortfalls(results), []
     for task in results.tasks:
         rows = results.rows(task)
-        best, chosen = (best_fixed(rows, metric) for metric in ("accuracy", "val_accuracy"))
-        line = {"Task": task, "Best fixed c": _with_c(best)}
+        bar, chosen = (best_fixed(rows, metric) for metric in ("accuracy", "val_accuracy"))
+        line = {"Task": task, "Best fixed c": _with_c(bar)}
         for start, _ in _by_start(rows):
             line[f"Learned from {start:g}"] = gap_text(found[task, start])
         line["Fixed c chosen on validation"] = _with_c(chosen)
@@ -72,7 +73,7 @@ def summary(results: Results) -> Html:
 
 def sweep_figure(results: Results) -> Html:
     return figure(
-        *(_sweep_panel(results.rows(task), task) for task in results.tasks),
+        *(sweep_panel(results.rows(task), task) for task in results.tasks),
         caption="Test accuracy at each fixed c, as the mean and range over seeds. A triangle is a "
         "learned run, at its final c. The dashed line is the Euclidean head with SAM.",
         alt=[f"Accuracy against c on {task}, fixed and learned." for task in results.tasks],
@@ -100,18 +101,26 @@ def _with_c(rows: pd.DataFrame | None) -> str | None:
     return None if rows is None else f"{summarise(rows).text.iloc[0]} ({rows.initial_c.iloc[0]:g})"
 
 
-def _sweep_panel(rows: pd.DataFrame, task: str) -> Axes:
+def sweep_panel(rows: pd.DataFrame, task: str) -> Axes:
     axes, fixed = panel("c", "Test accuracy (%)"), _fixed(rows)
     line = {"color": PALETTE[fixed.arm.iloc[0]], "marker": "o", "errorbar": ("pi", 100)}
     sns.lineplot(fixed, x="initial_c", y="accuracy", label="Fixed", ax=axes, **line)
-    for marker, (start, learned) in zip(_MARKERS, _by_start(rows), strict=False):
-        colour, label = PALETTE[learned.arm.iloc[0]], f"From {start:g}"
+    learners = rows[rows.method.isin(LEARNERS)]
+    for marker, (_, learned) in zip(
+        _MARKERS, learners.groupby("variant", sort=False), strict=False
+    ):
+        first = learned.iloc[0]
+        label = first.arm if learners.arm.nunique() > 1 else f"From {first.initial_c:g}"
+        colour = PALETTE[first.arm]
         axes.scatter(
             learned.c, learned.accuracy, color=colour, marker=marker, label=label, zorder=3
         )
     flat = rows[rows.geometry == "euclidean"].accuracy.mean()
     axes.axhline(flat, color=PALETTE["Euclidean + SAM"], linestyle="--", linewidth=1)
     axes.set(xscale="log", title=literal(task, 40))
+    if (fixed.initial_c == 0).any():
+        axes.set_xscale("symlog", linthresh=_LEAST_C, linscale=0.8)
+        axes.set_xlim(-_LEAST_C / 4, 2 * max(rows.c.max(), fixed.initial_c.max()))
     axes.legend(fontsize="small")
     return axes
 

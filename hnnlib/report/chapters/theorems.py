@@ -13,10 +13,11 @@ from hnnlib.report.chapters.disk import SQUARE, colours
 from hnnlib.report.chapters.unrecorded import DEVICE, Workbench
 from hnnlib.report.markup import Html, figure, paragraph, table
 from hnnlib.report.style import panel
+from hnnlib.report.verdicts import Claim, Finding
 from hnnlib.theory import approximation, convergence
 from hnnlib.theory.checks import Check
-from hnnlib.theory.generalisation import Bound, evaluate_bound
-from hnnlib.theory.lipschitz import Limit
+from hnnlib.theory.generalisation import Bound, evaluate_bound, generalisation_check
+from hnnlib.theory.lipschitz import Limit, lipschitz_checks
 
 SUBJECTS = {
     1: "x ⊕ y in c",
@@ -42,6 +43,30 @@ SCHEDULE = {"method": "sam", "epochs": 5, "batch_size": 64}
 #: A limit agrees with the printed one if it is this near.
 SAME_LIMIT = 1e-4
 _SHOWN_CASES = 1500
+
+
+def claims(chapter: Chapter) -> list[Claim]:
+    """Each theorem's own inequality. One violation refutes it, so no interval is needed."""
+    checks = [
+        *lipschitz_checks(chapter.seeds),
+        generalisation_check(trained_bounds(chapter).all),
+        *approximation.sharpness_checks(),
+        *approximation.hypergradient_checks(),
+        *convergence.weight_checks(),
+        convergence.curvature_check(),
+    ]
+    return [_claim(main) for main in sorted(_mains(checks), key=lambda check: check.theorem)]
+
+
+def _claim(check: Check) -> Claim:
+    violations = int(check.violations.sum())
+    remark = ", but the bound is uninformative" * (check.verdict == "holds, but is uninformative")
+    finding = Finding(
+        "does not hold" if violations else "holds", f"{violations:,} violations{remark}"
+    )
+    scale = f"{check.observed.numel():,} cases, in float64."
+    statement = f"A bound on: {SUBJECTS[check.theorem]}"
+    return Claim(statement, f"Theorem {check.theorem}", check.name, scale, (finding,))
 
 
 def scoreboard(checks: Sequence[Check]) -> Html:

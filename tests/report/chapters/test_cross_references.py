@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 from hnnlib.errors import MissingDataError
+from hnnlib.report import published
 from hnnlib.report.chapters import cross_references
 
 
@@ -42,6 +43,6 @@ def test_an_observation(observations, expected):
 
 
 def test_a_missing_table_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(cross_references, "data_root", lambda: tmp_path)
+    monkeypatch.setattr(published, "data_root", lambda: tmp_path)
     with pytest.raises(MissingDataError, match=r"table_03\.csv"):
         cross_references.gains()

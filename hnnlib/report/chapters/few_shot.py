@@ -1,0 +1,47 @@
+"""Table 8 and Figure 7."""
+
+from hnnlib.experiments.studies import few_shot as study
+from hnnlib.report import published
+from hnnlib.report.chapters import comparison
+from hnnlib.report.chapters.chapter import Chapter, Parts
+from hnnlib.report.chapters.comparison import findings, same_head
+from hnnlib.report.markup import Html, folded
+from hnnlib.report.verdicts import NOT_TESTED, Claim
+
+_CELLS = ["dataset", "shots"]
+_OURS = ["Ours+HNNs", "Ours+C-HNNs"]
+
+
+def load(chapter: Chapter) -> Parts:
+    return chapter.parts(arms=study.arms(chapter.tasks(study.TASKS, study.as_published)))
+
+
+def claims(parts: Parts) -> list[Claim]:
+    results = parts["arms"]
+    value = published.rows(8).pivot(index=_CELLS, columns="method", values="value")
+    over_clipped = (value["Ours+C-HNNs"] - value["C-HNNs"]).dropna()
+    over_all = value["Ours+C-HNNs"] - value.drop(columns=_OURS).max(axis="columns")
+    return [
+        Claim(
+            "In few-shot learning, the method beats its hyperbolic baselines",
+            "Table 8",
+            f"{published.span(over_clipped)}, over a clipped HNN",
+            results.scale,
+            findings(results, same_head),
+        ),
+        *comparison.control_claims(results, "Table 8", "In few-shot learning"),
+        comparison.flatter_claim(results, "Figure 7"),
+        Claim(
+            "It is the state of the art on mini- and tiered-ImageNet",
+            "Table 8",
+            published.span(over_all),
+            "Needs ImageNet, and other authors' methods at full scale.",
+            (NOT_TESTED, NOT_TESTED),
+        ),
+    ]
+
+
+def published_table() -> Html:
+    layout = (8, ["method"], _CELLS, "Test accuracy (%) in 5-way episodes.")
+    own = published.show(*layout, method=["MAML", "C-HNNs", *_OURS])
+    return own + folded("All of it", published.show(*layout))

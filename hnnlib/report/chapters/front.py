@@ -1,0 +1,80 @@
+"""The front page's picture, and the size of each study."""
+
+import math
+
+import pandas as pd
+from matplotlib.axes import Axes
+from torch import Tensor
+
+from hnnlib.experiments.grids import run_grid
+from hnnlib.experiments.records import Run
+from hnnlib.experiments.studies import STUDIES, study_runs
+from hnnlib.experiments.studies.arms import TREE
+from hnnlib.geometry import expmap0, logmap0
+from hnnlib.report.chapters import animation, sweep
+from hnnlib.report.chapters.chapter import Chapter
+from hnnlib.report.chapters.disk import draw_points, draw_regions, draw_rim, square_panel
+from hnnlib.report.chapters.results import Results
+from hnnlib.report.markup import Html, figure, table
+
+
+def picture(sweeps: Results) -> Html:
+    flat, curved = (
+        animation.film(Chapter.model_validate({"settings": {"method": method}})).frames[-1]
+        for method in ("sam", "learned")
+    )
+    disk = square_panel("√c x", 1.03, "In the ball, c learned")
+    draw_regions(disk, curved.logits, draw_rim(disk, 1))
+    draw_points(disk, curved.points, curved.labels, len(curved.shift))
+    accuracy = sweep.sweep_panel(sweeps.rows(TREE.name), "A sweep, or one run")
+    return figure(
+        _in_the_plane(flat),
+        disk,
+        accuracy,
+        caption="Points about a planted tree, coloured by their branch. No straight line cuts a "
+        "branch off, but an arc in the ball does. The last panel sets runs that learn c "
+        "(triangles) beside a sweep of fixed values and a Euclidean head (dashed). This data is "
+        "made to need curvature. The scoreboard asks whether images do.",
+        alt=[
+            "Coloured points in a plane, split by straight lines.",
+            "The same points in a disk, split by arcs.",
+            "Accuracy against fixed values of c, with the learned runs marked.",
+        ],
+    )
+
+
+def _in_the_plane(frame: animation.Frame) -> Axes:
+    root = math.sqrt(frame.c)
+
+    def logits(features: Tensor) -> Tensor:
+        return frame.logits(expmap0(root * features, 1))
+
+    features = logmap0(frame.points, 1) / root
+    axes = square_panel("u", 1.05 * float(features.abs().max()), "Almost flat")
+    draw_regions(axes, logits)
+    draw_points(axes, features, frame.labels, len(frame.shift))
+    return axes
+
+
+def study_sizes(chapter: Chapter) -> Html:
+    """How long each study's records took to make, diagnostics included."""
+    lines = []
+    everything: dict[str, Run] = {}
+    for name in STUDIES:
+        outcomes = run_grid(study_runs(name), results_dir=chapter.results_dir)
+        runs = {run.id: run for run in outcomes if isinstance(run, Run)}
+        lines.append(_size(name, runs))
+        everything |= runs
+    made = [run.provenance for run in everything.values()]
+    hardware, versions = (
+        " and ".join(sorted(set(values)))
+        for values in ([m["hardware"] for m in made], [m["versions"]["torch"] for m in made])
+    )
+    caption = f"On one thread of {hardware}, with torch {versions}. Studies share some runs."
+    frame = pd.DataFrame([*lines, _size("All", everything)])
+    return table(frame, caption=caption, formats={"Runs": ",", "Minutes": ".0f"})
+
+
+def _size(name: str, runs: dict[str, Run]) -> dict[str, object]:
+    minutes = sum(run.provenance["seconds"] for run in runs.values()) / 60
+    return {"Study": name, "Runs": len(runs), "Minutes": minutes}
