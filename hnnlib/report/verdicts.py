@@ -55,7 +55,7 @@ def judge(gaps: pd.DataFrame, unit: str | None = "points") -> Finding:
     """
     interval = pooled(gaps)
     if interval is None:
-        return Finding("inconclusive", "runs were lost") if gaps.size else NOT_TESTED
+        return Finding("inconclusive", "could not be measured") if gaps.size else NOT_TESTED
     figure = _as_ratio(interval) if unit is None else f"{interval:+z.2f} {unit}".strip()
     verdict = _verdict(gaps, interval.sign > 0, interval.sign < 0)
     return Finding(verdict, figure + _by_case(gaps))
@@ -90,7 +90,7 @@ def _by_case(gaps: pd.DataFrame) -> str:
     signs = [mean_interval(values).sign for _, values in gaps.dropna(axis="columns").items()]
     lost = len(gaps.columns) - len(signs)
     return f". Of {len(gaps.columns)} cases, {signs.count(1)} for and {signs.count(-1)} against" + (
-        f", and {lost} lost a run" if lost else ""
+        f", and {lost} could not be measured" if lost else ""
     )
 
 

@@ -4,6 +4,7 @@ import pytest
 from support.made_up_runs import made_up_run
 
 from hnnlib.errors import RecordError, SettingsError
+from hnnlib.experiments.studies import long_tail, noisy_labels
 from hnnlib.experiments.studies.arms import Arm, Task
 from hnnlib.experiments.validation import validate
 from hnnlib.report import to_frame
@@ -69,9 +70,36 @@ def test_the_paper_profile_keeps_its_network_on_other_data():
     assert task.has(dataset="~/birds", backbone="resnet18", epochs=200, rho=0.005)
 
 
+def test_the_papers_task_leaves_the_arms_to_the_study():
+    task = Chapter(profile="paper").other_task
+    assert not {"geometry", "method"} & set(task.settings)
+
+
+def test_other_data_gets_the_noise_and_the_tail_that_the_papers_sets_come_with():
+    chapter = Chapter(profile="paper", dataset="digits")
+    assert [t.settings["noise"] for t in chapter.tasks([], noisy_labels.as_published)] == [0.4] * 2
+    assert chapter.tasks([], long_tail.as_published)[-1].has(dataset="digits", imbalance=256)
+
+
+def test_settings_may_not_undo_what_a_chapter_varies():
+    arms = [Arm("Birds", f"at {c}", {"c": c, "lr": c}) for c in (1, 2)]
+    with pytest.raises(SettingsError, match="holds c, lr, which this chapter varies"):
+        Chapter(settings={"c": 3, "epochs": 1, "lr": 1}).results(arms)
+
+
+def test_options_are_added_to_an_arms_own(tmp_path):
+    chapter = Chapter(
+        profile="quick", seeds=0, settings={"learner_options": {"lr": 0.01}}, results_dir=tmp_path
+    )
+    (run,) = chapter.results([Arm("Birds", "often", {"learner_options": {"every": 3}})]).runs
+    assert run.settings["learner_options"] == {"every": 3, "lr": 0.01}
+
+
 def test_only_must_match_a_task():
-    with pytest.raises(SettingsError, match=r"only='200' is in the name of no task.*: Birds\."):
+    with pytest.raises(SettingsError, match=r"only='200' matches no task.*: Birds\."):
         validate(Chapter, {"only": 200}).results([Arm("Birds", "CE", {})])
+    with pytest.raises(SettingsError, match="not a regular expression"):
+        validate(Chapter, {"only": "birds ("})
 
 
 @pytest.mark.parametrize("seeds", ["[]", "[1, 1]", "many"])

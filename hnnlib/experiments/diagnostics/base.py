@@ -20,6 +20,8 @@ from hnnlib.model_state import preserved
 from hnnlib.objectives.base import Objective, Stage
 
 Batches = list[tuple[Tensor, Tensor]]
+#: So few input values fit in memory anyway, and splitting them would only cost time.
+_SAFE_VALUES = 2**15
 
 
 class Diagnostic(ABC):
@@ -73,7 +75,7 @@ class Diagnostic(ABC):
         """Images in batches of the training size, whose graphs are known to fit in memory."""
         if not batches or batches[0][0].ndim < 4:
             return batches
-        size = self.task.batch_size
+        size = max(self.task.batch_size, _SAFE_VALUES // batches[0][0][0].numel())
         return [part for x, y in batches for part in zip(x.split(size), y.split(size), strict=True)]
 
 

@@ -92,6 +92,7 @@ CONVNET = Task(
 )
 # Without augmentation, these schedules fit the training set. Only then has SAM anything to do.
 SCRATCH = {"backbone": "convnet_tiny", "train_size": 5000, "augment": False, "batch_size": 128}
+#: The plain head's rate was also the best of those tried at the poster's c = 1.
 SCRATCH_RATES = {"euclidean": 0.3, "clipped": 0.3, "hnn": 0.1}
 SCRATCH_CIFAR10 = Task(
     "CIFAR-10 from scratch", SCRATCH | {"dataset": "cifar10", "epochs": 12}, rates=SCRATCH_RATES

@@ -12,7 +12,7 @@ from hnnlib.experiments.studies.arms import Arm, Task, data_name
 
 HEADS = ("hnn", "clipped")
 LEARNERS = ("paper", "learned")
-#: The fixed or starting c: that of the paper's figures for a plain head, and the poster's.
+#: The fixed or starting c, unless a task has its own. These are the defaults of `run`.
 STARTS = {"hnn": 0.01, "clipped": 1.0}
 #: The control is whichever of these is best on validation data.
 SWEEPS = {"hnn": (1e-3, 0.01, 0.1), "clipped": (0.01, 0.1, 1.0)}
@@ -69,9 +69,6 @@ def distinct(arms: Iterable[Arm]) -> list[Arm]:
 
 def paper_tasks(experiment: str, detail: Callable[[dict[str, Any]], str]) -> list[Task]:
     """The tasks of one of the paper profile's seven-arm experiments, told apart by `detail`."""
-    settings = (recipe.settings for recipe in paper.recipes(experiment))
-    return [
-        Task(f"{data_name(each['dataset'])}, {detail(each)}", each)
-        for each in settings
-        if each["geometry"] == "euclidean"
-    ]
+    flat = (r.settings for r in paper.recipes(experiment) if r.settings["geometry"] == "euclidean")
+    shared = ({k: v for k, v in each.items() if k not in ("geometry", "method")} for each in flat)
+    return [Task(f"{data_name(each['dataset'])}, {detail(each)}", each) for each in shared]

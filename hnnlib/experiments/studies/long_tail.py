@@ -24,11 +24,12 @@ _PLAIN_RATES = {
     "cifar100": {"euclidean": 3.0, "clipped": 1.0, "hnn": 0.1},
 }
 _GLMC_RATES = {"euclidean": 10.0, "clipped": 3.0, "hnn": 0.3}
+IMAGENET_LT_RATIO = 256
 OBJECTIVES = ("ce", "drw", "ldam", "gcl", "glmc")
 
 
 def _detail(settings: dict[str, Any]) -> str:
-    return f"ratio {settings.get('imbalance', 256):g}, {objective_name(settings)}"
+    return f"ratio {settings.get('imbalance', IMAGENET_LT_RATIO):g}, {objective_name(settings)}"
 
 
 def _task(dataset: str, ratio: int, objective: str) -> Task:
@@ -45,7 +46,7 @@ TASKS = tuple(
     for ratio in RATIOS
 )
 #: Enough for every section of the chapter to have runs.
-QUICK_TASKS = (_task("cifar100", 100, "ce"), *(_task("cifar100", n, "glmc") for n in (200, 100)))
+QUICK_TASKS = (_task("cifar100", 100, "ce"), _task("cifar100", 200, "glmc"))
 FROM_SCRATCH = Task(
     "CIFAR-100-LT from scratch, ratio 100, CE",
     SCRATCH | {"dataset": "cifar100", "imbalance": 100, "objective": "ce", "epochs": 16},

@@ -22,12 +22,8 @@ TASKS = tuple(
     for objective in ("emlc", "genkl")
 )
 EVERY_IMAGE = Task("All CIFAR-100N features", _NOISY)
-#: Cross-entropy's best schedule on held-out training images. The others run at their defaults.
-_TUNED: dict[str, dict[str, Any]] = {
-    "ce": {"epochs": 6, "batch_size": 256, "lr": 0.3},
-    "emlc": {},
-    "genkl": {},
-}
+#: Cross-entropy's best schedule on held-out images of that task. The others have their defaults.
+_TUNED_CE = {"epochs": 6, "batch_size": 256, "lr": 0.3}
 
 
 def as_published() -> list[Task]:
@@ -40,9 +36,9 @@ def arms(tasks: Iterable[Task] = TASKS) -> list[Arm]:
 
 def against_cross_entropy(task: Task = EVERY_IMAGE) -> list[Arm]:
     """Whether the two baselines work at all."""
-    shared = {"geometry": "clipped", "method": "sgd"}
-    each = (shared | {"objective": objective} | tuned for objective, tuned in _TUNED.items())
-    return [task.arm(objective_name(settings), **settings) for settings in each]
+    tuned = {"objective": "ce"} | (_TUNED_CE if task == EVERY_IMAGE else {})
+    each: list[dict[str, Any]] = [tuned, {"objective": "emlc"}, {"objective": "genkl"}]
+    return [task.arm(objective_name(own), geometry="clipped", method="sgd", **own) for own in each]
 
 
 def runs() -> list[dict[str, Any]]:

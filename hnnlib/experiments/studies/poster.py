@@ -63,7 +63,7 @@ def out_of_distribution(tasks: Iterable[Task] = TASKS) -> list[Arm]:
 
 
 def prototypes(tasks: Iterable[Task] = few_shot.TASKS) -> list[Arm]:
-    return [arm.changed(objective="protonet") for arm in heads(tasks)]
+    return [arm.changed(objective="protonet", objective_options={}) for arm in heads(tasks)]
 
 
 def runs() -> list[dict[str, Any]]:

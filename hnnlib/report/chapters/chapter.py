@@ -1,6 +1,8 @@
 """From a chapter's parameters to the runs of its arms."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations, groupby
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +12,7 @@ from hnnlib.datasets.sources import Source
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.grids import run_grid
 from hnnlib.experiments.plan import make_plan
-from hnnlib.experiments.studies import classification
+from hnnlib.experiments.studies import classification, long_tail
 from hnnlib.experiments.studies.arms import SEEDS, Arm, Task, data_name, seeded
 from hnnlib.experiments.validation import Validated
 from hnnlib.report.chapters.results import Results
@@ -22,11 +24,16 @@ Parts = dict[str, Results]
 #: Enough to train every arm for real, and no more.
 QUICK = {"epochs": 2, "train_size": 300}
 #: The digits' ten classes leave two each for validation and test.
-_QUICK_EPISODES = {"ways": 2, "queries": 5, "epoch_episodes": 8, "test_episodes": 20}
+_QUICK_EPISODES = {"ways": 2, "batch_size": 16, "epoch_episodes": 64, "test_episodes": 20}
 #: What a task is about. Its other settings suit the published data alone.
 _KEPT_ON_OTHER_DATA = ("objective", "imbalance", "noise", "shots")
 #: Stands in for a set of human labels, at about CIFAR-100N's rate of error.
 _STAND_IN_NOISE = 0.4
+#: What other data needs, to stand in for a set that is noisy or long-tailed by itself.
+_INHERENT: dict[str, dict[str, Any]] = {
+    "clothing1m": {"noise": _STAND_IN_NOISE},
+    "imagenet_lt": {"imbalance": long_tail.IMAGENET_LT_RATIO},
+}
 
 
 class Chapter(Validated):
@@ -36,7 +43,7 @@ class Chapter(Validated):
         "cpu", description="`quick` trains briefly on digits. `paper` needs a GPU."
     )
     dataset: str | None = Field(None, description="A name or a path, in place of the book's data.")
-    only: str | None = Field(None, description="Keep the tasks whose names hold this text.")
+    only: str | None = Field(None, description="Keep the tasks whose names match this pattern.")
     seeds: tuple[NonNegativeInt, ...] = Field(SEEDS, description="Each arm runs with all of these.")
     settings: dict[str, Any] = Field({}, description="Settings for every run, as JSON.")
     recompute: bool = Field(False, description="Train even the runs that are recorded.")
@@ -59,8 +66,13 @@ class Chapter(Validated):
 
     @field_validator("only", mode="before")
     @classmethod
-    def _number_as_text(cls, value: Any) -> Any:
-        return str(value) if type(value) is int else value
+    def _pattern(cls, value: Any) -> Any:
+        if type(value) not in (int, str):
+            return value
+        try:
+            return re.compile(str(value)).pattern
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}.") from None
 
     @property
     def stand_in(self) -> Task | None:
@@ -90,7 +102,7 @@ class Chapter(Validated):
     def _moved(self, task: Task) -> Task:
         if (data := self.stand_in) is None:
             return task
-        settings = task.settings
+        settings = _INHERENT.get(task.settings["dataset"], {}) | task.settings
         if self.profile != "paper":
             settings = {k: v for k, v in settings.items() if k in _KEPT_ON_OTHER_DATA}
         if isinstance(settings.get("noise"), str):
@@ -112,11 +124,11 @@ class Chapter(Validated):
         kept = {name: [arm for arm in arms if self._keeps(arm)] for name, arms in parts.items()}
         if not any(kept.values()):
             names = "; ".join(dict.fromkeys(arm.task for arms in parts.values() for arm in arms))
-            raise SettingsError(f"only={self.only!r} is in the name of no task. They are: {names}.")
+            raise SettingsError(f"only={self.only!r} matches no task. They are: {names}.")
         shared = self.model_dump(
             include={"recompute", "workers", "device", "data_dir", "results_dir"}
         )
-        every = [self._adjusted(arm) for arms in kept.values() for arm in arms]
+        every = [arm for arms in kept.values() for arm in self._adjusted(arms)]
         with visible_progress():
             runs = iter(run_grid(seeded(every, self.seeds), **shared))
         return {
@@ -125,8 +137,29 @@ class Chapter(Validated):
         }
 
     def _keeps(self, arm: Arm) -> bool:
-        return (self.only or "").lower() in arm.task.lower()
+        return bool(re.search(self.only or "", arm.task, re.IGNORECASE))
 
-    def _adjusted(self, arm: Arm) -> Arm:
+    def _adjusted(self, arms: Sequence[Arm]) -> list[Arm]:
+        """With the profile's and the user's settings, which must leave the arms distinct."""
+        adjusted = [self._with_settings(arm) for arm in arms]
+        for _, task in groupby(zip(arms, adjusted, strict=True), lambda pair: pair[0].task):
+            for (one, new_one), (other, new_other) in combinations(task, 2):
+                if new_one.settings == new_other.settings and one.settings != other.settings:
+                    varied = [
+                        k for k in self.settings if one.settings.get(k) != other.settings.get(k)
+                    ]
+                    raise SettingsError(
+                        f"settings holds {', '.join(varied)}, which this chapter varies: the arms "
+                        f"{one.name!r} and {other.name!r} would be the same. Leave it out."
+                    )
+        return adjusted
+
+    def _with_settings(self, arm: Arm) -> Arm:
         episodes = _QUICK_EPISODES if "shots" in arm.settings else {}
-        return arm.changed(**(QUICK | episodes if self.profile == "quick" else {}) | self.settings)
+        changes = (QUICK | episodes if self.profile == "quick" else {}) | self.settings
+        options = {
+            name: own | changes[name]
+            for name, own in arm.settings.items()
+            if isinstance(own, dict) and isinstance(changes.get(name), dict)
+        }
+        return arm.changed(**changes | options)

@@ -1,6 +1,6 @@
 """The paper's method against its baselines and against the two controls."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,7 +11,7 @@ from hnnlib.report.chapters.results import Results, needs_runs
 from hnnlib.report.frames import summarise
 from hnnlib.report.intervals import mean_interval
 from hnnlib.report.markup import Html, figure, folded, paragraph, table
-from hnnlib.report.published import DIRECTION_ONLY
+from hnnlib.report.published import DIRECTION_ONLY, span
 from hnnlib.report.style import PALETTE, arm, panel
 from hnnlib.report.verdicts import Claim, Finding, judge, pooled
 
@@ -131,6 +131,17 @@ def control_claims(results: Results, source: str, setting: str) -> list[Claim]:
         )
         for name, reference in list(_REFERENCES.items())[1:]
     ]
+
+
+def euclidean_claim(results: Results, source: str, published_gains: Iterable[float]) -> Claim:
+    statement = "It beats the Euclidean baselines there"
+    return Claim(statement, source, span(published_gains), results.scale, findings(results, flat))
+
+
+def difference(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Of the cases that both have."""
+    shared = [case for case in first.columns if case in list(second.columns)]
+    return pd.DataFrame({case: first[case] - second[case] for case in shared})
 
 
 def flatter_claim(results: Results, source: str) -> Claim:

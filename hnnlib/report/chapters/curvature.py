@@ -91,7 +91,7 @@ def _rank_correlation(results: Results, rows: pd.DataFrame) -> pd.Series:
 def _beats_the_sweep(results: Results, setting: str, number: int, cell: str) -> Claim:
     best = published.rows(number).groupby(["method", cell]).value.max()
     return Claim(
-        f"{setting}, the learned c beats the best of the paper's fixed ones",
+        f"{setting}, the learned c beats the best fixed one",
         f"Table {number}",
         published.span(best["Ours"] - best["fixed curvature"]),
         results.scale,

@@ -29,6 +29,9 @@ def claims(parts: Parts) -> list[Claim]:
             results.scale,
             findings(results, same_head),
         ),
+        comparison.euclidean_claim(
+            results, "Table 8", value[_OURS].sub(value["MAML"], axis=0).stack()
+        ),
         *comparison.control_claims(results, "Table 8", "In few-shot learning"),
         comparison.flatter_claim(results, "Figure 7"),
         Claim(
@@ -42,6 +45,11 @@ def claims(parts: Parts) -> list[Claim]:
 
 
 def published_table() -> Html:
-    layout = (8, ["method"], _CELLS, "Test accuracy (%) in 5-way episodes.")
+    layout = (
+        8,
+        ["method"],
+        _CELLS,
+        "Test accuracy (%) in 5-way episodes, with standard deviations.",
+    )
     own = published.show(*layout, method=["MAML", "C-HNNs", *_OURS])
     return own + folded("All of it", published.show(*layout))

@@ -1,5 +1,6 @@
 """Tables 4 to 6, and Figures 4 and 5."""
 
+import math
 from dataclasses import replace
 
 import pandas as pd
@@ -19,6 +20,7 @@ from hnnlib.report.verdicts import NOT_TESTED, Claim, Finding, judge
 #: Figures 4 and 5 show this many eigenvalues.
 RANKS = 30
 _SPECTRUM_MEAN = Measure("Mean eigenvalue", lambda run: sum(eigenvalues(run)[:RANKS]) / RANKS, "")
+_UNLIKE_WEIGHTS = "The two heads scale their weights differently."
 _SIZE_GROUPS = ("many", "medium", "few")
 _CELLS = ["dataset", "imbalance_ratio", "baseline"]
 _OURS = [("HNNs+Ours", "HNNs"), ("C-HNNs+Ours", "C-HNNs")]
@@ -42,6 +44,7 @@ def load(chapter: Chapter) -> Parts:
 def claims(parts: Parts) -> list[Claim]:
     results, scratch, spectra = parts["arms"], parts["scratch"], parts["spectra"]
     gains = published.gains(4, _OURS, _CELLS, "variant")
+    over_flat = published.gains(4, [(ours, "Euclidean") for ours, _ in _OURS], _CELLS, "variant")
     by_ratio = gains.groupby("imbalance_ratio").mean()
     beats = Claim(
         "On long tails, the method beats its hyperbolic baselines",
@@ -61,6 +64,7 @@ def claims(parts: Parts) -> list[Claim]:
     return [
         beats,
         *([with_ce] if scratch.tasks else []),
+        comparison.euclidean_claim(results, "Table 4", over_flat),
         *comparison.control_claims(results, "Table 4", "On long tails"),
         Claim(
             "Its gain is larger at ratio 200 than at 100",
@@ -81,14 +85,23 @@ def claims(parts: Parts) -> list[Claim]:
             "It has a lower Hessian spectrum than GL-Mixture",
             "Figure 4",
             published.DIRECTION_ONLY,
-            f"{TOP_EIGENVALUE.label}, as a ratio. {spectra.scale}",
+            f"{TOP_EIGENVALUE.label}, as a ratio. {_UNLIKE_WEIGHTS} {spectra.scale}",
             findings(spectra, flat, TOP_EIGENVALUE, ["hnn"]),
         ),
+        Claim(
+            "It has a lower spectrum there than SAM at the best fixed c",
+            "our control for Figure 4",
+            "not compared",
+            f"{TOP_EIGENVALUE.label}, as a ratio. {spectra.scale}",
+            findings(spectra, comparison.best_fixed_c, TOP_EIGENVALUE, ["hnn"]),
+            is_control=True,
+        ),
+        _sharper_at_200(spectra),
         Claim(
             "It lowers the spectrum more at ratio 200 than at 100",
             "Figure 5",
             published.DIRECTION_ONLY,
-            f"The mean of the top {RANKS} eigenvalues. {spectra.scale}",
+            f"The mean of the top {RANKS} eigenvalues. {_UNLIKE_WEIGHTS} {spectra.scale}",
             _larger_at_200(spectra, flat, _SPECTRUM_MEAN, sign=-1),
         ),
     ]
@@ -107,12 +120,27 @@ def _larger_at_200(
     measure: Measure = comparison.ACCURACY,
     sign: int = 1,
 ) -> tuple[Finding, ...]:
-    def at(ratio: int, method: str) -> pd.DataFrame:
-        found = learner_gaps(results.where(imbalance=ratio), method, reference, measure)
-        return found.rename(columns=lambda name: name.replace(f"ratio {ratio}", "ratio"))
+    def excess(method: str) -> pd.DataFrame:
+        at = (learner_gaps(results.at_ratio(n), method, reference, measure) for n in (200, 100))
+        return sign * comparison.difference(*at)
 
-    each = (at(200, method).align(at(100, method), "inner") for method in LEARNERS)
-    return tuple(judge(sign * (steep - mild), measure.unit) for steep, mild in each)
+    return tuple(judge(excess(method), measure.unit) for method in LEARNERS)
+
+
+def _sharper_at_200(results: Results) -> Claim:
+    def logs(ratio: int) -> pd.DataFrame:
+        each = results.at_ratio(ratio).where(geometry="euclidean", method="sgd")
+        tops = {task: TOP_EIGENVALUE.by_seed(each, each.rows(task)) for task in each.tasks}
+        return pd.DataFrame({task: top.where(top > 0).map(math.log) for task, top in tops.items()})
+
+    quoted = published.TOP_EIGENVALUE
+    return Claim(
+        "GL-Mixture's minimum is sharper at ratio 200 than at 100",
+        "Figure 4",
+        f"{quoted[100] / quoted[200]:.2f} times",
+        f"The top eigenvalue at 100, over that at 200. {results.scale}",
+        (judge(comparison.difference(logs(200), logs(100)), None),),
+    )
 
 
 @needs_runs

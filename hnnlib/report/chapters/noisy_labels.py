@@ -33,6 +33,11 @@ def claims(parts: Parts) -> list[Claim]:
             results.scale,
             findings(results, same_head),
         ),
+        comparison.euclidean_claim(
+            results,
+            "Table 7",
+            (value[f"{head}+Ours"] - value[head.split("+")[0]] for head in heads),
+        ),
         *comparison.control_claims(results, "Table 7", "Under noisy labels"),
         comparison.flatter_claim(results, "Figure 6"),
         Claim(

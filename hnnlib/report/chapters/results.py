@@ -28,7 +28,7 @@ class Results:
     def of(cls, pairs: Sequence[tuple[Arm, Run | Failure]]) -> "Results":
         runs = [run for _, run in pairs]
         names = {"task": [arm.task for arm, _ in pairs], "variant": [arm.name for arm, _ in pairs]}
-        return cls(runs, to_frame(runs).assign(**names))
+        return cls(runs, to_frame(runs).assign(**names).astype(dict.fromkeys(names, str)))
 
     @property
     def tasks(self) -> list[str]:
@@ -45,6 +45,13 @@ class Results:
             if not frame.empty:
                 frame = frame[frame[name].map(value) if callable(value) else frame[name] == value]
         return Results(self.runs, frame)
+
+    def at_ratio(self, imbalance: int) -> "Results":
+        """Those of one long tail, under names that the same tasks have at other ratios too."""
+        frame = self.where(imbalance=imbalance).frame
+        return Results(
+            self.runs, frame.assign(task=frame.task.str.replace(f", ratio {imbalance}", ""))
+        )
 
     def from_scratch(self, wanted: bool = True) -> "Results":
         return self.where(backbone=lambda name: (frozen_name(name) is None) == wanted)

@@ -49,14 +49,22 @@ def load(chapter: Chapter) -> Parts:
 def claims(parts: Parts) -> list[Claim]:
     radii, periods = parts["radii"], parts["periods"]
     by_ratio = published.rows(11).groupby("imbalance_ratio").value
+    spreads = by_ratio.max() - by_ratio.min()
     by_period = published.gains(12, [(2, 10)], ["backbone"], "inner_iterations")
     return [
         Claim(
             "Accuracy is sensitive to SAM's radius",
             "Table 11",
-            f"{published.span(by_ratio.max() - by_ratio.min())}, best minus worst",
+            f"{published.span(spreads)}, best minus worst",
             f"The best radius on validation data, minus the worst. {radii.scale}",
             tuple(judge(_spread(radii.where(method=method))) for method in LEARNERS),
+        ),
+        Claim(
+            "It is more so at ratio 200 than at 100",
+            "Table 11",
+            published.span([spreads[200] - spreads[100]]),
+            f"The difference of the two ratios' spreads. {radii.scale}",
+            tuple(judge(_wider_at_200(radii.where(method=method))) for method in LEARNERS),
         ),
         Claim(
             f"Accuracy is insensitive to T, to within {TOLERANCE} points",
@@ -76,6 +84,10 @@ def _spread(results: Results) -> pd.DataFrame:
             for task, each in rows.items()
         }
     )
+
+
+def _wider_at_200(results: Results) -> pd.DataFrame:
+    return comparison.difference(*(_spread(results.at_ratio(ratio)) for ratio in (200, 100)))
 
 
 def _ends(results: Results) -> pd.DataFrame:

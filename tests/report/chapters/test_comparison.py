@@ -1,14 +1,27 @@
 """What the chapters conclude from runs whose results are chosen here."""
 
 import math
+from collections import defaultdict
 
 import pytest
+from support import miniatures
 from support.made_up_runs import made_up_run
 
+from hnnlib.experiments import grids
 from hnnlib.experiments.studies.arms import Task
 from hnnlib.experiments.studies.classification import perturbed
 from hnnlib.experiments.studies.comparison import compared
-from hnnlib.report.chapters import Results, comparison, curvature, long_tail, overhead
+from hnnlib.report.chapters import (
+    Chapter,
+    Results,
+    clipping,
+    comparison,
+    curvature,
+    long_tail,
+    overhead,
+    poster_claims,
+    scoreboard,
+)
 from hnnlib.report.chapters.measures import SHARPNESS
 
 BIRDS = Task("birds", {})
@@ -66,9 +79,11 @@ def test_a_lost_run_or_diagnostic_is_counted_and_never_averaged():
 
     results = results_of(compared([BIRDS]), outcome)
     printed, ours = comparison.findings(results, comparison.same_head, SHARPNESS)
-    assert (printed.verdict, printed.figure) == ("inconclusive", "runs were lost")
+    assert (printed.verdict, printed.figure) == ("inconclusive", "could not be measured")
     assert ours.verdict == "inconclusive"
-    assert ours.figure.startswith("0.249 times") and ours.figure.endswith("and 1 lost a run")
+    assert ours.figure.startswith("0.249 times") and ours.figure.endswith(
+        "and 1 could not be measured"
+    )
     assert "Learned c, unclipped | 1 of 3 lost" in comparison.arms_table(results).text
 
 
@@ -115,3 +130,28 @@ def test_a_cost_is_judged_against_the_papers_highest():
     time, memory = overhead.claims({"networks": [network], "batches": {"time": 2, "memory": 4}})
     assert verdicts(time.findings) == verdicts(memory.findings) == ["does not hold", "holds"]
     assert [finding.figure for finding in time.findings] == ["8.17 times", "1.10 times"]
+
+
+@pytest.mark.parametrize("page", [*scoreboard.EXPERIMENTS, "clipping"])
+def test_a_claim_with_no_runs_is_not_tested(page):
+    claims = scoreboard.EXPERIMENTS.get(page, poster_claims).claims(
+        defaultdict(lambda: Results.of([]))
+    )
+    assert {f.verdict for claim in claims for f in claim.findings} == {"not tested at this scale"}
+
+
+@pytest.mark.parametrize("page", [*scoreboard.EXPERIMENTS, "clipping"])
+def test_the_paper_profile_asks_for_valid_runs(page, tmp_path, monkeypatch):
+    def refuse(jobs, *_):
+        return [job.failure(RuntimeError("no GPU")) for job in jobs]
+
+    miniatures.every_set(tmp_path)
+    monkeypatch.setattr(grids, "_train", refuse)
+    chapter = Chapter(profile="paper", seeds=0, data_dir=tmp_path, results_dir=tmp_path)
+    with pytest.warns(RuntimeWarning, match="no GPU"):
+        parts = scoreboard.EXPERIMENTS.get(page, clipping).load(chapter)
+    backbones = {name for part in parts.values() for name in part.frame.get("backbone", [])}
+    assert backbones and not any(name.startswith(("frozen", "convnet")) for name in backbones)
+    claims = scoreboard.EXPERIMENTS.get(page, poster_claims).claims(parts)
+    found = {finding.verdict for claim in claims for finding in claim.findings}
+    assert found <= {"inconclusive", "not tested at this scale"}
