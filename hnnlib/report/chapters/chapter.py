@@ -156,7 +156,9 @@ class Chapter(Validated):
 
     def _with_settings(self, arm: Arm) -> Arm:
         episodes = _QUICK_EPISODES if "shots" in arm.settings else {}
-        changes = (QUICK | episodes if self.profile == "quick" else {}) | self.settings
+        changes: dict[str, Any] = (
+            QUICK | episodes if self.profile == "quick" else {}
+        ) | self.settings
         options = {
             name: own | changes[name]
             for name, own in arm.settings.items()

@@ -1,5 +1,6 @@
 """The paper's method against its baselines and against the two controls."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pandas as pd
@@ -69,6 +70,12 @@ def validated(rows: pd.DataFrame, sign: int = 1) -> pd.DataFrame:
         if (chosen := best(rows, metric, sign)) is not None:
             return chosen
     return rows[rows.variant.isin(rows.variant.head(1))]
+
+
+def spread(results: Results, rows: pd.DataFrame) -> pd.Series:
+    """By seed: the test accuracy of validation's best variant, minus that of its worst."""
+    found = ACCURACY.advantage(results, validated(rows), validated(rows, sign=-1))
+    return found if (rows.status == "completed").all() else found * math.nan
 
 
 def playing(results: Results, task: str, role: Role) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from hnnlib.experiments.studies.comparison import HEADS, LEARNERS
 from hnnlib.report import published
 from hnnlib.report.chapters import comparison, landscapes, sweep
 from hnnlib.report.chapters.chapter import Chapter, Parts
-from hnnlib.report.chapters.comparison import best_fixed_c, findings, mean_text, validated, with_c
+from hnnlib.report.chapters.comparison import best_fixed_c, findings, mean_text, with_c
 from hnnlib.report.chapters.measures import ACCURACY, Measure, diagnostic
 from hnnlib.report.chapters.results import Results, needs_runs
 from hnnlib.report.markup import Html, figure, table
@@ -50,10 +50,7 @@ def load(chapter: Chapter) -> Parts:
 def claims(parts: Parts) -> list[Claim]:
     fixed = parts["perturbed"].where(method="sgd")
     by_head = {head: fixed.frame[fixed.frame.geometry == head] for head in HEADS if fixed.tasks}
-    spreads = {
-        head: ACCURACY.advantage(fixed, validated(rows), validated(rows, sign=-1))
-        for head, rows in by_head.items()
-    }
+    spreads = {head: comparison.spread(fixed, rows) for head, rows in by_head.items()}
     agreement = {head: _rank_correlation(fixed, rows) for head, rows in by_head.items()}
     return [
         Claim(

@@ -20,6 +20,7 @@ def claims(parts: Parts) -> list[Claim]:
     results = parts["arms"]
     value = published.rows(8).pivot(index=_CELLS, columns="method", values="value")
     over_clipped = (value["Ours+C-HNNs"] - value["C-HNNs"]).dropna()
+    over_maml = published.gains(8, [(ours, "MAML") for ours in _OURS], _CELLS, "method")
     over_all = value["Ours+C-HNNs"] - value.drop(columns=_OURS).max(axis="columns")
     return [
         Claim(
@@ -29,9 +30,7 @@ def claims(parts: Parts) -> list[Claim]:
             results.scale,
             findings(results, same_head),
         ),
-        comparison.euclidean_claim(
-            results, "Table 8", value[_OURS].sub(value["MAML"], axis=0).stack()
-        ),
+        comparison.euclidean_claim(results, "Table 8", over_maml),
         *comparison.control_claims(results, "Table 8", "In few-shot learning"),
         comparison.flatter_claim(results, "Figure 7"),
         Claim(

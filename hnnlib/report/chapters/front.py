@@ -31,10 +31,10 @@ def picture(sweeps: Results) -> Html:
         _in_the_plane(flat),
         disk,
         accuracy,
-        caption="Points about a planted tree, coloured by their branch. No straight line cuts a "
-        "branch off, but an arc in the ball does. The last panel sets runs that learn c "
-        "(triangles) beside a sweep of fixed values and a Euclidean head (dashed). This data is "
-        "made to need curvature. The scoreboard asks whether images do.",
+        caption="Points about a planted tree, with three branches to tell from the rest. Straight "
+        "lines fit a branch badly, and arcs in the ball fit it well. The last panel sets runs that "
+        "learn c (triangles) beside a sweep of fixed values and a Euclidean head (dashed). This "
+        "data is made to need curvature. The scoreboard asks whether images do.",
         alt=[
             "Coloured points in a plane, split by straight lines.",
             "The same points in a disk, split by arcs.",

@@ -53,6 +53,8 @@ class Curve:
             bands = {"alpha": 0.12, "linewidth": 0}
             sns.lineplot(points, x="x", y="y", err_kws=bands, ax=axes, **lines)
             axes.set_yscale(self.yscale)
+        if (points.x % 1 == 0).all():
+            axes.locator_params("x", integer=True)
         axes.set_title(literal(title, 44))
         return axes
 

@@ -48,9 +48,16 @@ def claims(parts: Parts) -> list[Claim]:
             )
             for attack, measure in clipping.UNDER_ATTACK.items()
         ),
+        _beats(
+            "So does a plain HNN, under PGD",
+            parts["attacks"],
+            "hnn",
+            "euclidean",
+            clipping.UNDER_ATTACK["pgd"],
+        ),
         *(
             _beats(
-                f"It detects unknown images better, by the {score} score",
+                f"A clipped HNN detects unknown images better, by the {score} score",
                 parts["detection"],
                 "clipped",
                 "euclidean",

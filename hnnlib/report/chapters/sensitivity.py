@@ -14,7 +14,7 @@ from hnnlib.experiments.studies.comparison import LEARNERS
 from hnnlib.report import published
 from hnnlib.report.chapters import comparison, landscapes, long_tail
 from hnnlib.report.chapters.chapter import Chapter, Parts
-from hnnlib.report.chapters.comparison import mean_text, validated
+from hnnlib.report.chapters.comparison import mean_text
 from hnnlib.report.chapters.contrasts import TOLERANCE
 from hnnlib.report.chapters.measures import ACCURACY
 from hnnlib.report.chapters.results import Results, needs_runs
@@ -77,13 +77,7 @@ def claims(parts: Parts) -> list[Claim]:
 
 
 def _spread(results: Results) -> pd.DataFrame:
-    rows = {task: results.rows(task) for task in results.tasks}
-    return pd.DataFrame(
-        {
-            task: ACCURACY.advantage(results, validated(each), validated(each, sign=-1))
-            for task, each in rows.items()
-        }
-    )
+    return pd.DataFrame({t: comparison.spread(results, results.rows(t)) for t in results.tasks})
 
 
 def _wider_at_200(results: Results) -> pd.DataFrame:

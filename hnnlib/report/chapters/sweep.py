@@ -120,7 +120,7 @@ def sweep_panel(rows: pd.DataFrame, task: str) -> Axes:
     axes.set(xscale="log", title=literal(task, 40))
     if (fixed.initial_c == 0).any():
         axes.set_xscale("symlog", linthresh=_LEAST_C, linscale=0.8)
-        axes.set_xlim(-_LEAST_C / 4, 2 * max(rows.c.max(), fixed.initial_c.max()))
+        axes.set_xlim(-_LEAST_C / 4, 2 * rows[["c", "initial_c"]].max().max())
     axes.legend(fontsize="small")
     return axes
 
