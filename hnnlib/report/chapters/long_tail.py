@@ -203,9 +203,7 @@ def _size(results: Results, task: str) -> tuple[int, float]:
 @needs_runs
 def spectrum_differences(results: Results) -> Html:
     """Figure 5."""
-    curve = landscapes.Curve(
-        "Rank", "GL-Mixture's eigenvalue − the arm's", landscapes.SPECTRUM.read
-    )
+    curve = landscapes.Curve("Rank", "Difference of eigenvalues", landscapes.SPECTRUM.read)
     panels, arms = {}, set()
     for task, title in comparison.headings(results.tasks).items():
         cast = dict(comparison.cast(results, task))
