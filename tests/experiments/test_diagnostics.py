@@ -57,7 +57,7 @@ def test_all_together_are_small_plain_and_name_their_data(recorded):
     sizes = record.data["sizes"]
     for name in names:
         subset = record.diagnostics[name]["subset"]
-        assert subset["samples"] == sizes[subset["split"]]
+        assert subset["samples"] == (128 if name == "spectrum_128" else sizes[subset["split"]])
 
 
 @pytest.mark.slow
