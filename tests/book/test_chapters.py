@@ -59,7 +59,7 @@ def test_a_chapter_says_what_a_users_data_is_too_small_for(tmp_path):
 
 def test_a_chapter_runs_on_a_users_folder(tmp_path):
     folder = write_folder(tmp_path / "birds", *pictures())
-    settings = '{"train_size": 30, "backbone": "mlp"}'
+    settings = '{"backbone": "mlp"}'
     shown = execute("sweep", tmp_path, dataset=str(folder), seeds=3, settings=settings)
-    assert "birds, clipped: backbone mlp, 2 epochs, seeds 3." in shown
+    assert "birds, clipped: backbone mlp, 2 epochs, seeds 3." in shown and "Lost:" not in shown
     assert len(list((tmp_path / "results").glob("*.json"))) == 2 * (6 + 2) + 1

@@ -23,6 +23,8 @@ Parts = dict[str, Results]
 
 #: Enough to train every arm for real, and no more.
 QUICK = {"epochs": 2, "train_size": 300}
+#: Other data may have fewer samples than that, above all once it is cut to a long tail.
+_QUICK_ON_OTHER_DATA = {"epochs": 2, "max_epoch_steps": 10}
 #: The digits' ten classes leave two each for validation and test.
 _QUICK_EPISODES = {"ways": 2, "batch_size": 16, "epoch_episodes": 64, "test_episodes": 20}
 #: What a task is about. Its other settings suit the published data alone.
@@ -155,9 +157,10 @@ class Chapter(Validated):
         return adjusted
 
     def _with_settings(self, arm: Arm) -> Arm:
+        quick = QUICK if self.dataset is None else _QUICK_ON_OTHER_DATA
         episodes = _QUICK_EPISODES if "shots" in arm.settings else {}
         changes: dict[str, Any] = (
-            QUICK | episodes if self.profile == "quick" else {}
+            quick | episodes if self.profile == "quick" else {}
         ) | self.settings
         options = {
             name: own | changes[name]
