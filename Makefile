@@ -41,13 +41,14 @@ test: lint ## Run every check.
 quick: lint ## Run every check but the slow tests and nbval.
 	$(PYTEST) -m "not slow"
 
-lint: $(READY) ## Run ruff and mypy.
+lint: $(READY) ## Run ruff and mypy, and check that imports point one way.
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 nbval: $(READY) ## Check that the notebooks still give their committed outputs.
-	$(PYTEST) --dist loadscope --nbval --nbval-sanitize-with book/_tools/nbval.cfg book
+	$(PYTEST) --dist loadscope --nbval --nbval-sanitize-with book/_tools/nbval.cfg book/*.ipynb
 
 format: $(READY) ## Format the code and the notebooks.
 	$(BIN)/ruff check --fix-only

@@ -7,9 +7,9 @@ from importlib import import_module
 
 import torch
 
+from hnnlib._utils.files import atomic_path
 from hnnlib.experiments.folders import published_benchmarks
-from hnnlib.experiments.provenance import provenance
-from hnnlib.files import atomic_path
+from hnnlib.experiments.store.provenance import provenance
 
 BENCHMARKS = ("mlr", "epoch", "learner", "overhead", "workers")
 

@@ -13,10 +13,12 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.meters import take_turns
-from hnnlib.experiments.assembly import make_objective
-from hnnlib.experiments.data import load_data
-from hnnlib.experiments.loop import History, train
-from hnnlib.experiments.plan import make_plan
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.training.assembly import make_objective
+from hnnlib.experiments.training.loop import train
+from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.state import History
+from hnnlib.experiments.training.views import load_data
 
 CPU = torch.device("cpu")
 SETTINGS = {"dataset": "cifar10", "backbone": "convnet", "train_size": 5000, "method": "sgd"}
@@ -37,7 +39,7 @@ def measure(settings: dict[str, Any] = SETTINGS, rounds: int = 7) -> dict[str, A
 
     def whole_epoch() -> None:
         with redirect_stderr(io.StringIO()):
-            train(objective, plan.settings, History(), progress=True)
+            train(objective, plan.settings.part(Stepping), History(), progress=True)
 
     seconds = take_turns({"bare": bare_epoch, "loop": whole_epoch}, rounds)
     return {

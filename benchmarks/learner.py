@@ -4,8 +4,8 @@ from typing import Any
 
 from benchmarks.meters import peak_tensor_bytes, take_turns
 from benchmarks.steps import CPU, stepper
-from hnnlib.experiments.data import load_data
-from hnnlib.experiments.plan import make_plan
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.training.views import load_data
 
 SETTINGS = {"dataset": "cifar100", "train_size": 2000, "batch_size": 64}
 ARMS: dict[str, dict[str, Any]] = {

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from benchmarks.meters import peak_tensor_bytes, take_turns
 from hnnlib import mlr_logits
-from hnnlib.geometry import stereographic
+from hnnlib.nn.geometry import stereographic
 
 SHAPES = ((128, 100, 512), (256, 1000, 512))
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from benchmarks.meters import peak_tensor_bytes, take_turns
 from benchmarks.steps import CPU, stepper
-from hnnlib.experiments.data import load_data
-from hnnlib.experiments.plan import make_plan
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.training.views import load_data
 
 #: A step of PyramidNet-110, the paper's third backbone, would take minutes.
 BACKBONES = ("wrn28_2", "resnet18")

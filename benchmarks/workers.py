@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 import hnnlib
-from hnnlib.experiments.grids import product
+from hnnlib.experiments.executors.grids import product
 
 TARGET = 1.7
 #: Digits need no download. A fixed c keeps the work the same whatever the learner's defaults are.

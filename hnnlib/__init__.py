@@ -1,26 +1,34 @@
-"""Hyperbolic classifiers that learn their own curvature."""
+"""Hyperbolic classifiers that learn their own curvature.
+
+`hnnlib.nn` is the model, `hnnlib.optim` its training, and `hnnlib.measure` the measuring tools.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hnnlib.curvature import CurvatureLearner
-from hnnlib.head import HyperbolicHead
-from hnnlib.hessian import hessian_trace, power_eigenvalues, spectral_density, top_eigenvalues
-from hnnlib.hyperbolicity import delta_hyperbolicity
-from hnnlib.hypergradients import Hypergradient, hypergradient
-from hnnlib.landscape import loss_surface, perturbation_profile, sharpness_curve
-from hnnlib.layers import FromBall, HyperbolicLinear, ToBall, set_curvature
-from hnnlib.mlr import mlr_logits
-from hnnlib.sam import SAM
-from hnnlib.sharpness import scope_sharpness
+from hnnlib import _moved
+from hnnlib.measure import (
+    delta_hyperbolicity,
+    hessian_trace,
+    loss_surface,
+    perturbation_profile,
+    power_eigenvalues,
+    sharpness_curve,
+    spectral_density,
+    top_eigenvalues,
+)
+from hnnlib.nn import FromBall, HyperbolicHead, HyperbolicLinear, ToBall, mlr_logits, set_curvature
+from hnnlib.optim import SAM, CurvatureLearner, Hypergradient, hypergradient, scope_sharpness
 
 if TYPE_CHECKING:
-    from hnnlib.experiments.dry_run import dry_run as dry_run
-    from hnnlib.experiments.grids import run_grid as run_grid
+    from hnnlib.experiments.executors.dry_run import dry_run as dry_run
+    from hnnlib.experiments.executors.grids import run_grid as run_grid
     from hnnlib.experiments.runner import run as run
-    from hnnlib.experiments.saved_models import load as load
+    from hnnlib.experiments.store.saved_models import load as load
 
 __version__ = "0.1.0"
+
+_moved.install()
 
 __all__ = [
     "SAM",
@@ -47,15 +55,15 @@ __all__ = [
 # These need the `experiments` extra, so they are imported on first use and left out of __all__.
 _LAZY = {
     "run": "hnnlib.experiments.runner",
-    "run_grid": "hnnlib.experiments.grids",
-    "dry_run": "hnnlib.experiments.dry_run",
-    "load": "hnnlib.experiments.saved_models",
+    "run_grid": "hnnlib.experiments.executors.grids",
+    "dry_run": "hnnlib.experiments.executors.dry_run",
+    "load": "hnnlib.experiments.store.saved_models",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
-        raise AttributeError(f"module 'hnnlib' has no attribute {name!r}")
+        return _moved.find(__name__, name)
     try:
         return getattr(import_module(_LAZY[name]), name)
     except ModuleNotFoundError as error:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import hnnlib
-from hnnlib import distributed
+from hnnlib._utils import distributed
 from hnnlib.errors import HnnlibError, SettingsError
 
 USAGE = """usage: python -m hnnlib [name=value ...]
@@ -19,7 +19,7 @@ Write a list as a,b and a dict as JSON. The settings are:
 def main(arguments: Sequence[str]) -> None:
     run = hnnlib.run
     if {"-h", "--help"} & set(arguments):
-        from hnnlib.experiments.settings import Execution, Settings
+        from hnnlib.experiments.planning.settings import Execution, Settings
 
         fields = Settings.model_fields | Execution.model_fields
         print(USAGE, *(f"  {name:20}{f.description}" for name, f in fields.items()), sep="\n")

@@ -20,21 +20,21 @@ def example(file, name):
     return runpy.run_path(str(EXAMPLES / file))[name]
 
 
-def colours(count):
+def colours(count, side=16):
     y = torch.arange(count) % 3
-    x = 3 * torch.eye(3)[y].view(-1, 3, 1, 1) + torch.randn(count, 3, 16, 16)
+    x = 3 * torch.eye(3)[y].view(-1, 3, 1, 1) + torch.randn(count, 3, side, side)
     return DataLoader(TensorDataset(x, y), batch_size=12, shuffle=True)
 
 
-def assert_learns(model, **options):
+def assert_learns(model, side=16, **options):
     """Returns the dtypes that the head was given and gave."""
     (head,) = (m for m in model.modules() if isinstance(m, hnnlib.HyperbolicHead))
     first, dtypes = next(model.parameters()), set()
     before = first.detach().clone()
     with head.register_forward_hook(lambda _, x, out: dtypes.add((x[0].dtype, out.dtype))):
         fit = example("training_loop.py", "fit")
-        fit(model, colours(96), colours(12), epochs=2, lr=0.01, **options)
-    x, y = colours(30).dataset.tensors
+        fit(model, colours(96, side), colours(12, side), epochs=2, lr=0.01, **options)
+    x, y = colours(30, side).dataset.tensors
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):
         assert (model.eval()(x).argmax(1) == y).float().mean() >= 0.9
     assert 0 < head.c != 1 and not torch.equal(first, before)
@@ -56,7 +56,9 @@ def test_a_torchvision_model():
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_a_timm_model_under_autocast(dtype):
     model = example("timm_model.py", "hyperbolic_timm")("test_resnet", 3, pretrained=False)
-    dtypes = assert_learns(model, dtype=dtype)
+    # At 16 pixels the last strided convolution sees a 1×1 map, whose bfloat16 gradient torch gets
+    # wrong on CPUs that have that type natively.
+    dtypes = assert_learns(model, side=64, dtype=dtype)
     assert (dtype, torch.float32) in dtypes and {out for _, out in dtypes} == {torch.float32}
 
 

@@ -12,9 +12,9 @@ from torch import nn
 import hnnlib
 from benchmarks.meters import peak_tensor_bytes
 from hnnlib.datasets.batches import in_order, seeded_generator
-from hnnlib.experiments.assembly import make_objective
-from hnnlib.experiments.data import load_data
-from hnnlib.experiments.plan import make_plan
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.training.assembly import make_objective
+from hnnlib.experiments.training.views import load_data
 from hnnlib.objectives import task
 
 CPU = torch.device("cpu")

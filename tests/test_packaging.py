@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 USERS_SCRIPT = """
 import json, sys
 import hnnlib
-extras = {"pydantic", "torchvision", "timm", "pandas", "matplotlib"} & set(sys.modules)
+extras = {"pydantic", "torchvision", "timm", "pandas", "matplotlib", "hnnbook"} & set(sys.modules)
 import numpy as np
 
 y = np.arange(120) % 2
@@ -24,6 +24,9 @@ x = np.random.default_rng(0).normal(size=(120, 4)) + 8 * y[:, None]
 np.savez("birds.npz", x=x, y=np.array(["robin", "wren"])[y])
 run = hnnlib.run(dataset="birds.npz", epochs=5, save_model=True)
 predicted = hnnlib.load(run.model_path).predict([[0] * 4, [8] * 4])
+from hnnlib.report import published
+
+assert len(published.rows(3)) == 35
 print(json.dumps([hnnlib.__file__, sorted(extras), run.id, predicted]))
 """
 
@@ -32,8 +35,8 @@ def call(*command, cwd):
     return subprocess.check_output([str(part) for part in command], cwd=cwd, text=True)
 
 
-def package_files(folder):
-    found = (path for path in (folder / "hnnlib").rglob("*") if path.is_file())
+def package_files(folder, name):
+    found = (path for path in (folder / name).rglob("*") if path.is_file())
     return {path.relative_to(folder) for path in found if "__pycache__" not in path.parts}
 
 
@@ -41,7 +44,8 @@ def package_files(folder):
 def repository(tmp_path_factory):
     """A scratch one, since the checkout may be a plain export, and building litters it."""
     folder = tmp_path_factory.mktemp("repository")
-    shutil.copytree(ROOT / "hnnlib", folder / "hnnlib")
+    for package in ("hnnlib", "book/hnnbook"):
+        shutil.copytree(ROOT / package, folder / package)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
@@ -77,7 +81,8 @@ def test_an_installed_copy_is_whole_and_trains_and_predicts(repository, tmp_path
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
     install = [python, "-m", "pip", "install", "--ignore-installed", "--no-cache-dir", *offline]
     call(*install, source(repository, tmp_path), cwd=tmp_path)
-    assert package_files(site) == package_files(repository)
+    assert package_files(site, "hnnlib") == package_files(repository, "hnnlib")
+    assert package_files(site, "hnnbook") == package_files(repository / "book", "hnnbook")
     assert (site / "hnnlib" / "py.typed").exists()
 
     output = call(python, "-I", "-c", USERS_SCRIPT, cwd=tmp_path)

@@ -18,7 +18,8 @@ import yaml
 from nbformat import NotebookNode
 
 from hnnlib.experiments.folders import published_results
-from hnnlib.experiments.runner import checked_plan, recorded
+from hnnlib.experiments.runner import checked_plan
+from hnnlib.experiments.store.results_folder import recorded
 from hnnlib.report.parameters import BOOK_RECORDS
 from hnnlib.report.training import Parameters
 

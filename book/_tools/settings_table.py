@@ -8,8 +8,8 @@ from sphinx.util.docutils import SphinxDirective
 
 from hnnlib.backbones.registry import BACKBONES
 from hnnlib.datasets.sources import SOURCES
-from hnnlib.experiments import settings
 from hnnlib.experiments.diagnostics import DIAGNOSTICS
+from hnnlib.experiments.planning import settings
 from hnnlib.objectives.registry import OBJECTIVES
 
 REGISTRIES = {
@@ -27,7 +27,7 @@ def literals(annotation: Any) -> list[str]:
 
 
 class SettingsTable(SphinxDirective):
-    """The argument names a class of `hnnlib.experiments.settings`."""
+    """The argument names a class of `planning.settings`."""
 
     required_arguments = 1
 

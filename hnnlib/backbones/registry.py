@@ -5,7 +5,14 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from hnnlib.backbones import few_shot, imagenet, pyramidnet, resnet, small, wide_resnet
+from hnnlib.backbones import (
+    few_shot_networks,
+    pyramidnet,
+    resnet,
+    small,
+    timm_networks,
+    wide_resnet,
+)
 from hnnlib.errors import DataError
 
 FROZEN_PREFIX = "frozen:"
@@ -19,6 +26,8 @@ class Backbone:
     image_size: int = 32
     takes_vectors: bool = False
     has_pretrained_weights: bool = False
+    #: Raise it when a change alters results. That renames this backbone's runs.
+    version: int = 1
 
 
 BACKBONES = {
@@ -32,11 +41,17 @@ BACKBONES = {
     "wrn28_2": Backbone(wide_resnet.wrn28_2),
     "pyramidnet110": Backbone(pyramidnet.pyramidnet110),
     "pyramidnet110_basic": Backbone(pyramidnet.pyramidnet110_basic),
-    "conv4": Backbone(few_shot.conv4, 84),
-    "resnet12": Backbone(few_shot.resnet12, 84),
-    "imagenet_resnet18": Backbone(imagenet.imagenet_resnet18, 224, has_pretrained_weights=True),
-    "imagenet_resnet50": Backbone(imagenet.imagenet_resnet50, 224, has_pretrained_weights=True),
-    "imagenet_resnext50": Backbone(imagenet.imagenet_resnext50, 224, has_pretrained_weights=True),
+    "conv4": Backbone(few_shot_networks.conv4, 84),
+    "resnet12": Backbone(few_shot_networks.resnet12, 84),
+    "imagenet_resnet18": Backbone(
+        timm_networks.imagenet_resnet18, 224, has_pretrained_weights=True
+    ),
+    "imagenet_resnet50": Backbone(
+        timm_networks.imagenet_resnet50, 224, has_pretrained_weights=True
+    ),
+    "imagenet_resnext50": Backbone(
+        timm_networks.imagenet_resnext50, 224, has_pretrained_weights=True
+    ),
 }
 #: A frozen network runs once, before training, which then sees only its features.
 _AFTER_EXTRACTION = Backbone(small.none, 224, takes_vectors=True)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hnnlib import distributed
+from hnnlib._utils import distributed
 from hnnlib.datasets.augment import shift_and_mirror
 from hnnlib.datasets.data import Split
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from hnnlib.datasets.batches import seeded_generator
-from hnnlib.datasets.user.source import some_of
+from hnnlib.datasets.user.reading import some_of
 from hnnlib.errors import DataError
 
 #: Episodes are drawn this many at a time, which bounds the memory of the draw.

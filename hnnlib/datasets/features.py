@@ -13,9 +13,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from hnnlib._utils.files import atomic_path
 from hnnlib.datasets.data import Data, Split
 from hnnlib.errors import DataError
-from hnnlib.files import atomic_path
 
 BATCH_SIZE = 64
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hnnlib import geometry
 from hnnlib.datasets.data import Data, Split
+from hnnlib.nn import geometry
 
 BRANCHES = 3
 DEPTH = 4

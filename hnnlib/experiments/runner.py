@@ -8,30 +8,31 @@ from typing import Any
 
 import torch
 
-from hnnlib import distributed
+from hnnlib._utils import distributed
 from hnnlib.datasets.data import Data
-from hnnlib.experiments import ranks, results_folder
-from hnnlib.experiments.assembly import make_objective
-from hnnlib.experiments.checkpoints import Checkpoints
-from hnnlib.experiments.data import load_data
-from hnnlib.experiments.devices import resolve_device
 from hnnlib.experiments.diagnostics import check_diagnostics, make_diagnostics
-from hnnlib.experiments.loop import Diverged, History, train
-from hnnlib.experiments.monitor import final_results
-from hnnlib.experiments.plan import ALGORITHM_VERSION, Plan, Sources, make_plan
-from hnnlib.experiments.provenance import provenance
-from hnnlib.experiments.records import Divergence, Run
-from hnnlib.experiments.results_folder import recorded
-from hnnlib.experiments.saved_models import ModelSaver
-
-__all__ = ["checked_plan", "execute", "recorded", "run"]
+from hnnlib.experiments.planning import versions
+from hnnlib.experiments.planning.plan import Plan, Sources, make_plan
+from hnnlib.experiments.store import results_folder
+from hnnlib.experiments.store.checkpoints import Checkpoints
+from hnnlib.experiments.store.provenance import provenance
+from hnnlib.experiments.store.records import Divergence, Run
+from hnnlib.experiments.store.saved_models import ModelSaver
+from hnnlib.experiments.training import ranks
+from hnnlib.experiments.training.assembly import make_objective
+from hnnlib.experiments.training.devices import resolve_device
+from hnnlib.experiments.training.loop import Diverged, train
+from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.monitor import final_results
+from hnnlib.experiments.training.state import History
+from hnnlib.experiments.training.views import load_data
 
 
 def run(**settings: Any) -> Run:
     """Train a model and record the run, or return its record if it has one already.
 
-    The keywords are the fields of `Settings` and `Execution` in `hnnlib.experiments.settings`.
-    They are all checked before training starts. A run that was killed goes on from its checkpoint.
+    The keywords are the fields of `Settings` and `Execution`, which the manual lists. They are
+    all checked before training starts. A run that was killed goes on from its checkpoint.
     Under torchrun, call it on every rank: they train the one run together.
     """
     record = execute(checked_plan(settings))
@@ -44,7 +45,9 @@ def run(**settings: Any) -> Run:
 def checked_plan(
     values: Mapping[str, Any], sources: Sources | None = None, *, check_device: bool = True
 ) -> Plan:
-    plan = make_plan(values, sources, check_device=check_device)
+    plan = make_plan(values, sources)
+    if check_device:
+        resolve_device(plan.execution.device)
     check_diagnostics(plan)
     return plan
 
@@ -85,7 +88,7 @@ def _train(plan: Plan, known: dict[str, Any]) -> Run:
     try:
         train(
             objective,
-            plan.settings,
+            plan.settings.part(Stepping),
             history,
             progress=execution.progress and first,
             observers=[diagnostic.after_epoch for diagnostic in diagnostics.values()],
@@ -108,7 +111,7 @@ def _train(plan: Plan, known: dict[str, Any]) -> Run:
         }
     return Run(
         id=plan.id,
-        algorithm_version=ALGORITHM_VERSION,
+        algorithm_version=versions.ALGORITHM_VERSION,
         settings=plan.settings.model_dump(mode="json"),
         data=_describe(data) | {"fingerprint": plan.data_fingerprint, "split_hash": split_hash},
         details=details
@@ -118,7 +121,8 @@ def _train(plan: Plan, known: dict[str, Any]) -> Run:
             "labels": list(objective.labels()),
         },
         curves=_columns(history.epochs),
-        provenance=_provenance(device, time.perf_counter() - start, checkpoints.attempts),
+        provenance=_provenance(device, time.perf_counter() - start, checkpoints.attempts)
+        | {"parts": versions.part_versions(plan.settings)},
         **outcome,
     )
 

@@ -14,7 +14,7 @@ from hnnlib.datasets.batches import BalancedDraws, Batch, in_order, seeded_gener
 from hnnlib.datasets.data import Data
 from hnnlib.objectives.evaluation import Evaluation, evaluate_classifier
 from hnnlib.objectives.schedule import Schedule
-from hnnlib.objectives.task import Architecture, Task, make_classifier
+from hnnlib.objectives.task import Architecture, TrainingTask, make_classifier
 
 
 class Options(BaseModel):
@@ -41,7 +41,9 @@ class Stage(nn.Module):
     #: Whether the run's method (SAM, curvature learning) applies. If not, steps are plain.
     uses_method = True
 
-    def __init__(self, name: str, model: Classifier, task: Task, schedule: Schedule) -> None:
+    def __init__(
+        self, name: str, model: Classifier, task: TrainingTask, schedule: Schedule
+    ) -> None:
         super().__init__()
         self.name, self.model, self.task, self.schedule = name, model, task, schedule
         self.loader = task.loader()
@@ -87,8 +89,11 @@ class Objective(nn.Module):
     options_type: ClassVar[type[Options]] = Options
     #: Few-shot objectives are episodic, and need data whose splits have disjoint classes.
     episodic: ClassVar[bool] = False
+    #: Raise it when a change alters results. That renames this objective's runs, and those of
+    #: any subclass with no version of its own.
+    version: ClassVar[int] = 1
 
-    def __init__(self, task: Task, options: Any) -> None:
+    def __init__(self, task: TrainingTask, options: Any) -> None:
         super().__init__()
         self.task, self.options = task, options
         self.model = task.fit(self.make_model(task.architecture, options, task.pretrained))

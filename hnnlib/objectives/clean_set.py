@@ -12,7 +12,7 @@ from hnnlib.datasets.batches import Batch
 from hnnlib.objectives.base import Objective, Stage
 from hnnlib.objectives.schedule import Schedule
 from hnnlib.objectives.selection import BestWeights
-from hnnlib.objectives.task import Task, make_classifier
+from hnnlib.objectives.task import TrainingTask, make_classifier
 
 
 class CleanSetObjective(Objective):
@@ -22,7 +22,7 @@ class CleanSetObjective(Objective):
     `method` differ in the student alone.
     """
 
-    def __init__(self, task: Task, options: Any) -> None:
+    def __init__(self, task: TrainingTask, options: Any) -> None:
         super().__init__(task, options)
         self.clean = task.data.extra.get("clean", task.data.validation)
         self.best = BestWeights(self.model)

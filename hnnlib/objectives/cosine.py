@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hnnlib._utils.precision import at_least_float32, without_autocast
 from hnnlib.backbones.classifier import Classifier, Standardize
-from hnnlib.head import HyperbolicHead
+from hnnlib.nn.head import HyperbolicHead
 from hnnlib.objectives.task import Architecture
-from hnnlib.precision import at_least_float32, without_autocast
 
 
 class CosineHead(nn.Module):

@@ -9,16 +9,16 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
-from hnnlib import distributed
+from hnnlib._utils import distributed
+from hnnlib._utils.derivatives import flatten, unflatten
+from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch
-from hnnlib.derivatives import flatten, unflatten
-from hnnlib.model_state import preserved
 from hnnlib.objectives.base import Options, Position, Stage
 from hnnlib.objectives.clean_set import CleanSetObjective, ObjectiveStage
 from hnnlib.objectives.evaluation import Evaluation
 from hnnlib.objectives.label_correction import Gate, corrected_labels, gate_loss, log_softmax_slope
-from hnnlib.objectives.task import Task
+from hnnlib.objectives.task import TrainingTask
 
 #: The peak rate that suits a linear teacher on standardised features, with no momentum.
 LINEAR_TEACHER_RATE = 3.0
@@ -48,7 +48,7 @@ class EMLC(CleanSetObjective):
 
     options_type = EMLCOptions
 
-    def __init__(self, task: Task, options: Any) -> None:
+    def __init__(self, task: TrainingTask, options: Any) -> None:
         super().__init__(task, options)
         self.gate = Gate(self.teacher.head.get_parameter("weight").shape[1], len(task.data.classes))
 
@@ -59,7 +59,7 @@ class EMLC(CleanSetObjective):
         return {"objective_options": {"teacher_lr": LINEAR_TEACHER_RATE / defaults["lr"]}}
 
     def stages(self) -> list[Stage]:
-        return [StudentStage("train", self, self.model, self.task.schedule)]
+        return [CorrectedStage("train", self, self.model, self.task.schedule)]
 
     def correct(self, noisy: Batch) -> Tensor:
         features = self.teacher.features(noisy.x)
@@ -103,7 +103,7 @@ class EMLC(CleanSetObjective):
                 weight.sub_(gradient, alpha=self.options.teacher_lr * steps[-1].lr)
 
 
-class StudentStage(ObjectiveStage[EMLC]):
+class CorrectedStage(ObjectiveStage[EMLC]):
     """`batch.y` holds the corrected labels."""
 
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:

@@ -9,10 +9,10 @@ import math
 import torch
 from torch import Tensor, nn
 
-from hnnlib import geometry
-from hnnlib.geometry import conformal_factor, squared_norm
-from hnnlib.layers import ToBall
-from hnnlib.precision import at_least_float32, without_autocast
+from hnnlib._utils.precision import at_least_float32, without_autocast
+from hnnlib.nn import geometry
+from hnnlib.nn.geometry import conformal_factor, squared_norm
+from hnnlib.nn.layers import ToBall
 
 #: MAML's start is this times its weight. It moves every logit at once, so at the other weights'
 #: rate it can be thrown to the boundary, from where no gradient brings it back.

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hnnlib.model_state import preserved
+from hnnlib._utils.model_state import preserved
 
 #: A class is many-shot above the first count of training samples, and few-shot up to the second.
 MANY_SHOT, FEW_SHOT = 100, 20

@@ -7,11 +7,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from hnnlib import distributed
+from hnnlib._utils import distributed
+from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.classifier import Classifier
 from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch, in_order, seeded_generator
-from hnnlib.model_state import preserved
 from hnnlib.objectives.base import Options, Stage
 from hnnlib.objectives.clean_set import CleanSetObjective, ObjectiveStage
 from hnnlib.objectives.double_hot import (
@@ -24,7 +24,7 @@ from hnnlib.objectives.double_hot import (
 from hnnlib.objectives.evaluation import Evaluation
 from hnnlib.objectives.mixing import draw_partners, draw_share, mixed_labels, mixup
 from hnnlib.objectives.selection import BestWeights, Plateau
-from hnnlib.objectives.task import Task, make_classifier
+from hnnlib.objectives.task import TrainingTask, make_classifier
 
 #: Epochs without a better validation loss before the rate falls.
 TEACHER_PATIENCE, STUDENT_PATIENCE = 4, 3
@@ -55,7 +55,7 @@ class GenKL(CleanSetObjective):
     predictions: Tensor
     votes: Tensor
 
-    def __init__(self, task: Task, options: Any) -> None:
+    def __init__(self, task: TrainingTask, options: Any) -> None:
         super().__init__(task, options)
         self.best_teacher, self.plateau = BestWeights(self.teacher), Plateau()
         for name in ("predictions", "votes"):

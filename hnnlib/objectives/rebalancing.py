@@ -3,10 +3,10 @@
 from torch import Tensor
 
 from hnnlib.objectives.base import Stage
-from hnnlib.objectives.task import Task
+from hnnlib.objectives.task import TrainingTask
 
 
-def training_counts(task: Task) -> Tensor:
+def training_counts(task: TrainingTask) -> Tensor:
     """Each class's training samples, as floats on the device. An empty class counts as one."""
     counts = task.data.train.class_counts(len(task.data.classes))
     return counts.clamp(min=1).float().to(task.device)

@@ -1,23 +1,20 @@
 """The objectives that a run can name."""
 
-from importlib import import_module
-
+from hnnlib.objectives import drw, emlc, episodic, gcl, genkl, glmc, ldam
 from hnnlib.objectives.base import Objective
 
-#: Each name's module and class, imported when first asked for.
-OBJECTIVES = {
-    "ce": ("base", "Objective"),
-    "drw": ("drw", "DRW"),
-    "ldam": ("ldam", "LDAM"),
-    "gcl": ("gcl", "GCL"),
-    "glmc": ("glmc", "GLMC"),
-    "emlc": ("emlc", "EMLC"),
-    "genkl": ("genkl", "GenKL"),
-    "maml": ("few_shot", "MAML"),
-    "protonet": ("few_shot", "ProtoNet"),
+OBJECTIVES: dict[str, type[Objective]] = {
+    "ce": Objective,
+    "drw": drw.DRW,
+    "ldam": ldam.LDAM,
+    "gcl": gcl.GCL,
+    "glmc": glmc.GLMC,
+    "emlc": emlc.EMLC,
+    "genkl": genkl.GenKL,
+    "maml": episodic.MAML,
+    "protonet": episodic.ProtoNet,
 }
 
 
 def find_objective(name: str) -> type[Objective]:
-    module, attribute = OBJECTIVES[name]
-    return getattr(import_module(f"hnnlib.objectives.{module}"), attribute)
+    return OBJECTIVES[name]

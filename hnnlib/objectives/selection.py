@@ -6,7 +6,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from hnnlib import distributed
+from hnnlib._utils import distributed
 from hnnlib.objectives.evaluation import Evaluation
 
 #: A loss must fall by this share to count as better, as in torch's ReduceLROnPlateau.

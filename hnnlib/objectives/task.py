@@ -11,7 +11,7 @@ from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.backbones.registry import build_backbone, leaves_head_alone
 from hnnlib.datasets.batches import Loader, seeded_generator
 from hnnlib.datasets.data import Data, Split
-from hnnlib.head import HyperbolicHead
+from hnnlib.nn.head import HyperbolicHead
 from hnnlib.objectives.schedule import Schedule
 
 Geometry = Literal["euclidean", "hnn", "clipped"]
@@ -74,7 +74,7 @@ class Episodes:
 
 
 @dataclass(frozen=True)
-class Task:
+class TrainingTask:
     data: Data
     architecture: Architecture
     schedule: Schedule

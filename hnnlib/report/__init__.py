@@ -14,7 +14,6 @@ from hnnlib.report.markup import Html, bullets, figure, folded, paragraph, table
 from hnnlib.report.parameters import read_parameters
 from hnnlib.report.progress import visible_progress
 from hnnlib.report.style import PALETTE, arm, literal, panel, use_style
-from hnnlib.report.verdicts import claims_table
 
 __all__ = [
     "PALETTE",
@@ -23,7 +22,7 @@ __all__ = [
     "accuracy_gap",
     "arm",
     "bullets",
-    "claims_table",
+    "claims_table",  # served by hnnlib._moved
     "curve_panel",
     "figure",
     "folded",

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from hnnlib.experiments.records import Run
+from hnnlib.experiments.store.records import Run
 from hnnlib.report.markup import Html, figure
 from hnnlib.report.style import PALETTE, arm, panel
 

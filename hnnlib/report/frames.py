@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from hnnlib.experiments.grids import Failure
-from hnnlib.experiments.records import Run
+from hnnlib.experiments.executors.grids import Failure
+from hnnlib.experiments.store.records import Run
 from hnnlib.report.intervals import Interval, mean_interval, paired_interval
 from hnnlib.report.style import arm
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.validation import Model, nearest, validate
+from hnnlib.experiments.planning.validation import Model, nearest, validate
 
 #: The book's build and nbval set this to the folder of the published records.
 BOOK_RECORDS = "HNNLIB_BOOK_RECORDS"

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from hnnlib.backbones.blocks import Residual
-from hnnlib.backbones.few_shot import conv4, resnet12
-from hnnlib.backbones.imagenet import imagenet_resnet18, imagenet_resnet50, imagenet_resnext50
+from hnnlib.backbones.few_shot_networks import conv4, resnet12
 from hnnlib.backbones.pyramidnet import pyramidnet110, pyramidnet110_basic
 from hnnlib.backbones.resnet import resnet18, resnet32, resnet32x4
 from hnnlib.backbones.small import convnet_tiny
+from hnnlib.backbones.timm_networks import imagenet_resnet18, imagenet_resnet50, imagenet_resnext50
 from hnnlib.backbones.wide_resnet import wrn28_2
 from hnnlib.errors import DataError
 
@@ -95,7 +95,8 @@ def test_resnet12_drops_blocks_only_in_training():
 @pytest.mark.slow
 def test_weights_that_cannot_be_had_are_named(tmp_path):
     # A process of its own, since the hub client reads its environment when it is imported.
-    code = "from hnnlib.backbones.imagenet import *; imagenet_resnet18((3, 9, 9), pretrained=True)"
+    code = "from hnnlib.backbones.timm_networks import imagenet_resnet18 as build; "
+    code += "build((3, 9, 9), pretrained=True)"
     offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     result = subprocess.run([sys.executable, "-c", code], env=offline, capture_output=True)
     assert b"MissingDataError: The pretrained weights timm/resnet18.a1_in1k" in result.stderr

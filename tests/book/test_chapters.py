@@ -1,11 +1,15 @@
 """Every chapter that trains, on the quick profile and on a user's data."""
 
+import json
+import math
 import re
+from collections import defaultdict
 
 import nbformat
 import notebooks
 import papermill
 import pytest
+from bs4 import BeautifulSoup
 from support.small_runs import pictures, write_folder
 
 from hnnlib.experiments.folders import published_results
@@ -35,11 +39,54 @@ def execute(name, folder, **parameters):
     return "\n".join(output.get("data", {}).get("text/html", "") for output in outputs)
 
 
+#: What the chapters that keep no records must find, since it is true on any data.
+IN_MEMORY = {
+    "estimators": "finite difference at every minimum: exact",
+    "geometry": 'rescaled</td><td style="text-align: left">none, to rounding',
+    "theory": "holds, but is uninformative",
+}
+
+
+def intervals(folder, read, spec):
+    """Student's interval of each pair of records that differ in their seed alone."""
+    pairs = defaultdict(list)
+    for record in (json.loads(path.read_bytes()) for path in folder.glob("*.json")):
+        for name, value in read(record).items():
+            pairs[json.dumps(record["settings"] | {"seed": name})].append(value)
+    t = 1 / math.tan(0.025 * math.pi)  # with one degree of freedom
+    return {f"{(a + b) / 2:{spec}} ± {t * abs(a - b) / 2:{spec}}" for a, b in pairs.values()}
+
+
+def shown_intervals(markup, label):
+    """Those of our own tables, in columns that `label` heads or whose caption it starts."""
+    for table in BeautifulSoup(markup, "html.parser").select(":not(.hnn-published) > div > table"):
+        heads = [table.caption.text + head.text for head in table.select("th")]
+        for row in table.select("tbody tr"):
+            for head, cell in zip(heads, row.select("td"), strict=True):
+                if head.startswith(label) or head.endswith(label):
+                    yield from re.findall(r"^\d\S* ± \S+", cell.text.replace("\xa0", " "))
+
+
+def accuracies(record):
+    return {k: v for k, v in record["results"].items() if k.endswith("accuracy")}
+
+
+def top_eigenvalue(record):
+    return {"top": record["diagnostics"]["spectrum"]["eigenvalues"][0]}
+
+
 @pytest.mark.parametrize("name", CHAPTERS)
-def test_the_quick_profile_trains_and_shows_results(name, tmp_path):
+def test_the_quick_profile_shows_what_it_trained(name, tmp_path):
     shown = execute(name, tmp_path, seeds="[0,1]")
-    assert "<table" in shown or "<img" in shown
     assert "Lost:" not in shown and "have seen ImageNet" not in shown
+    if name in IN_MEMORY:
+        assert IN_MEMORY[name] in shown
+        return
+    label, read, spec = {"sharpness": ("Top eigenvalue", top_eigenvalue, ".3g")}.get(
+        name, ("Test accuracy (%)", accuracies, ".2f")
+    )
+    found = set(shown_intervals(shown, label))
+    assert len(found) > 1 and found <= intervals(tmp_path / "results", read, spec)
 
 
 def test_the_map_names_every_table_and_figure_and_a_chapter_for_it():

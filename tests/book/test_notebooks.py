@@ -9,7 +9,7 @@ import yaml
 
 import hnnlib
 from hnnlib.experiments.folders import published_results
-from hnnlib.experiments.plan import SETTING_NAMES
+from hnnlib.experiments.planning.plan import SETTING_NAMES
 from hnnlib.report.parameters import BOOK_RECORDS
 from hnnlib.report.training import Parameters, obtain
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
-from hnnlib.experiments.records import read_record
+from hnnlib.experiments.store.records import read_record
 
 pytestmark = pytest.mark.slow
 NOTEBOOK = Path(__file__).parents[2] / "book" / "train.ipynb"

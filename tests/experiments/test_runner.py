@@ -84,7 +84,7 @@ def test_missing_cifar_says_which_files_to_put_where(tmp_path, monkeypatch):
 
 
 def test_joint_training_descends_the_training_loss_in_softplus_c():
-    from hnnlib.experiments.joint import JointCurvature
+    from hnnlib.optim.joint import JointCurvature
 
     torch.manual_seed(0)
     head, x, y = hnnlib.HyperbolicHead(3, 2, c=0.5), torch.randn(8, 3), torch.arange(8) % 2

@@ -8,11 +8,12 @@ from support.baselines import copy_of
 from support.small_runs import pictures, small, write_folder
 
 import hnnlib
-from hnnlib import hessian
 from hnnlib.errors import SettingsError
-from hnnlib.experiments import diagnostics, loop
+from hnnlib.experiments import diagnostics
 from hnnlib.experiments.diagnostics import weights
-from hnnlib.experiments.plan import make_plan
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.training import loop
+from hnnlib.measure import hessian
 
 BASELINES = {
     **{name: {"imbalance": 4} for name in ("drw", "ldam", "gcl", "glmc")},

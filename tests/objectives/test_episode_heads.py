@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch.func import functional_call
 from torch.testing import assert_close
 
-from hnnlib.geometry import stereographic
+from hnnlib.nn.geometry import stereographic
 from hnnlib.objectives.episode_heads import (
     START_SCALE,
     AdaptedClassifier,

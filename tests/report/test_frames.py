@@ -3,7 +3,8 @@ import math
 import pytest
 from support.made_up_runs import made_up_run
 
-from hnnlib.experiments.jobs import Job
+from hnnlib.experiments.executors.jobs import Job
+from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.report import paired_difference, summarise, to_frame
 
 
@@ -17,7 +18,7 @@ def test_final_and_starting_curvatures_are_kept_apart():
 
 
 def test_a_lost_run_takes_away_its_groups_mean():
-    failure = Job("0", made_up_run(method="sgd", seed=1).settings, {}).failure(OSError("no disk"))
+    failure = Job.of(make_plan({"method": "sgd", "seed": 1})).failure(OSError("no disk"))
     runs = [*seeds(70, 72, 74), *seeds(99, None, method="sam"), *seeds(99, method="sgd"), failure]
     frame = to_frame(runs)
     assert list(frame.status[-3:]) == ["diverged", "completed", "failed"]

@@ -1,11 +1,14 @@
+import io
 from itertools import product
 from typing import get_args
+from xml.etree import ElementTree
 
+import matplotlib
 import pytest
 from support.made_up_runs import made_up_run
 
 from hnnlib import report
-from hnnlib.experiments.settings import Method
+from hnnlib.experiments.planning.settings import Method
 from hnnlib.objectives.task import Geometry
 
 
@@ -18,9 +21,11 @@ def test_every_arm_has_a_colour_of_its_own():
 @pytest.mark.parametrize("name", ["$a^$", r"$\nothing$", r"\$a^\$", "$" + "x" * 40 + "^$"])
 def test_a_literal_is_drawn_even_if_it_is_broken_mathematics(name):
     axes = report.panel(report.literal(name), "y")
-    drawn, is_math = axes.xaxis.label._preprocess_math(axes.get_xlabel())
-    assert not is_math
-    assert drawn == name or (len(drawn), drawn[-2:]) == (24, name[-2:])
+    picture = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):  # letters stay letters
+        axes.figure.savefig(picture, format="svg")
+    drawn = [text.strip() for text in ElementTree.fromstring(picture.getvalue()).itertext()]
+    assert (name if len(name) <= 24 else f"{name[:12]}…{name[-11:]}") in drawn
 
 
 def test_curves_carry_the_arms_colour_and_mark_divergence():

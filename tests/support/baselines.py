@@ -5,9 +5,10 @@ import math
 import torch
 
 from hnnlib.datasets.data import Data, Split
-from hnnlib.experiments.assembly import make_objective
-from hnnlib.experiments.loop import History, train
-from hnnlib.experiments.plan import make_plan
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.training.assembly import make_objective
+from hnnlib.experiments.training.loop import train
+from hnnlib.experiments.training.state import History
 
 PLAIN = {"geometry": "euclidean", "method": "sgd", "backbone": "none", "epochs": 2, "batch_size": 8}
 

@@ -8,7 +8,7 @@ import signal
 import torch
 
 import hnnlib
-from hnnlib.experiments import loop
+from hnnlib.experiments.training import loop
 
 # Forked from a server that has imported torch already, a process starts at once.
 _CONTEXT = multiprocessing.get_context("forkserver")

@@ -1,7 +1,7 @@
 """Records with chosen contents, for testing how they are shown. They are never written."""
 
-from hnnlib.experiments.records import Divergence, Run
-from hnnlib.experiments.settings import Settings
+from hnnlib.experiments.planning.settings import Settings
+from hnnlib.experiments.store.records import Divergence, Run
 
 
 def made_up_run(accuracy=80.0, *, classes=("a", "b"), test=200, fields=None, **settings):

@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 import hnnlib
 from hnnlib.errors import HnnlibError
-from hnnlib.experiments import loop
+from hnnlib.experiments.training import loop
 
 LEARNED = {"geometry": "clipped", "method": "learned", "learner_options": {"every": 2}}
 EPISODES = {"ways": 2, "queries": 2, "epoch_episodes": 4, "test_episodes": 2, "batch_size": 2}

@@ -9,7 +9,7 @@ import torch
 
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import ImageFiles
-from hnnlib.datasets.layouts import clothing1m, few_shot, imagenet
+from hnnlib.datasets.layouts import clothing1m, few_shot_sets, imagenet
 from hnnlib.datasets.layouts.listing import Listing
 from hnnlib.errors import DataError, MissingDataError
 
@@ -81,7 +81,9 @@ class LargeSet:
 
 
 def _few_shot(name: str, **sizes: tuple[int, int]) -> LargeSet:
-    return LargeSet(name, few_shot.list_few_shot, few_shot.layout(name), sizes, few_shot=True)
+    return LargeSet(
+        name, few_shot_sets.list_few_shot, few_shot_sets.layout(name), sizes, few_shot=True
+    )
 
 
 LARGE_SETS = {

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hnnlib.datasets.layouts.listing import Files, Listing
 from hnnlib.datasets.layouts.lists import read_numbered_paths, read_paths
-from hnnlib.datasets.user.source import quoted
+from hnnlib.datasets.user.reading import quoted
 from hnnlib.errors import DataError
 
 CLASSES = tuple(

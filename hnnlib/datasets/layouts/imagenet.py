@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hnnlib.datasets.layouts.listing import Files, Listing, read_class_folders
 from hnnlib.datasets.layouts.lists import read_numbered_paths
-from hnnlib.datasets.user.source import some_of
+from hnnlib.datasets.user.reading import some_of
 from hnnlib.errors import DataError
 
 CLASSES = 1000

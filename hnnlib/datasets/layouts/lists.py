@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hnnlib.datasets.image_listing import IMAGE_SUFFIXES, suffix_of
 from hnnlib.datasets.user.encoding import detect_encoding
-from hnnlib.datasets.user.source import quoted
+from hnnlib.datasets.user.reading import quoted
 from hnnlib.datasets.user.table import clean
 from hnnlib.errors import DataError, MissingDataError
 

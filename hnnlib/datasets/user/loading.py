@@ -11,11 +11,11 @@ from torch import Tensor
 
 from hnnlib.datasets.data import Data
 from hnnlib.datasets.images import files_fingerprint
-from hnnlib.datasets.user.assembly import assemble
 from hnnlib.datasets.user.encoding import WORKBOOK_SUFFIXES
-from hnnlib.datasets.user.folders import read_folder
+from hnnlib.datasets.user.image_folders import read_folder
 from hnnlib.datasets.user.npz import check_npz, read_npz
-from hnnlib.datasets.user.source import LAYOUTS, Source
+from hnnlib.datasets.user.numbering import assemble
+from hnnlib.datasets.user.reading import LAYOUTS, Reading
 from hnnlib.datasets.user.table_source import LabelledTable, read_features
 from hnnlib.errors import DataError, MissingDataError
 
@@ -86,7 +86,7 @@ def _is_table(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in _TABLE_SUFFIXES
 
 
-def _images_fingerprint(source: Source) -> str:
+def _images_fingerprint(source: Reading) -> str:
     splits = source.splits.items()
     return _digest({name: [part.labels, files_fingerprint(part.inputs)] for name, part in splits})
 

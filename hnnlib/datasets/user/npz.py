@@ -12,7 +12,7 @@ from tokenize import TokenError
 from numpy.lib import format as npy
 
 from hnnlib.datasets.user.arrays import to_inputs, to_labels
-from hnnlib.datasets.user.source import Samples, Source, some_of, split_named
+from hnnlib.datasets.user.reading import Reading, Samples, some_of, split_named
 from hnnlib.errors import DataError
 
 MAX_UNPACKED_BYTES = 16 * 2**30
@@ -29,7 +29,7 @@ _DAMAGE = (
 )
 
 
-def read_npz(path: Path) -> Source:
+def read_npz(path: Path) -> Reading:
     members, unused = check_npz(path)
     notes = [f"Arrays that were not used: {some_of(unused)}."] if unused else []
     arrays = {}
@@ -47,7 +47,7 @@ def read_npz(path: Path) -> Source:
                 f"but {y} has {len(labels)} labels."
             )
         splits[split] = Samples(inputs[x], labels)
-    return Source(splits, notes)
+    return Reading(splits, notes)
 
 
 def check_npz(path: Path) -> tuple[dict[str, tuple[str, str]], list[str]]:

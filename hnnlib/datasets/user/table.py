@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from hnnlib.datasets.user.encoding import WESTERN, detect_encoding
-from hnnlib.datasets.user.source import quoted, some_of
+from hnnlib.datasets.user.reading import quoted, some_of
 from hnnlib.errors import DataError
 
 MAX_BYTES = 2 * 2**30

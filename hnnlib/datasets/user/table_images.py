@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hnnlib.datasets.image_listing import IMAGE_SUFFIXES, UNREADABLE_SUFFIXES, composed, suffix_of
-from hnnlib.datasets.user.source import some_of
+from hnnlib.datasets.user.reading import some_of
 from hnnlib.datasets.user.table import Table, clean, name_key
 from hnnlib.errors import DataError
 

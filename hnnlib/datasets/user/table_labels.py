@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from decimal import Decimal
 
-from hnnlib.datasets.user.source import quoted
+from hnnlib.datasets.user.reading import quoted
 from hnnlib.datasets.user.table import Table, name_key
 
 _MISSING = re.compile(r"nan|NaN|[nN]/[aA]|<NA>|#N/A|#[A-Z/0]+[!?]")

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from hnnlib.datasets.user.source import quoted
+from hnnlib.datasets.user.reading import quoted
 from hnnlib.datasets.user.table import Table, clean
 from hnnlib.errors import DataError
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hnnlib.datasets.user.source import Samples, Source, quoted, some_of, split_named
+from hnnlib.datasets.user.reading import Reading, Samples, quoted, some_of, split_named
 from hnnlib.datasets.user.table import Table, name_key
 from hnnlib.datasets.user.table_images import image_column, read_paths
 from hnnlib.datasets.user.table_labels import read_labels
@@ -24,7 +24,7 @@ class LabelledTable:
         self.label = self.table.require(name, "Name the column of classes with label_column.")
         self.image = image_column(self.table, self.label)
 
-    def read(self) -> Source:
+    def read(self) -> Reading:
         table = self.table
         table.refuse_totals()
         labels = read_labels(table, self.label)
@@ -41,12 +41,12 @@ class LabelledTable:
             unused_names = [table.names[column] or "column 1" for column in unused]
             table.notes.append(f"Columns that were not used: {some_of(unused_names)}.")
         if split is None:
-            return Source({"train": Samples(inputs, labels)}, table.notes, names)
+            return Reading({"train": Samples(inputs, labels)}, table.notes, names)
         splits = {
             name: Samples(inputs[indices], [labels[index] for index in indices])
             for name, indices in _split_indices(table, split).items()
         }
-        return Source(splits, table.notes, names)
+        return Reading(splits, table.notes, names)
 
 
 def read_features(path: Path, feature_names: Sequence[str]) -> np.ndarray:

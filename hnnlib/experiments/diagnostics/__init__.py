@@ -3,10 +3,10 @@
 from typing import Any
 
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.diagnostics import features, gradients, robustness, weights
-from hnnlib.experiments.diagnostics.base import Diagnostic
-from hnnlib.experiments.plan import Plan
-from hnnlib.experiments.validation import nearest
+from hnnlib.experiments.diagnostics import embeddings, gradients, robustness, weights
+from hnnlib.experiments.diagnostics.diagnostic import Diagnostic
+from hnnlib.experiments.planning.plan import Plan
+from hnnlib.experiments.planning.validation import nearest
 from hnnlib.objectives.base import Objective
 
 #: A name that ends in a colon takes an argument after it.
@@ -19,9 +19,9 @@ DIAGNOSTICS: dict[str, type[Diagnostic]] = {
     "spectrum_power": weights.PowerSpectrum,
     "trace": weights.Trace,
     "density": weights.Density,
-    "hyperbolicity": features.Hyperbolicity,
-    "hyperbolicity_gaussian": features.GaussianHyperbolicity,
-    "embedding": features.Embedding,
+    "hyperbolicity": embeddings.FeatureHyperbolicity,
+    "hyperbolicity_gaussian": embeddings.GaussianHyperbolicity,
+    "embedding": embeddings.Embedding,
     "gradients": gradients.Gradients,
     "attacks": robustness.Attacks,
     "ood:": robustness.OutOfDistribution,

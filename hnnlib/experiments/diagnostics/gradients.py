@@ -6,14 +6,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from hnnlib._utils.derivatives import flatten
+from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.classifier import Classifier
-from hnnlib.derivatives import flatten
-from hnnlib.experiments.diagnostics.base import Diagnostic, plain, subset
-from hnnlib.experiments.diagnostics.features import unit_ball_radii, unit_ball_tangents
-from hnnlib.experiments.plan import Plan
-from hnnlib.layers import find_ball
-from hnnlib.loss_probe import seeded
-from hnnlib.model_state import preserved
+from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, plain, subset
+from hnnlib.experiments.diagnostics.embeddings import unit_ball_radii, unit_ball_tangents
+from hnnlib.experiments.planning.plan import Plan
+from hnnlib.measure.loss_probe import seeded
+from hnnlib.nn.layers import find_ball
 from hnnlib.objectives.base import Objective, Stage
 
 SAMPLES = 256

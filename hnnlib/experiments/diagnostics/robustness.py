@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hnnlib import attacks, ood
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import frozen_name
 from hnnlib.datasets.batches import in_order
@@ -15,10 +14,11 @@ from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import ImageFiles, list_images
 from hnnlib.datasets.sources import SOURCES
 from hnnlib.errors import DataError, SettingsError
-from hnnlib.experiments.data import as_backbone_inputs
-from hnnlib.experiments.diagnostics.base import Diagnostic, fixed_sample, split_subset
-from hnnlib.experiments.plan import Plan
-from hnnlib.experiments.validation import nearest
+from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, fixed_sample, split_subset
+from hnnlib.experiments.planning.plan import Plan
+from hnnlib.experiments.planning.validation import nearest
+from hnnlib.experiments.training.views import as_backbone_inputs
+from hnnlib.measure import attacks, ood
 from hnnlib.objectives.base import Objective
 from hnnlib.objectives.registry import find_objective
 
@@ -52,7 +52,7 @@ class ImageDiagnostic(Diagnostic):
         if not plan.source.is_images:
             raise SettingsError(
                 f"The diagnostic {cls.name!r} needs images, but this data set holds vectors. "
-                "The functions of hnnlib.attacks and hnnlib.ood take vectors too."
+                "The functions of hnnlib.measure.attacks and hnnlib.measure.ood take vectors too."
             )
         if find_objective(plan.settings.objective).episodic:
             raise SettingsError(

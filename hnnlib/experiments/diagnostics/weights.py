@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hnnlib import hessian, landscape
-from hnnlib.experiments.diagnostics.base import Batches, Diagnostic, fixed_sample, subset
+from hnnlib.experiments.diagnostics.diagnostic import Batches, Diagnostic, fixed_sample, subset
+from hnnlib.measure import hessian, landscape
 
 RADII = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 GRID_POINTS = 21

@@ -10,7 +10,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
-from hnnlib.experiments.records import Run
+from hnnlib.experiments.store.records import Run
 from hnnlib.report.markup import Html, figure, folded, paragraph, table
 from hnnlib.report.style import PALETTE, PANEL_SIZE, arm, drawable, literal, panel
 from hnnlib.report.training.overview import DIVERGED

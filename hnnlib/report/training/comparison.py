@@ -2,7 +2,7 @@
 
 import math
 
-from hnnlib.experiments.records import Run
+from hnnlib.experiments.store.records import Run
 from hnnlib.report.frames import to_frame
 from hnnlib.report.intervals import Interval, accuracy_gap
 from hnnlib.report.markup import Html, paragraph, table

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from hnnlib.experiments.records import Run
-from hnnlib.experiments.settings import Settings
+from hnnlib.experiments.planning.settings import Settings
+from hnnlib.experiments.store.records import Run
 from hnnlib.report.curves import MEASURES, training_curves
 from hnnlib.report.markup import Html, bullets, code, folded, paragraph, table
 
@@ -67,7 +67,7 @@ def summary(run: Run) -> Html:
 
 def _metrics(run: Run) -> Html:
     rows = [
-        (label, format(run.metrics[name], ".2f" if "%" in label else ".4g"))
+        (label, format(run.metrics[name], ".2f" if "accuracy" in name else ".4g"))
         for name, label in _METRICS.items()
         if name in run.metrics
     ]

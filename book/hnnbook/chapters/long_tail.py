@@ -1,0 +1,210 @@
+"""Tables 4 to 6, and Figures 4 and 5."""
+
+import math
+from dataclasses import replace
+
+import pandas as pd
+
+from hnnbook import published
+from hnnbook.evidence import comparison, contrasts, landscapes
+from hnnbook.evidence.chapter import Chapter, Parts
+from hnnbook.evidence.comparison import findings, flat, learner_gaps, same_head
+from hnnbook.evidence.measures import TOP_EIGENVALUE, Measure, eigenvalues
+from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.verdicts import NOT_TESTED, Claim, Finding, judge
+from hnnbook.studies import long_tail_study as study
+from hnnbook.studies.arms import objective_name
+from hnnbook.studies.controls import LEARNERS
+from hnnlib.report.markup import Html, bullets, folded, table
+
+#: Figures 4 and 5 show this many eigenvalues.
+RANKS = 30
+_SPECTRUM_MEAN = Measure("Mean eigenvalue", lambda run: sum(eigenvalues(run)[:RANKS]) / RANKS, "")
+_UNLIKE_WEIGHTS = "The two heads scale their weights differently."
+_SIZE_GROUPS = ("many", "medium", "few")
+_CELLS = ["dataset", "imbalance_ratio", "baseline"]
+_OURS = [("HNNs+Ours", "HNNs"), ("C-HNNs+Ours", "C-HNNs")]
+
+
+def load(chapter: Chapter) -> Parts:
+    return chapter.parts(scratch=study.ONE_CELL, arms=study.TABLE_4, spectra=study.SPECTRA)
+
+
+def claims(parts: Parts) -> list[Claim]:
+    results, scratch, spectra = parts["arms"].replicated(), parts["scratch"], parts["spectra"]
+    gains = published.gains(4, _OURS, _CELLS, "variant")
+    over_flat = published.gains(4, [(ours, "Euclidean") for ours, _ in _OURS], _CELLS, "variant")
+    by_ratio = gains.groupby("imbalance_ratio").mean()
+    beats = Claim(
+        "On long tails, the method beats its hyperbolic baselines",
+        "Table 4",
+        published.span(gains),
+        results.scale,
+        findings(results, same_head),
+    )
+    with_ce = replace(
+        beats,
+        statement="It does so from scratch, with CE at ratio 100",
+        published=published.span(gains["CIFAR100-LT", 100, "CE"]),
+        scale=scratch.scale,
+        findings=findings(scratch, same_head),
+    )
+    imagenet = published.rows(6, split="All").set_index("method").value
+    return [
+        beats,
+        *([with_ce] if scratch.tasks else []),
+        comparison.euclidean_claim(results, "Table 4", over_flat),
+        *comparison.control_claims(results, "Table 4", "On long tails"),
+        Claim(
+            "Its gain is larger at ratio 200 than at 100",
+            "Table 4",
+            published.span([by_ratio[200] - by_ratio[100]]),
+            results.scale,
+            _larger_at_200(results, same_head),
+        ),
+        _beats_glmc(results.where(objective="glmc")),
+        Claim(
+            "It is the state of the art on CIFAR-LT and ImageNet-LT",
+            "Tables 5 and 6",
+            f"{published.span([imagenet['Ours'] - imagenet.drop('Ours').max()])} on ImageNet-LT",
+            "Needs ImageNet, and other authors' methods at full scale.",
+            (NOT_TESTED, NOT_TESTED),
+        ),
+        Claim(
+            "It has a lower Hessian spectrum than GL-Mixture",
+            "Figure 4",
+            published.DIRECTION_ONLY,
+            f"{TOP_EIGENVALUE.label}, as a ratio. {_UNLIKE_WEIGHTS} {spectra.scale}",
+            findings(spectra, flat, TOP_EIGENVALUE, ["hnn"]),
+        ),
+        Claim(
+            "It has a lower spectrum there than SAM at the best fixed c",
+            "our control for Figure 4",
+            "not compared",
+            f"{TOP_EIGENVALUE.label}, as a ratio. {spectra.scale}",
+            findings(spectra, comparison.best_fixed_c, TOP_EIGENVALUE, ["hnn"]),
+            is_control=True,
+        ),
+        _sharper_at_200(spectra),
+        Claim(
+            "It lowers the spectrum more at ratio 200 than at 100",
+            "Figure 5",
+            published.DIRECTION_ONLY,
+            f"The mean of the top {RANKS} eigenvalues. {_UNLIKE_WEIGHTS} {spectra.scale}",
+            _larger_at_200(spectra, flat, _SPECTRUM_MEAN, sign=-1),
+        ),
+    ]
+
+
+def _beats_glmc(results: Results) -> Claim:
+    gains = published.gains(5, [("Ours", "GL-Mixture")], ["dataset", "imbalance_ratio"], "method")
+    found = findings(results, flat, heads=["hnn"])
+    statement = "With GL-Mixture and a plain head, it beats Euclidean GL-Mixture"
+    return Claim(statement, "Table 5", published.span(gains), results.scale, found)
+
+
+def _larger_at_200(
+    results: Results,
+    reference: comparison.Reference,
+    measure: Measure = comparison.ACCURACY,
+    sign: int = 1,
+) -> tuple[Finding, ...]:
+    def excess(method: str) -> pd.DataFrame:
+        at = (learner_gaps(results.at_ratio(n), method, reference, measure) for n in (200, 100))
+        return sign * comparison.difference(*at)
+
+    return tuple(judge(excess(method), measure.unit) for method in LEARNERS)
+
+
+def _sharper_at_200(results: Results) -> Claim:
+    def logs(ratio: int) -> pd.DataFrame:
+        each = results.at_ratio(ratio).where(geometry="euclidean", method="sgd")
+        tops = {task: TOP_EIGENVALUE.by_seed(each, each.rows(task)) for task in each.tasks}
+        return pd.DataFrame({task: top.where(top > 0).map(math.log) for task, top in tops.items()})
+
+    quoted = published.TOP_EIGENVALUE
+    return Claim(
+        "GL-Mixture's minimum is sharper at ratio 200 than at 100",
+        "Figure 4",
+        f"{quoted[100] / quoted[200]:.2f} times",
+        f"The top eigenvalue at 100, over that at 200. {results.scale}",
+        (judge(comparison.difference(logs(200), logs(100)), None),),
+    )
+
+
+@needs_runs
+def tables(results: Results) -> Html:
+    """Table 4, a baseline at a time, with the published figures under ours."""
+    shown = Html()
+    for objective in results.frame.objective.unique():
+        name = objective_name({"objective": objective})
+        ours = comparison.arms_table(results.where(objective=objective))
+        columns = ["dataset", "imbalance_ratio"]
+        printed = published.show(4, ["method"], columns, "Test accuracy (%).", baseline=name)
+        shown += folded(f"{name}: every arm, and the published figures", ours + printed)
+    return shown
+
+
+@needs_runs
+def baselines(results: Results) -> Html:
+    """Each baseline against cross-entropy, on the last data set at ratio 100."""
+    results = results.where(imbalance=100, geometry="clipped", method="sgd")
+    results = results.where(dataset=results.frame.dataset.iloc[-1] if results.tasks else None)
+    if "ce" not in set(results.frame.objective):
+        return Html()
+    results = results.regardless_of("objective")
+    names = [objective_name({"objective": objective}) for objective in results.frame.objective]
+    renamed = replace(results, frame=results.frame.assign(variant=names))
+    groups = {name.title(): (f"{name}_accuracy", ".1f") for name in _SIZE_GROUPS}
+    return contrasts.contrasts(renamed, "CE", groups) + bullets(results.departures)
+
+
+def state_of_the_art() -> Html:
+    cifar = published.show(5, ["method"], ["dataset", "imbalance_ratio"], "Test accuracy (%).")
+    imagenet = published.show(6, ["method"], ["split"], "Test accuracy (%) on ImageNet-LT.")
+    return folded("The published Table 5", cifar) + imagenet
+
+
+@needs_runs
+def by_class_size(results: Results) -> Html:
+    """Table 6's columns, for GL-Mixture on the task with the most classes and the longest tail."""
+    results = results.where(objective="glmc")
+    if not results.tasks:
+        return Html()
+    task = max(results.tasks, key=lambda name: _size(results, name))
+    metrics = {"All": "accuracy"} | {name.title(): f"{name}_accuracy" for name in _SIZE_GROUPS}
+    cells = {
+        heading: {
+            comparison.role_name(role): comparison.mean_text(rows[metric], ".2f")
+            for role, rows in comparison.cast(results, task)
+        }
+        for heading, metric in metrics.items()
+        if metric in results.frame and results.rows(task)[metric].notna().any()
+    }
+    caption = f"Test accuracy (%) on {task}, by class size. {results.where(task=task).scale}"
+    return table(pd.DataFrame(cells).rename_axis("Arm"), caption=caption)
+
+
+def _size(results: Results, task: str) -> tuple[int, float]:
+    runs = results.completed(results.rows(task))
+    return (len(runs[0].data["classes"]), runs[0].settings["imbalance"]) if runs else (0, 0)
+
+
+@needs_runs
+def spectrum_differences(results: Results) -> Html:
+    """Figure 5."""
+    curve = landscapes.Curve("Rank", "Difference of eigenvalues", landscapes.SPECTRUM.read)
+    panels, arms = {}, set()
+    for task, title in comparison.headings(results).items():
+        cast = dict(comparison.cast(results, task))
+        baseline = curve.points(results, cast.pop(("euclidean", "sgd")))[["seed", "x", "y"]]
+        points = curve.points(results, pd.concat(cast.values()))
+        points = points.merge(baseline, on=["seed", "x"], suffixes=("", "_baseline"))
+        points = points.assign(y=points.y_baseline - points.y)[points.x <= RANKS]
+        panels[f"Differences of eigenvalues by rank, on {task}."] = curve.panel(points, title)
+        arms |= set(points.arm)
+    caption = "Above 0, an arm's eigenvalue is lower than that of Euclidean GL-Mixture with SGD."
+    printed = pd.DataFrame({TOP_EIGENVALUE.label: published.TOP_EIGENVALUE}).rename_axis("Ratio")
+    return landscapes.with_legend(panels, arms, caption) + published.set_apart(
+        printed, "GL-Mixture on CIFAR-100-LT, from the text."
+    )

@@ -1,0 +1,87 @@
+"""Drawing in the plane: the ball's rim, geodesics, and a classifier's regions."""
+
+from collections.abc import Callable
+
+import numpy as np
+import seaborn as sns
+import torch
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Circle
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from hnnlib.nn.geometry import expmap, logmap
+from hnnlib.report.style import panel
+
+Colour = tuple[float, float, float]
+
+#: Inches. Three such panels sit side by side on a page.
+SQUARE = (2.45, 2.6)
+_GRID_SIDE = 240
+#: seaborn's own order has two oranges among its first four.
+_DISTINCT_FIRST = (0, 1, 2, 7, 4, 9, 3, 8, 5, 6)
+
+
+def colours(count: int) -> list[Colour]:
+    """Safe for colour-blind readers, as far as ten colours go."""
+    if count > len(_DISTINCT_FIRST):
+        return list(sns.color_palette("husl", count))
+    palette = sns.color_palette("colorblind")
+    return [palette[index] for index in _DISTINCT_FIRST[:count]]
+
+
+def pale(colour: Colour) -> Colour:
+    red, green, blue = (0.72 + 0.28 * part for part in colour)
+    return red, green, blue
+
+
+def square_panel(
+    symbol: str, half_width: float, title: str, size: tuple[float, float] = SQUARE
+) -> Axes:
+    axes, limits = panel(f"{symbol}₁", f"{symbol}₂", size=size), (-half_width, half_width)
+    axes.set(xlim=limits, ylim=limits, aspect="equal", title=title)
+    axes.locator_params(nbins=4)
+    axes.grid(False)
+    return axes
+
+
+def draw_rim(axes: Axes, radius: float) -> Circle:
+    rim = Circle((0, 0), radius, fill=False, edgecolor="black", linewidth=1, zorder=3)
+    axes.add_patch(rim)
+    return rim
+
+
+def draw_points(axes: Axes, points: ArrayLike, labels: ArrayLike, classes: int) -> None:
+    x, y = np.asarray(points, dtype=float).T
+    palette = np.array(colours(classes))
+    axes.scatter(x, y, c=palette[np.asarray(labels)], s=9, linewidths=0, zorder=4)
+
+
+def geodesic(start: Tensor, end: Tensor, c: float, points: int = 60) -> Tensor:
+    """Equally spaced points of the shortest path."""
+    shares = torch.linspace(0, 1, points, dtype=start.dtype)[:, None]
+    return expmap(start, shares * logmap(start, end, c), c)
+
+
+@torch.no_grad()
+def draw_regions(
+    axes: Axes, logits: Callable[[Tensor], Tensor], rim: Circle | None = None, lines: bool = False
+) -> None:
+    """Shade each point by its class. With `lines`, also draw where each logit is zero."""
+    low, high = axes.get_xlim()
+    ticks = torch.linspace(low, high, _GRID_SIDE, dtype=torch.float64)
+    values = logits(torch.cartesian_prod(ticks, ticks).flip(1)).view(_GRID_SIDE, _GRID_SIDE, -1)
+    strong = colours(values.shape[-1])
+    image = axes.imshow(
+        values.argmax(-1).numpy(),
+        cmap=ListedColormap([pale(colour) for colour in strong]),
+        clim=(-0.5, len(strong) - 0.5),
+        extent=(low, high, low, high),
+        origin="lower",
+        interpolation="nearest",
+    )
+    image.set_clip_path(rim or axes.patch)
+    for index, colour in enumerate(strong if lines else []):
+        line = axes.contour(ticks, ticks, values[..., index], [0], colors=[colour], linewidths=1.4)
+        line.set_clip_path(rim or axes.patch)

@@ -1,0 +1,1 @@
+"""What chapters share: obtaining runs, comparing their arms, and judging claims."""

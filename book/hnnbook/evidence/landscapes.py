@@ -1,0 +1,118 @@
+"""Curves that every arm of a comparison has: sharpness, spectra and losses."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from hnnbook.evidence import comparison
+from hnnbook.evidence.measures import (
+    SHARPNESS,
+    TOP_EIGENVALUE,
+    NotMeasured,
+    diagnostic,
+    eigenvalues,
+)
+from hnnbook.evidence.results import Results, needs_runs
+from hnnlib.experiments.store.records import Run
+from hnnlib.report.markup import Html, figure
+from hnnlib.report.style import PALETTE, legend, literal, panel
+
+#: A run's curve, as its x and y values.
+Reader = Callable[[Run], tuple[Sequence[float], Sequence[float]]]
+
+
+@dataclass(frozen=True)
+class Curve:
+    xlabel: str
+    ylabel: str
+    read: Reader
+    yscale: str = "linear"
+
+    def points(self, results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+        """`x` and `y` of every run that has them, beside its `arm`, `variant` and `seed`."""
+        found = []
+        for index, row in rows.iterrows():
+            for run in results.completed(rows.loc[[index]]):
+                with suppress(NotMeasured):
+                    pairs = zip(*self.read(run), strict=True)
+                    found += [(row.arm, row.variant, row.seed, x, y) for x, y in pairs]
+        frame = pd.DataFrame(found, columns=["arm", "variant", "seed", "x", "y"])
+        return frame.astype({"x": float, "y": float})
+
+    def panel(self, points: pd.DataFrame, title: str) -> Axes:
+        """The mean over seeds in each arm's colour, and a band that spans them."""
+        axes = panel(self.xlabel, self.ylabel)
+        if self.yscale == "log":
+            points = points[points.y > 0]
+        if points.y.notna().any():
+            lines = {"hue": "arm", "palette": PALETTE, "errorbar": ("pi", 100), "legend": False}
+            bands = {"alpha": 0.12, "linewidth": 0}
+            sns.lineplot(points, x="x", y="y", err_kws=bands, ax=axes, **lines)
+            axes.set_yscale(self.yscale)
+        if (points.x % 1 == 0).all():
+            axes.locator_params("x", integer=True)
+        axes.set_title(literal(title, 44))
+        return axes
+
+
+def counted(values: Sequence[float]) -> tuple[range, Sequence[float]]:
+    return range(1, len(values) + 1), values
+
+
+def by_epoch(name: str, label: str, yscale: str = "linear") -> Curve:
+    return Curve("Epoch", label, lambda run: counted(run.curves[name]), yscale)
+
+
+def measured(name: str, x: str, y: str) -> Reader:
+    """Reads two lists of a diagnostic."""
+    return lambda run: (diagnostic(run, name)[x], diagnostic(run, name)[y])
+
+
+SHARPNESS_CURVE = Curve("ρ", "L(w + ε) − L(w)", measured("sharpness", "radii", "sharpness"))
+SPECTRUM = Curve("Rank", "Hessian eigenvalue", lambda run: counted(eigenvalues(run)), "log")
+
+
+@needs_runs
+def curves(results: Results, *drawn: Curve, caption: str) -> Html:
+    """A panel for each task and curve, with a line for each role."""
+    cast = {
+        task: pd.concat([rows for _, rows in comparison.cast(results, task)])
+        for task in results.tasks
+    }
+    titles = comparison.headings(results)
+    panels = {
+        f"{curve.ylabel} against {curve.xlabel}, for each arm on {task}.": curve.panel(
+            curve.points(results, rows), titles[task]
+        )
+        for task, rows in cast.items()
+        for curve in drawn
+    }
+    return with_legend(panels, pd.concat(cast.values()).arm, caption)
+
+
+def with_legend(panels: dict[str, Axes], arms: Iterable[str], caption: str) -> Html:
+    """`panels` by their alt texts, over one legend."""
+    names = [name for name in PALETTE if name in set(arms)]
+    return figure(
+        *panels.values(),
+        legend(names),
+        caption=f"{caption} Lines are means, and bands span the seeds.",
+        alt=[*panels, f"The colours of: {'; '.join(names)}."],
+    )
+
+
+@needs_runs
+def sharpness(results: Results) -> Html:
+    caption = "The change in training loss at a distance ρ up the gradient, or down it."
+    shown = curves(results, SHARPNESS_CURVE, caption=caption)
+    return shown + comparison.arms_table(results, SHARPNESS)
+
+
+@needs_runs
+def spectra(results: Results) -> Html:
+    shown = curves(results, SPECTRUM, caption="The Hessian's largest eigenvalues.")
+    return shown + comparison.arms_table(results, TOP_EIGENVALUE)

@@ -1,0 +1,21 @@
+"""Every experiment of both papers and our own, each defined once for all its scales.
+
+Each module `<name>_study` has `runs()`, the settings of the runs that the book shows.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from hnnlib.errors import SettingsError
+from hnnlib.experiments.planning.validation import nearest
+
+STUDIES = (
+    *("sweeps", "ablation", "variants", "poster"),
+    *("classification", "long_tail", "noisy_labels", "few_shot", "sensitivity"),
+)
+
+
+def study_runs(name: str) -> list[dict[str, Any]]:
+    if name not in STUDIES:
+        raise SettingsError(f"There is no study {name!r}. {nearest(name, STUDIES)}")
+    return import_module(f"{__name__}.{name}_study").runs()

@@ -1,0 +1,40 @@
+"""`python -m hnnbook.studies NAME ...`: train the runs that a study still lacks."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import hnnlib
+from hnnbook.studies import STUDIES, study_runs
+from hnnlib.errors import HnnlibError
+from hnnlib.experiments.executors.jobs import Failure
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser("python -m hnnbook.studies", description=__doc__)
+    parser.add_argument("names", nargs="+", metavar="NAME", help=", ".join(STUDIES))
+    parser.add_argument("--workers", type=int, default=1, help="processes to train on")
+    parser.add_argument("--dry-run", action="store_true", help="list the runs, and time them")
+    parser.add_argument("--recompute", action="store_true", help="train recorded runs too")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--data-dir", help="default: data/raw")
+    parser.add_argument("--results-dir", help="default: read data/results, and write data/local")
+    options = vars(parser.parse_args(arguments))
+    runs = [run for name in options.pop("names") for run in study_runs(name)]
+    workers = options.pop("workers")
+    if options.pop("dry_run"):
+        print(hnnlib.dry_run(runs, **options))
+        return 0
+    outcomes = hnnlib.run_grid(runs, workers=workers, **options)
+    failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+    for failure in failures:
+        print(f"Run {failure.id} failed: {failure.message}", file=sys.stderr)
+    print(f"{len(outcomes) - len(failures)} of {len(outcomes)} runs are recorded.")
+    return int(bool(failures))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except HnnlibError as error:
+        sys.exit(f"{type(error).__name__}: {error}")

@@ -1,0 +1,96 @@
+"""Table 3, and the models of Figures 1 to 3 and 8 to 10."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from hnnbook.studies.arms import Arm, Task
+from hnnbook.studies.controls import HEADS, compared, head_arm
+from hnnbook.studies.experiment import Experiment, cpu_runs, each
+from hnnbook.studies.recipe import Recipe, chosen, stated
+from hnnbook.studies.tasks import (
+    FROZEN_CIFAR10,
+    FROZEN_CIFAR100,
+    PAPER_IMAGENET,
+    PAPER_SGD,
+    SCRATCH_CIFAR10,
+    SCRATCH_CIFAR100,
+)
+
+SCRATCH_TASKS = (SCRATCH_CIFAR10, SCRATCH_CIFAR100)
+FROZEN_TASKS = (FROZEN_CIFAR10, FROZEN_CIFAR100)
+TASKS = (*SCRATCH_TASKS, *FROZEN_TASKS)
+#: Those that the paper's text names for Figure 1.
+FIGURE_1_SWEEP = (1e-4, 0.01, 0.5, 1.0)
+
+
+def _cifar(dataset: str, backbone: str) -> Recipe:
+    rho = {"cifar10": 0.01, "cifar100": 0.005}[dataset]
+    return (
+        PAPER_SGD
+        | stated(dataset=dataset, backbone=backbone, lr=0.1, lr_decay="cosine", batch_size=128)
+        | stated(rho=rho, epochs=200, seeds=5)  # section 7.6, and the note under Table 3
+        | chosen(val_fraction=0.02, c=0.01)
+    )
+
+
+def as_published() -> list[Task]:
+    networks = ("resnet18", "wrn28_2", "pyramidnet110")
+    cifar = [_cifar(name, network) for name in ("cifar10", "cifar100") for network in networks]
+    imagenet = (
+        PAPER_IMAGENET
+        | stated(dataset="imagenet", backbone="imagenet_resnet18", lr=0.1)
+        | chosen(weight_decay=1e-4, val_fraction=0.01, c=0.01)
+    )
+    return [Task.of(recipe, "backbone") for recipe in (*cifar, imagenet)]
+
+
+def as_published_on_cifar() -> list[Task]:
+    return [task for task in as_published() if not task.has(dataset="imagenet")]
+
+
+def main_published_task() -> Task:
+    """The one that the paper's text quotes most, for studies that need a single task."""
+    return next(t for t in as_published() if t.has(dataset="cifar100", backbone="resnet18"))
+
+
+def spectra(tasks: Iterable[Task] = TASKS) -> list[Arm]:
+    """Figures 2 and 3 are of the clipped head."""
+    return [
+        arm.measuring("sharpness", _spectrum(arm))
+        for arm in compared(tasks)
+        if arm.has(geometry="clipped") or arm.has(geometry="euclidean", method="sam")
+    ]
+
+
+def _spectrum(arm: Arm) -> str:
+    return "spectrum_128" if arm.has(backbone="convnet_tiny") else "spectrum"
+
+
+def power_iteration(tasks: Iterable[Task] = (FROZEN_CIFAR10,)) -> list[Arm]:
+    """The paper finds its eigenvalues by power iteration, so one arm has them both ways."""
+    arms = (head_arm(task, "clipped", "sgd") for task in tasks)
+    return [arm.measuring("spectrum", "spectrum_power") for arm in arms]
+
+
+def perturbed(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
+    """Figure 1: plain SGD at fixed curvatures, beside the arms of the comparison that use SAM."""
+    fixed = [head_arm(task, head, "sgd", c) for head in HEADS for c in FIGURE_1_SWEEP]
+    others = [arm for arm in compared([task]) if not arm.has(method="sgd")]
+    return [arm.measuring("profile") for arm in fixed + others]
+
+
+def hyperbolicity(tasks: Iterable[Task] = FROZEN_TASKS) -> list[Arm]:
+    """δ is of the features under the head, so one head is enough."""
+    arms = (head_arm(task, "euclidean", "sgd") for task in tasks)
+    return [arm.measuring("hyperbolicity", "hyperbolicity_gaussian") for arm in arms]
+
+
+TABLE_3 = Experiment(compared, TASKS, as_published())
+SPECTRA = Experiment(spectra, TASKS, as_published_on_cifar())
+POWER_ITERATION = Experiment(power_iteration, [FROZEN_CIFAR10], [main_published_task()])
+FIGURE_1 = Experiment(each(perturbed), [SCRATCH_CIFAR10], [main_published_task()])
+DELTA = Experiment(hyperbolicity, FROZEN_TASKS, as_published())
+
+
+def runs() -> list[dict[str, Any]]:
+    return cpu_runs([TABLE_3, SPECTRA, POWER_ITERATION, FIGURE_1, DELTA])

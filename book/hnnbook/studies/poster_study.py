@@ -1,0 +1,97 @@
+"""The studies of Guo et al.'s poster, which names its comparisons but hardly any setting."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from hnnbook.studies import few_shot_study
+from hnnbook.studies.arms import Arm, Task
+from hnnbook.studies.experiment import Experiment, cpu_runs, each
+from hnnbook.studies.recipe import chosen, stated
+from hnnbook.studies.tasks import (
+    SCRATCH_CIFAR10,
+    SCRATCH_CIFAR100,
+)
+
+OTHER_SET = {"cifar10": "cifar100", "cifar100": "cifar10"}
+GEOMETRIES = ("euclidean", "hnn", "clipped")
+PUBLISHED_DIMENSIONS = (2, 4, 8, 16, 64)
+RADII = (0.1, 0.5, 1.0, 2.0, 5.0, 15.0)
+#: Fan et al.'s CIFAR schedule, which they say is Guo et al.'s. The poster's formulas have c = 1.
+TRAINING = (
+    stated(c=1.0)
+    | chosen(dataset="cifar10", backbone="wrn28_2", method="sgd", clip=1.0, seeds=3)
+    | chosen(epochs=200, batch_size=128, lr=0.1, lr_decay="cosine", warmup=0.0, augment=True)
+    | chosen(optimizer="sgd", momentum=0.9, weight_decay=5e-4, val_fraction=0.02)
+)
+TASKS = (SCRATCH_CIFAR10, SCRATCH_CIFAR100)
+DIMENSIONS = (2, 4, 8, 32)
+_WIDEST_CLIPPED = 2.0
+
+
+def as_published() -> list[Task]:
+    return [Task.of(TRAINING | chosen(dataset=name)) for name in OTHER_SET]
+
+
+def heads(tasks: Iterable[Task] = TASKS, geometries: Sequence[str] = GEOMETRIES) -> list[Arm]:
+    return [
+        task.arm(geometry, geometry=geometry, method="sgd", c=1.0).stating("geometry")
+        for task in tasks
+        for geometry in geometries
+    ]
+
+
+def gradients(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
+    """With true gradients, and with the rescaled ones of the poster's argument."""
+    arms = [arm.measuring("gradients") for arm in heads([task], ("hnn", "clipped"))]
+    return arms + [
+        arm.varied("rescaled", rescale_gradient=True).stating("rescale_gradient") for arm in arms
+    ]
+
+
+def dimension(task: Task = SCRATCH_CIFAR10, values: Sequence[int] = DIMENSIONS) -> list[Arm]:
+    return [arm.varied(dim, dim=dim) for dim in values for arm in heads([task])]
+
+
+def feature_space(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
+    return [arm.measuring("embedding") for arm in dimension(task, [2])]
+
+
+def clipping_radius(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
+    """A radius that is wide enough to reach the boundary needs the plain head's lower rate."""
+    plain, clipped = heads([task], ("hnn", "clipped"))
+    wide = clipped.changed(**plain.settings | {"geometry": "clipped"})
+    return [(wide if r > _WIDEST_CLIPPED else clipped).varied(r, clip=r) for r in RADII]
+
+
+def attacks(tasks: Iterable[Task] = TASKS) -> list[Arm]:
+    return [arm.measuring("attacks").stating("dataset") for arm in heads(tasks)]
+
+
+def out_of_distribution(tasks: Iterable[Task] = TASKS) -> list[Arm]:
+    """Each CIFAR set is the other's unknown images. Other data has no such partner."""
+    arms = [arm for arm in heads(tasks) if arm.settings["dataset"] in OTHER_SET]
+    return [arm.measuring(f"ood:{OTHER_SET[arm.settings['dataset']]}") for arm in arms]
+
+
+def prototypes(tasks: Iterable[Task] = few_shot_study.TASKS) -> list[Arm]:
+    changes = {"objective": "protonet", "objective_options": {}}
+    return heads(replace(t, settings=t.settings | changes, stated=frozenset()) for t in tasks)
+
+
+BENCHMARKS = Experiment(heads, TASKS, as_published())
+ATTACKS = replace(BENCHMARKS, design=attacks, suits="images")
+DETECTION = replace(BENCHMARKS, design=out_of_distribution, suits="images")
+GRADIENTS = Experiment(each(gradients), TASKS[:1], as_published()[:1])
+FEATURE_SPACE = replace(GRADIENTS, design=each(feature_space))
+CLIPPING_RADIUS = replace(GRADIENTS, design=each(clipping_radius))
+DIMENSION = replace(
+    GRADIENTS, design=each(dimension), options={"paper": {"values": PUBLISHED_DIMENSIONS}}
+)
+PROTOTYPES = replace(few_shot_study.TABLE_8, design=prototypes)
+
+
+def runs() -> list[dict[str, Any]]:
+    return cpu_runs(
+        [GRADIENTS, DIMENSION, FEATURE_SPACE, CLIPPING_RADIUS, ATTACKS, DETECTION, PROTOTYPES]
+    )

@@ -1,0 +1,59 @@
+"""Tables 11 and 12: SAM's radius, and the steps between updates of c."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from hnnbook.studies import classification_study, long_tail_study
+from hnnbook.studies.arms import SEEDS, Arm, Task
+from hnnbook.studies.controls import LEARNERS, controls, head_arm, printed
+from hnnbook.studies.experiment import Experiment, cpu_runs
+from hnnbook.studies.tasks import (
+    FROZEN_CIFAR100,
+)
+
+TABLE_11_RADII = tuple(hundredths / 100 for hundredths in range(1, 11))
+TABLE_12_PERIODS = (2, 5, 10)
+#: The ends of the paper's ten radii, and the one that it uses, which is also hnnlib's default.
+RADII = (0.01, 0.05, 0.1)
+
+
+def as_published() -> list[Task]:
+    """Those of Table 12, which does not say that its runs were repeated."""
+    tasks = classification_study.as_published()
+    tasks = [t for t in tasks if t.has(dataset="cifar100") and not t.has(backbone="pyramidnet110")]
+    return [replace(task, seeds=SEEDS, stated=task.stated - {"seeds"}) for task in tasks]
+
+
+def radii(
+    tasks: Iterable[Task] = long_tail_study.TASKS, values: Sequence[float] = RADII
+) -> list[Arm]:
+    kept = [task for task in long_tail_study.glmc_tasks(tasks) if task.settings.get("imbalance")]
+    kept = [task for task in kept if not task.has(dataset="cifar10")]
+    learners = [head_arm(task, "hnn", method) for task in kept for method in LEARNERS]
+    varied = [arm.varied(rho, rho=rho).stating("rho") for arm in learners for rho in values]
+    return varied + controls(kept, "hnn")
+
+
+def periods(tasks: Sequence[Task] = (FROZEN_CIFAR100,)) -> list[Arm]:
+    def arms(task: Task, every: int) -> list[Arm]:
+        as_printed, learned = (head_arm(task, "clipped", method) for method in LEARNERS)
+        return [
+            as_printed.varied(every, **printed(every).settings),
+            learned.varied(every, learner_options={"every": every}),
+        ]
+
+    varied = [arm for task in tasks for every in TABLE_12_PERIODS for arm in arms(task, every)]
+    return [arm.stating("geometry", "learner_options") for arm in varied] + controls(
+        tasks, "clipped"
+    )
+
+
+TABLE_11 = replace(
+    long_tail_study.TABLE_4, design=radii, options={"paper": {"values": TABLE_11_RADII}}
+)
+TABLE_12 = Experiment(periods, [FROZEN_CIFAR100], as_published())
+
+
+def runs() -> list[dict[str, Any]]:
+    return cpu_runs([TABLE_11, TABLE_12])

@@ -1,0 +1,1 @@
+"""What `nn`, `optim` and `measure` share. None of it is public."""

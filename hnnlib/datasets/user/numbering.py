@@ -1,0 +1,89 @@
+"""Numbering a source's classes, and giving it a test split if it has none."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+
+from hnnlib.datasets.data import Data, Split
+from hnnlib.datasets.images import ImageFiles
+from hnnlib.datasets.splits import stratified_indices
+from hnnlib.datasets.user.reading import LAYOUTS, Reading, Samples, some_of
+from hnnlib.errors import DataError
+
+TEST_FRACTION = 0.2
+
+
+def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> Data:
+    classes = _classes(source, path)
+    splits = {name: _split(part, classes, image_size) for name, part in source.splits.items()}
+    train, val, test = splits["train"], splits.get("val"), splits.get("test")
+    notes = list(source.notes)
+    if test is None and val is not None:
+        val, test = None, val
+        notes.append("There is no test split, so the validation split serves as the test split.")
+    if test is None:
+        _check_splittable(source.splits["train"], path, notes)
+        kept, held_out = stratified_indices(train.labels, TEST_FRACTION, split_seed)
+        train, test = train.take(kept), train.take(held_out)
+        notes.append(
+            f"There is no test split, so {len(test)} of {len(train) + len(test)} samples, about "
+            f"{TEST_FRACTION:.0%} of each class, were held out with split_seed={split_seed}."
+        )
+    counts = test.class_counts(len(classes)).tolist()
+    if untested := [name for name, count in zip(classes, counts, strict=True) if not count]:
+        notes.append(f"Classes with no test sample: {some_of(untested)}.")
+    for split in splits.values():
+        if isinstance(split.inputs, ImageFiles):
+            split.inputs.check()
+    # Arrays are often digits or signs, whose mirror image means something else.
+    mirror = isinstance(train.inputs, ImageFiles)
+    return Data(train, val, test, classes, mirror, source.feature_names, notes=tuple(notes))
+
+
+def _classes(source: Reading, path: Path) -> tuple[str, ...]:
+    if "train" not in source.splits:
+        raise DataError(f"{path} has no train split, only {' and '.join(source.splits)}.")
+    classes = _ordered(source.splits["train"].labels)
+    if len(classes) < 2:
+        raise DataError(
+            f"{path} has only one class to train on, {classes[0]!r}, and a classifier needs two."
+            + (f" {LAYOUTS}" if path.is_dir() else "")
+        )
+    for name, samples in source.splits.items():
+        if unseen := _ordered(set(samples.labels).difference(classes)):
+            raise DataError(
+                f"{path}: the {name} split has classes with no training sample: {some_of(unseen)}. "
+                f"The training classes are {some_of(classes, 10)}. Rename or remove the others, "
+                f"or add training samples of them."
+            )
+    return classes
+
+
+def _ordered(labels: Iterable[str]) -> tuple[str, ...]:
+    names = sorted(set(labels))
+    if all(re.fullmatch(r"[+-]?\d{1,400}", name) for name in names):
+        names.sort(key=int)
+    return tuple(names)
+
+
+def _split(samples: Samples, classes: tuple[str, ...], image_size: int) -> Split:
+    numbers = {name: number for number, name in enumerate(classes)}
+    labels = torch.tensor([numbers[label] for label in samples.labels])
+    if samples.inputs.dtype == object:
+        return Split(ImageFiles(samples.inputs.tolist(), image_size), labels)
+    return Split(torch.from_numpy(samples.inputs), labels)
+
+
+def _check_splittable(samples: Samples, path: Path, notes: list[str]) -> None:
+    single = [name for name, count in Counter(samples.labels).items() if count == 1]
+    if 2 * len(single) > len(samples.labels):
+        raise DataError(
+            f"{path} cannot be split for testing: {len(single)} of its {len(samples.labels)} "
+            f"samples are the only one of their class ({some_of(single)}). Labels must name "
+            f"classes, not measurements or individuals."
+        )
+    if single:
+        notes.append(f"Classes of one sample are used for training only: {some_of(single)}.")

@@ -1,0 +1,56 @@
+"""What every reader returns, before its labels are numbered and its samples split."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+LAYOUTS = """The data may be:
+  - a folder with one subfolder of images for each class, or train/, val/ and test/ of those;
+  - a CSV or TSV file with a 'label' column, and either numbers or a column of image paths;
+  - an .npz file with x_train, y_train, x_test and y_test, or with x and y."""
+
+_SPLIT_NAMES = {
+    "train": "train|training",
+    "val": "val|valid|validate|validation|dev",
+    "test": "test|testing|eval|evaluation",
+}
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Numbers, or image paths in an array of objects, with the name of each one's class."""
+
+    inputs: np.ndarray
+    labels: list[str]
+
+
+@dataclass(frozen=True)
+class Reading:
+    #: By "train", "val" and "test". Samples that come unsplit are all under "train".
+    splits: dict[str, Samples]
+    notes: list[str] = field(default_factory=list)
+    feature_names: tuple[str, ...] | None = None
+
+
+def split_named(name: str) -> str | None:
+    """The split that a folder, an array or a cell names, if any.
+
+    >>> split_named("Training_Set"), split_named("tram")
+    ('train', None)
+    """
+    for split, spellings in _SPLIT_NAMES.items():
+        if re.fullmatch(f"({spellings})([ _-]?(set|data|images))?", name.strip().lower()):
+            return split
+    return None
+
+
+def some_of(names: Sequence[str], shown: int = 5) -> str:
+    """The first few names, for a message."""
+    more = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(map(quoted, names[:shown])) + more
+
+
+def quoted(text: str, longest: int = 80) -> str:
+    return repr(text if len(text) <= longest else text[:longest] + "…")

@@ -1,0 +1,177 @@
+"""`dry_run`: what a grid would train, and for how long."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from hnnlib.errors import HnnlibError
+from hnnlib.experiments.executors.grids import check_run, merged
+from hnnlib.experiments.executors.timing import cost_key, estimate_seconds
+from hnnlib.experiments.planning.plan import Plan, Sources
+from hnnlib.experiments.store.results_folder import recorded
+from hnnlib.experiments.training.devices import resolve_device
+
+Status = Literal["recorded", "to train", "repeat", "blocked"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One run of the grid. A "repeat" is an earlier entry's run, which trains only once."""
+
+    #: As the grid gave them, with the shared ones.
+    settings: dict[str, Any]
+    status: Status
+    #: None if the data, which is part of a run's name, cannot be read.
+    id: str | None
+    #: The estimate for a run "to train".
+    seconds: float | None = None
+    #: Why a run is "blocked".
+    problem: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class DryRun:
+    """A grid's runs, in order. It prints as a table."""
+
+    entries: tuple[Entry, ...]
+    #: Where steps were timed.
+    devices: tuple[str, ...]
+
+    @property
+    def seconds(self) -> float:
+        """The estimate for all runs "to train", one after another."""
+        return sum(entry.seconds or 0.0 for entry in self.entries)
+
+    def __repr__(self) -> str:
+        if not self.entries:
+            return "The grid has no runs."
+        return "\n".join([*self._table(), "", *self._problems(), self._summary()])
+
+    def _table(self) -> list[str]:
+        texts = [{k: _text(v) for k, v in entry.settings.items()} for entry in self.entries]
+        names = list(dict.fromkeys(name for text in texts for name in text))
+        varying = [name for name in names if len({text.get(name) for text in texts}) > 1]
+        rows = [["run", "id", "status", "time", *varying]]
+        for number, (entry, text) in enumerate(zip(self.entries, texts, strict=True), 1):
+            time = "-" if entry.seconds is None else duration(entry.seconds)
+            values = [text.get(name, "-") for name in varying]
+            rows.append([str(number), entry.id or "-", entry.status, time, *values])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        common = [f"{name}={texts[0][name]}" for name in names if name not in varying]
+        return [f"Every run: {' '.join(common)}", *lines] if common else lines
+
+    def _problems(self) -> list[str]:
+        numbers: dict[str, list[int]] = {}
+        for number, entry in enumerate(self.entries, 1):
+            if entry.problem is not None:
+                numbers.setdefault(entry.problem, []).append(number)
+        return [
+            f"Run {first}{f' and {len(rest)} more are' if rest else ' is'} blocked. {problem}\n"
+            for problem, (first, *rest) in numbers.items()
+        ]
+
+    def _summary(self) -> str:
+        counts = Counter(entry.status for entry in self.entries)
+        parts = [f"{counts['recorded']} recorded", f"{counts['to train']} to train"]
+        parts += [f"{counts['repeat']} repeated"] if counts["repeat"] else []
+        parts += [f"{counts['blocked']} blocked"] if counts["blocked"] else []
+        summary = f"Runs: {', '.join(parts)}."
+        if not any(entry.seconds is not None for entry in self.entries):
+            return summary
+        return (
+            f"{summary} Training takes about {duration(self.seconds)} on "
+            f"{' and '.join(self.devices)}, one run at a time and without diagnostics."
+        )
+
+
+def dry_run(runs: Iterable[Mapping[str, Any]], *, estimate: bool = True, **shared: Any) -> DryRun:
+    """Check and list the runs of `run_grid(runs, **shared)`, and write no record.
+
+    A faulty setting is an error, as it is there. A run whose data is missing, or whose steps
+    fail, is listed as "blocked" with the reason.
+
+    Args:
+        estimate: Time a few real steps of each kind of run that has no record. That loads its
+            data, so it downloads CIFAR and extracts frozen features if they are not cached yet.
+    """
+    for placement in ("workers", "executor", "slurm"):  # so that any call of run_grid will do
+        shared.pop(placement, None)
+    sources, runs = Sources(), list(runs)
+    plans = [check_run(n, run, shared, sources, estimate) for n, run in enumerate(runs, 1)]
+    names = [_name(plan) for plan in plans]
+    distinct: dict[Any, Plan] = {}
+    for plan, name in zip(plans, names, strict=True):
+        key = name, plan.results_dirs[0]
+        distinct[key] = merged(distinct[key], plan) if key in distinct else plan
+
+    entries = []
+    estimates = _Estimates(estimate)
+    for run, plan, name in zip(runs, plans, names, strict=True):
+        settings = {**shared, **run}
+        if isinstance(name, HnnlibError):
+            entries.append(Entry(settings, "blocked", None, problem=str(name)))
+        elif (whole := distinct.pop((name, plan.results_dirs[0]), None)) is None:
+            entries.append(Entry(settings, "repeat", name))
+        else:
+            entries.append(_entry(settings, whole, estimates))
+    return DryRun(tuple(entries), tuple(sorted(estimates.devices)))
+
+
+def duration(seconds: float) -> str:
+    """Seconds in the unit that suits them.
+
+    >>> duration(2.54), duration(1000), duration(86_400), duration(3e6)
+    ('2.5 s', '17 min', '24 h', '35 days')
+    """
+    units = [("days", 86_400), ("h", 3600), ("min", 60)]
+    unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("s", 1))
+    return f"{seconds / size:.{int(seconds < 9.95 * size)}f} {unit}"
+
+
+class _Estimates:
+    """Times each kind of run once."""
+
+    def __init__(self, wanted: bool) -> None:
+        self.wanted = wanted
+        self.devices: set[str] = set()
+        self._known: dict[Any, tuple[float | None, str | None]] = {}
+
+    def seconds_or_problem(self, plan: Plan) -> tuple[float | None, str | None]:
+        if not self.wanted:
+            return None, None
+        if (key := cost_key(plan)) not in self._known:
+            try:
+                self._known[key] = estimate_seconds(plan), None
+                self.devices.add(str(resolve_device(plan.execution.device)))
+            except Exception as error:  # such as a batch that does not fit in memory
+                kind = "" if isinstance(error, HnnlibError) else f"{type(error).__name__}: "
+                self._known[key] = None, f"{kind}{error}"
+        return self._known[key]
+
+
+def _name(plan: Plan) -> str | HnnlibError:
+    try:
+        return plan.id
+    except HnnlibError as error:
+        return error
+
+
+def _entry(settings: dict[str, Any], plan: Plan, estimates: _Estimates) -> Entry:
+    try:
+        if recorded(plan) is not None:
+            return Entry(settings, "recorded", plan.id)
+    except HnnlibError as error:
+        return Entry(settings, "blocked", plan.id, problem=str(error))
+    seconds, problem = estimates.seconds_or_problem(plan)
+    return Entry(settings, "to train" if problem is None else "blocked", plan.id, seconds, problem)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return json.dumps(dict(value), separators=(",", ":"), default=str)
+    if isinstance(value, list | tuple):
+        return ",".join(map(_text, value)) or "[]"
+    return f"{value:g}" if isinstance(value, float) else str(value)

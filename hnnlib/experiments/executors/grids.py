@@ -1,0 +1,155 @@
+"""`run_grid`: many runs, of which only the missing ones are trained."""
+
+import itertools
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from hnnlib.errors import HnnlibError, SettingsError
+from hnnlib.experiments.executors.jobs import Failure, Job
+from hnnlib.experiments.planning.plan import Plan, Sources
+from hnnlib.experiments.planning.validation import Validated, validate
+from hnnlib.experiments.runner import checked_plan
+from hnnlib.experiments.store.records import Run
+from hnnlib.experiments.store.results_folder import recorded
+from hnnlib.experiments.training import ranks
+
+__all__ = ["Failure", "product", "run_grid"]
+
+_Key = tuple[str, Path]
+
+
+class _Options(Validated):
+    workers: PositiveInt
+    executor: Literal["local", "slurm"]
+    slurm: dict[str, Any]
+
+
+def product(**axes: Sequence[Any]) -> list[dict[str, Any]]:
+    """Every combination of the axes' values. The last axis changes fastest.
+
+    >>> product(c=[0.1, 1], seed=range(2))
+    [{'c': 0.1, 'seed': 0}, {'c': 0.1, 'seed': 1}, {'c': 1, 'seed': 0}, {'c': 1, 'seed': 1}]
+    """
+    for name, values in axes.items():
+        if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+            raise SettingsError(f"The axis {name} must list its values: {name}=[{values!r}].")
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def run_grid(
+    runs: Iterable[Mapping[str, Any]],
+    *,
+    workers: int = 1,
+    executor: Literal["local", "slurm"] = "local",
+    slurm: Mapping[str, Any] | None = None,
+    **shared: Any,
+) -> list[Run | Failure]:
+    """`run(**shared | settings)` for each of `runs`, in order.
+
+    Every run is checked before any trains, and equal runs train once. A run that fails comes back
+    as a `Failure`, and the others go on.
+
+    Args:
+        workers: Processes on this machine, which share its threads. With 1, runs train in the
+            calling process.
+        executor: "slurm" submits each missing run as a job, and waits for them all.
+        slurm: Parameters of submitit's `AutoExecutor`, such as `timeout_min`, `cpus_per_task`,
+            `gpus_per_node` and `slurm_partition`.
+    """
+    options = _check_options(workers, executor, slurm)
+    sources = Sources()
+    keys: list[_Key] = []
+    distinct: dict[_Key, Plan] = {}
+    for number, settings in enumerate(runs, 1):
+        plan = check_run(number, settings, shared, sources, options.executor == "local")
+        keys.append(key := (plan.id, plan.results_dirs[0]))
+        distinct[key] = merged(distinct[key], plan) if key in distinct else plan
+
+    outcomes: dict[_Key, Run | Failure] = {}
+    jobs: dict[_Key, Job] = {}
+    for key, plan in distinct.items():
+        job = Job.of(plan)
+        try:
+            record: Run | Failure | None = recorded(plan)
+        except HnnlibError as error:
+            record = job.failure(error)
+        if record is None:
+            jobs[key] = job
+        else:
+            outcomes[key] = record
+    if jobs:
+        _, folder = next(iter(jobs))
+        trained = _train(list(jobs.values()), options, sources, folder)
+        outcomes |= zip(jobs, trained, strict=True)
+
+    if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, Failure)]:
+        message = (
+            f"{len(failures)} of {len(outcomes)} runs failed. The first: {failures[0].message}"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return [outcomes[key] for key in keys]
+
+
+def _check_options(workers: int, executor: str, slurm: Mapping[str, Any] | None) -> _Options:
+    options = validate(_Options, {"workers": workers, "executor": executor, "slurm": slurm or {}})
+    if ranks.launched():
+        raise SettingsError("torchrun spreads one run over ranks. Start a grid without it.")
+    if options.slurm and options.executor != "slurm":
+        raise SettingsError("slurm={...} needs executor='slurm'.")
+    if options.executor == "slurm" and find_spec("submitit") is None:
+        raise SettingsError(
+            "executor='slurm' needs submitit, which comes with hnnlib's 'slurm' extra. "
+            'In a clone, run: pip install ".[slurm]"'
+        )
+    if options.workers > 1 and options.executor == "slurm":
+        raise SettingsError(
+            "workers counts processes on this machine. To limit the jobs that Slurm runs at once, "
+            f"pass slurm={{'slurm_array_parallelism': {options.workers}}}."
+        )
+    return options
+
+
+def check_run(
+    number: int, settings: object, shared: dict[str, Any], sources: Sources, here: bool
+) -> Plan:
+    if not isinstance(settings, Mapping):
+        raise SettingsError(
+            f"Each run of a grid is a dict of settings, but run {number} is {settings!r}. "
+            "hnnlib.experiments.executors.grids.product makes such a list from axes."
+        )
+    try:
+        # A cluster's login node need not have the device that its jobs will use.
+        return checked_plan({**shared, **settings}, sources, check_device=here)
+    except HnnlibError as error:
+        raise type(error)(f"Run {number} of the grid, {dict(settings)}: {error}") from None
+
+
+def merged(first: Plan, second: Plan) -> Plan:
+    """The same run, keeping all that either plan asks for."""
+    one, other = first.execution, second.execution
+    wanted = {
+        "diagnostics": tuple(dict.fromkeys(one.diagnostics + other.diagnostics)),
+        "save_model": one.save_model or other.save_model,
+        "recompute": one.recompute or other.recompute,
+    }
+    return replace(second, execution=other.model_copy(update=wanted))
+
+
+def _train(
+    jobs: list[Job], options: _Options, sources: Sources, folder: Path
+) -> list[Run | Failure]:
+    if options.executor == "slurm":
+        from hnnlib.experiments.executors.slurm import run_on_slurm
+
+        return run_on_slurm(jobs, options.slurm, folder)
+    if options.workers > 1:
+        from hnnlib.experiments.executors.pool import run_in_pool
+
+        return run_in_pool(jobs, options.workers)
+    return [job.attempt(sources) for job in jobs]

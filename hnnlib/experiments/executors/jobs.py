@@ -1,0 +1,54 @@
+"""One run of a grid, in a form that can be sent to another process."""
+
+import traceback
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Self
+
+from hnnlib.datasets.sources import Request
+from hnnlib.errors import RunFailedError
+from hnnlib.experiments.planning.plan import Plan, Sources
+from hnnlib.experiments.planning.settings import Execution, Settings
+from hnnlib.experiments.runner import execute
+from hnnlib.experiments.store.records import Run
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A run of a grid that ended with no record. Asking for it again tries it again."""
+
+    status: ClassVar[Literal["failed"]] = "failed"
+
+    id: str
+    settings: dict[str, Any] = field(repr=False)
+    message: str
+    traceback: str = field(repr=False)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        raise RunFailedError(f"Run {self.id} failed, so it has no metrics. {self.message}")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A plan without its source, which the process that trains it finds for itself."""
+
+    id: str
+    settings: Settings
+    execution: Execution
+    request: Request
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(plan.id, plan.settings, plan.execution, plan.request)
+
+    def attempt(self, sources: Sources, *, resume: bool = False) -> Run | Failure:
+        try:
+            source = sources.find(self.settings.dataset, self.request)
+            return execute(Plan(self.settings, self.execution, source, self.request), resume=resume)
+        except Exception as error:
+            return self.failure(error)
+
+    def failure(self, error: Exception, message: str | None = None) -> Failure:
+        message = message or f"{type(error).__name__}: {error}"
+        lines = traceback.format_exception(error)
+        return Failure(self.id, self.settings.model_dump(mode="json"), message, "".join(lines))

@@ -1,0 +1,67 @@
+"""Training a grid's runs in worker processes on this machine."""
+
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+
+import torch
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+from hnnlib.experiments.executors.jobs import Failure, Job
+from hnnlib.experiments.planning.plan import Sources
+from hnnlib.experiments.store.records import Run
+
+#: A worker with nothing to do exits after this long, so that none outlives a killed grid.
+IDLE_SECONDS = 30
+
+# Only workers use it, and they last for one grid.
+_worker_sources = Sources()
+
+
+def run_in_pool(jobs: Sequence[Job], workers: int) -> list[Run | Failure]:
+    """Each worker has a pool of its own, since a death fails all the jobs of the pool it is in."""
+    workers = min(workers, len(jobs))
+    threads = max(1, torch.get_num_threads() // workers)
+    pools = [_start_worker(threads) for _ in range(workers)]
+    waiting, idle = deque(enumerate(jobs)), list(range(workers))
+    running: dict[Future, tuple[int, int]] = {}
+    outcomes: dict[int, Run | Failure] = {}
+    try:
+        while waiting or running:
+            while waiting and idle:
+                (index, job), worker = waiting.popleft(), idle.pop()
+                try:
+                    future = pools[worker].submit(_attempt, job)
+                except BrokenProcessPool:
+                    pools[worker].shutdown()
+                    pools[worker] = _start_worker(threads)
+                    future = pools[worker].submit(_attempt, job)
+                running[future] = index, worker
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                index, worker = running.pop(future)
+                outcomes[index] = _outcome(future, jobs[index])
+                idle.append(worker)
+    finally:
+        for pool in pools:
+            # An idle worker takes a second to unload torch, which nobody need wait for.
+            pool.shutdown(wait=bool(running), kill_workers=bool(running))
+    return [outcomes[index] for index in range(len(jobs))]
+
+
+def _start_worker(threads: int) -> ProcessPoolExecutor:
+    limits = dict.fromkeys(
+        ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)
+    )
+    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=limits)
+
+
+def _attempt(job: Job) -> Run | Failure:
+    return job.attempt(_worker_sources)
+
+
+def _outcome(future: Future, job: Job) -> Run | Failure:
+    try:
+        return future.result()
+    except BrokenProcessPool as error:
+        cause = " ".join(str(error).split())
+        return job.failure(error, f"Its worker was killed or crashed. {cause}")

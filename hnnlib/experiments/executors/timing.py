@@ -1,0 +1,117 @@
+"""How long a run would take, worked out from a few of its real steps."""
+
+import time
+from collections.abc import Callable
+from itertools import chain, count
+from typing import Any, Literal
+
+import torch
+
+from hnnlib._utils.model_state import preserved
+from hnnlib.datasets.batches import Batch, in_order, seeded_generator
+from hnnlib.experiments.planning.plan import Plan
+from hnnlib.experiments.training.assembly import make_objective
+from hnnlib.experiments.training.devices import resolve_device
+from hnnlib.experiments.training.loop import StageTrainer
+from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.monitor import EPOCH_SAMPLES, FINAL_SAMPLES, Monitor
+from hnnlib.experiments.training.views import load_data
+from hnnlib.objectives.base import Objective, Position, Stage
+from hnnlib.objectives.episodic import ProtoNet
+from hnnlib.objectives.evaluation import Evaluation
+from hnnlib.optim.curvature import CurvatureLearner
+
+#: A stage is timed over this many steps, or over as many as fit in `PATIENCE` seconds.
+TIMED_STEPS = 10
+PATIENCE = 2.0
+
+#: A step takes as long whatever these are.
+_COST_FREE = {"seed", "c", "clip", "lr", "lr_decay", "milestones", "warmup", "weight_decay", "rho"}
+
+
+def cost_key(plan: Plan) -> tuple[Any, ...]:
+    """Equal for runs that take equally long."""
+    settings = plan.settings
+    takes_sam_steps = bool(settings.rho)
+    costly = settings.model_dump_json(exclude=_COST_FREE)
+    return costly, takes_sam_steps, plan.execution.device, plan.request
+
+
+def estimate_seconds(plan: Plan) -> float:
+    """The time of all steps, updates of c and evaluations, but not of diagnostics."""
+    device = resolve_device(plan.execution.device)
+    with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
+        data, _ = load_data(plan, device)
+        objective = make_objective(plan.settings, data, device)
+        validation, test = _evaluation(objective, "val"), _evaluation(objective, "test")
+        stages, monitor = objective.stages(), Monitor(objective)
+        blank = Evaluation({"accuracy": 0.0, "nll": 0.0})
+        sharpness = _warm(lambda: monitor.measure(stages[-1], blank), device)
+        final_samples = min(FINAL_SAMPLES, len(data.train))
+        total = validation + test + sharpness * max(final_samples / EPOCH_SAMPLES, 1)
+        for stage in stages:
+            epoch = _epoch(objective, stage, plan.settings.part(Stepping))
+            total += stage.schedule.epochs * (epoch + validation + sharpness)
+    return total
+
+
+def _epoch(objective: Objective, stage: Stage, stepping: Stepping) -> float:
+    stage.begin()
+    trainer, device = StageTrainer(objective, stage, stepping), objective.task.device
+    # Updates of c are rare and dear, so they are timed apart from the weights' steps.
+    learner, trainer.learner = trainer.learner, None
+    generator = seeded_generator("timing")
+    batches = chain.from_iterable(stage.batches(epoch, generator) for epoch in count())
+
+    def step() -> Batch:
+        batch = next(batches)
+        trainer.step(batch, Position(0, stage.learning_rate(0)))
+        return batch
+
+    batch = step()  # the first one also allocates memory and chooses kernels
+    steps: list[float] = []
+    while len(steps) < TIMED_STEPS and sum(steps) < PATIENCE:
+        steps.append(_timed(step, device))
+    seconds = sum(steps) / len(steps)
+    if learner is not None:
+        every = 1
+        if isinstance(learner, CurvatureLearner):
+            every, learner.every = learner.every, 1
+        seconds += _warm(lambda: learner.step(batch.x, batch.y), device) / every
+    return trainer.steps_per_epoch * seconds
+
+
+@torch.no_grad()
+def _evaluation(objective: Objective, name: Literal["val", "test"]) -> float:
+    model, task = objective.model, objective.task
+    split = task.data.validation if name == "val" else task.data.test
+    with preserved(model, training=False):
+        x, _ = next(in_order(split, task.device))
+        backbone = _warm(lambda: model.features(next(in_order(split, task.device))[0]), task.device)
+        if not isinstance(objective, ProtoNet):
+            features = model.features(x)
+            head = _warm(lambda: model.head(features), task.device)
+            return (backbone + head) * len(split) / len(x)
+        # A sample meets the backbone once, and the head in every episode that holds it.
+        episodes = objective.evaluation_episodes(name)
+        few = model.features(x[:1]).expand(*episodes[:TIMED_STEPS].shape, -1).contiguous()
+        head = _warm(lambda: model.head(few), task.device)
+        return backbone * len(episodes.unique()) / len(x) + head * len(episodes) / len(few)
+
+
+def _warm(action: Callable[[], object], device: torch.device) -> float:
+    """The time of a second call, unless the first is too slow to repeat."""
+    first = _timed(action, device)
+    return first if first > PATIENCE else _timed(action, device)
+
+
+def _timed(action: Callable[[], object], device: torch.device) -> float:
+    start = _clock(device)
+    action()
+    return _clock(device) - start
+
+
+def _clock(device: torch.device) -> float:
+    if device.type != "cpu":
+        torch.get_device_module(device).synchronize()  # kernels run behind Python's back
+    return time.perf_counter()

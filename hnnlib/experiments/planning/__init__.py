@@ -1,0 +1,1 @@
+"""From the keywords of `run` to a checked plan with a name."""

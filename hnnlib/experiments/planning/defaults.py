@@ -1,0 +1,135 @@
+"""Filling in the settings that depend on the data and the model."""
+
+import math
+from typing import Any
+
+from pydantic import BaseModel
+
+from hnnlib.backbones.registry import find_backbone, frozen_name, leaves_head_alone
+from hnnlib.datasets.sources import SOURCES, Source
+from hnnlib.errors import SettingsError
+from hnnlib.experiments.planning.label_sets import resolve_noise
+from hnnlib.experiments.planning.settings import LearnerOptions, Settings
+from hnnlib.experiments.planning.validation import validate
+from hnnlib.objectives.registry import find_objective
+from hnnlib.optim.curvature import check_numbers
+
+IMAGE_BACKBONE = "convnet"
+#: Unclipped features reach further towards the boundary.
+STARTING_C = {"hnn": 0.01, "clipped": 1.0}
+#: A small data set gets more epochs, until training has about this many steps.
+MIN_STEPS = 1000
+MAX_DEFAULT_EPOCHS = 100
+#: SGD's rate, for a head alone and under a backbone. The MLR's logits are four times a linear
+#: layer's, and clipping shrinks its inputs, so one rate would not suit all three.
+SGD_LR = {"euclidean": (1.0, 0.1), "clipped": (0.1, 0.1), "hnn": (0.03, 0.03)}
+
+_HEAD = ("c", "clip", "balls", "shift_scale", "rescale_gradient")
+_SAM = ("rho", "adaptive_sam", "economy")
+_EPISODES = ("ways", "shots", "queries", "epoch_episodes", "test_episodes")
+
+
+def image_size(given: Settings) -> int:
+    """It is resolved ahead of the others, since a user's data is read with it."""
+    suited = SOURCES[given.dataset].defaults if given.dataset in SOURCES else {}
+    backbone = find_backbone(given.backbone or suited.get("backbone", IMAGE_BACKBONE))
+    return given.image_size or suited.get("image_size", backbone.image_size)
+
+
+def resolve(given: Settings, source: Source, image_size: int) -> Settings:
+    """Fill every default in, and reset what has no effect, so that equal runs share a name."""
+    chosen = {name: value for name, value in given.model_dump().items() if value is not None}
+    values = source.defaults | chosen | {"image_size": image_size}
+    objective = find_objective(given.objective)
+    if source.few_shot and not objective.episodic:
+        raise SettingsError(
+            f"dataset={given.dataset!r} tests on classes that training never sees, so "
+            f"objective={given.objective!r} cannot learn it. Use objective='protonet' or 'maml'."
+        )
+    defaults = _defaults(values, source)
+    suited = objective.default_settings(defaults | values)
+    values = defaults | suited | values
+    if given.geometry == "euclidean" and given.method != "sgd":
+        values["method"] = "sam"  # there is no curvature to learn
+    kinds: dict[str, type[BaseModel]] = {
+        "objective_options": objective.options_type,
+        "learner_options": LearnerOptions,
+    }
+    for name, options in kinds.items():
+        checked = validate(options, suited.get(name, {}) | values[name], within=name)
+        # An option whose default depends on the run is always kept, so that a record repeats.
+        kept = checked.model_dump(mode="json", include=set(suited.get(name, {})))
+        values[name] = checked.model_dump(mode="json", exclude_defaults=True) | kept
+    values["noise"] = resolve_noise(given.noise, given.dataset)
+    unused = _without_effect(values, source, objective.episodic)
+    settings = validate(Settings, {k: v for k, v in values.items() if k not in unused})
+    _check_combination(settings)
+    return settings
+
+
+def _defaults(values: dict[str, Any], source: Source) -> dict[str, Any]:
+    backbone = values.get("backbone", IMAGE_BACKBONE if source.is_images else "none")
+    on_vectors = find_backbone(backbone).takes_vectors
+    samples = values.get("train_size", source.train_samples)
+    batch_size = values.get("batch_size", 32 if samples < 2000 else 128 if on_vectors else 64)
+    enough = math.ceil(MIN_STEPS / math.ceil(samples / batch_size))
+    return {
+        "backbone": backbone,
+        "c": STARTING_C.get(values["geometry"]),
+        "epochs": min(max(enough, 12 if on_vectors else 30), MAX_DEFAULT_EPOCHS),
+        "batch_size": batch_size,
+        "optimizer": "sgd",
+        "lr": 1e-3 if values.get("optimizer") == "adam" else _sgd_lr(backbone, values["geometry"]),
+        "lr_decay": "step" if values["milestones"] else "cosine",
+        "warmup": 0.05,
+        "weight_decay": 5e-4,
+        "augment": not on_vectors,
+        "rho": 0.5 if values["adaptive_sam"] else 0.05,
+    }
+
+
+def _sgd_lr(backbone: str, geometry: str) -> float:
+    alone, under_backbone = SGD_LR[geometry]
+    return alone if leaves_head_alone(backbone) else under_backbone
+
+
+def _without_effect(values: dict[str, Any], source: Source, episodic: bool) -> set[str]:
+    rules = [
+        (values["geometry"] == "euclidean", _HEAD),
+        (values["geometry"] == "hnn", ["clip"]),
+        (values["method"] == "sgd", _SAM),
+        (values["method"] not in ("learned", "paper"), ["learner_options"]),
+        (not source.streams, ["image_size"]),
+        (not source.is_images or frozen_name(values["backbone"]), ["augment"]),
+        (not episodic, _EPISODES),
+        (not values["noise"] or isinstance(values["noise"], str), ["noise_kind"]),
+    ]
+    return {name for applies, names in rules if applies for name in names}
+
+
+def _check_combination(settings: Settings) -> None:
+    if settings.pretrained and not find_backbone(str(settings.backbone)).has_pretrained_weights:
+        raise SettingsError(
+            f"backbone={settings.backbone!r} has no pretrained weights to start from. "
+            "Use an 'imagenet_*' backbone, or leave pretrained out."
+        )
+    if (settings.lr_decay == "step") != bool(settings.milestones):
+        raise SettingsError("lr_decay='step' and milestones go together: give both or neither.")
+    _check_learner_options(settings)
+    if find_objective(settings.objective).episodic and (settings.noise or settings.imbalance > 1):
+        raise SettingsError("Few-shot episodes are balanced and clean: drop imbalance and noise.")
+    if settings.c == 0 and settings.method in ("paper", "joint"):
+        raise SettingsError(f"method={settings.method!r} can never leave c=0. Start from c > 0.")
+
+
+def _check_learner_options(settings: Settings) -> None:
+    try:
+        check_numbers(settings.learner_options)
+    except ValueError as error:
+        raise SettingsError(f"learner_options: {error}") from None
+    if not settings.learner_options.get("learn_clip"):
+        return
+    if settings.geometry != "clipped":
+        raise SettingsError("learner_options['learn_clip'] needs geometry='clipped'.")
+    if settings.method == "paper":
+        raise SettingsError("learner_options['learn_clip'] needs method='learned'.")

@@ -1,0 +1,117 @@
+"""A run that has been checked and named, but not yet trained."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from hnnlib.datasets.data import Data, LazyImages
+from hnnlib.datasets.sources import SOURCES, Request, Source
+from hnnlib.errors import MissingDataError, SettingsError
+from hnnlib.experiments import folders
+from hnnlib.experiments.planning import versions
+from hnnlib.experiments.planning.defaults import image_size, resolve
+from hnnlib.experiments.planning.settings import Execution, Settings
+from hnnlib.experiments.planning.validation import nearest, validate
+
+SETTING_NAMES = (*Settings.model_fields, *Execution.model_fields)
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    execution: Execution
+    source: Source
+    request: Request
+
+    @cached_property
+    def data_fingerprint(self) -> str:
+        return self.source.fingerprint(self.request)
+
+    @cached_property
+    def id(self) -> str:
+        """A hash of the code's versions, the data's content and the settings."""
+        named = self.settings.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
+        identity = [versions.ALGORITHM_VERSION, self.data_fingerprint, named]
+        raised = {part: n for part, n in versions.part_versions(self.settings).items() if n > 1}
+        text = json.dumps([*identity, raised] if raised else identity, sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    @property
+    def results_dirs(self) -> list[Path]:
+        return folders.resolve_results_dirs(self.execution.results_dir)
+
+
+class Sources:
+    """Finds data sets, and keeps what it loads and hashes.
+
+    It never sees a later edit of a user's files, so it lasts for one call of `run` or `run_grid`.
+    """
+
+    def __init__(self) -> None:
+        self._path_source = cache(self._read_path)
+        self._path_fingerprint = cache(_path_fingerprint)
+        self._load_named = lru_cache(maxsize=2)(_load_named)
+        self._named_fingerprint = cache(lambda name, request: SOURCES[name].fingerprint(request))
+
+    def find(self, dataset: str, request: Request) -> Source:
+        if dataset not in SOURCES:
+            return self._path_source(dataset, request)
+        return replace(
+            SOURCES[dataset],
+            load=lambda asked: self._load_named(dataset, asked),
+            fingerprint=lambda asked: self._named_fingerprint(dataset, asked),
+        )
+
+    def _read_path(self, dataset: str, request: Request) -> Source:
+        from hnnlib.datasets.user import load_path
+
+        path = Path(dataset)
+        if not dataset.strip() or (path.stem == dataset != "~" and not path.exists()):
+            raise MissingDataError(
+                f"dataset={dataset!r} is neither a known name nor an existing path. "
+                + nearest(dataset, SOURCES)
+            )
+        data = load_path(
+            path,
+            image_size=request.image_size,
+            label_column=request.label_column,
+            split_seed=request.split_seed,
+        )
+        fingerprint = self._path_fingerprint(path, request.label_column)
+        return Source(
+            lambda _: data,
+            lambda _: fingerprint,
+            len(data.train),
+            is_images=data.is_images,
+            streams=isinstance(data.train.inputs, LazyImages),
+        )
+
+
+def _load_named(dataset: str, request: Request) -> Data:
+    return SOURCES[dataset].load(request)
+
+
+def _path_fingerprint(path: Path, label_column: str | None) -> str:
+    from hnnlib.datasets.user import path_fingerprint
+
+    return path_fingerprint(path, label_column=label_column)
+
+
+def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan:
+    """Check and resolve the keywords of `run`. A named data set is not loaded."""
+    unknown = [name for name in values if name not in SETTING_NAMES]
+    if unknown:
+        faults = (f"Unknown setting {name!r}. {nearest(name, SETTING_NAMES)}" for name in unknown)
+        raise SettingsError("\n".join(faults))
+    given = validate(Settings, {k: v for k, v in values.items() if k in Settings.model_fields})
+    execution = validate(
+        Execution, {k: v for k, v in values.items() if k in Execution.model_fields}
+    )
+    data_dir = folders.resolve_data_dir(execution.data_dir)
+    request = Request(data_dir, image_size(given), given.split_seed, given.label_column)
+    source = (sources or Sources()).find(given.dataset, request)
+    return Plan(resolve(given, source, request.image_size), execution, source, request)

@@ -1,0 +1,162 @@
+"""Every setting of a run. None stands for a default that depends on the data or the model.
+
+A run's name leaves out settings that are at the defaults written here. So a new setting renames
+no run, and a change to one of these defaults must raise a version in `versions.py`.
+"""
+
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import torch
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
+
+from hnnlib.backbones.registry import BACKBONES, frozen_name
+from hnnlib.experiments.planning.validation import Validated, nearest
+from hnnlib.objectives.registry import OBJECTIVES
+from hnnlib.objectives.schedule import Decay, OptimizerName
+from hnnlib.objectives.task import Geometry
+from hnnlib.optim.bilevel import Scope
+from hnnlib.optim.estimators import EstimatorName
+
+Method = Literal["sgd", "sam", "learned", "paper", "joint"]
+Share = Annotated[float, Field(ge=0, lt=1)]
+#: NumPy's generators take no larger one.
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+_Part = TypeVar("_Part")
+#: It is valid as no option's value, so exactly the options that were given name the run.
+_NOT_GIVEN: Any = "default"
+
+
+class LearnerOptions(Validated):
+    """Keywords of `CurvatureLearner`. Their spelling here is part of a run's name."""
+
+    lr: float = _NOT_GIVEN
+    every: int = _NOT_GIVEN
+    estimator: EstimatorName = _NOT_GIVEN
+    steps: int = _NOT_GIVEN
+    damping: float = _NOT_GIVEN
+    sharpness_weight: float = _NOT_GIVEN
+    sharpness_radius: float = _NOT_GIVEN
+    sharpness_order: int = _NOT_GIVEN
+    scope: Scope = _NOT_GIVEN
+    guard: float | None = _NOT_GIVEN
+    learn_clip: bool = _NOT_GIVEN
+
+
+class Settings(Validated):
+    """What is trained. Together with the data, these name a run."""
+
+    dataset: str = Field("digits", description="A data set's name, or the path of your own.")
+    backbone: str | None = Field(None, description="A network's name, or `frozen:<timm name>`.")
+    geometry: Geometry = Field("clipped", description="`hnn` is `clipped` without the clipping.")
+    method: Method = Field("learned", description="How the weights and c are trained.")
+    objective: str = Field("ce", description="The baseline that supplies batches and a loss.")
+    seed: Seed = Field(0, description="Fixes initial weights, order and augmentation.")
+
+    c: NonNegativeFloat | None = Field(None, description="The curvature is −c, at the start.")
+    clip: PositiveFloat = Field(1.0, description="The clipping radius of `clipped`.")
+    dim: PositiveInt | None = Field(None, description="Project features to this dimension.")
+    balls: PositiveInt = Field(1, description="The number of balls, each with its own c.")
+    shift_scale: PositiveFloat = Field(0.1, description="1 gives the usual, less stable MLR.")
+    rescale_gradient: bool = Field(False, description="Khrulkov's rescaled backbone gradient.")
+    pretrained: bool = Field(False, description="Start an `imagenet_*` backbone from ImageNet.")
+
+    epochs: PositiveInt | None = Field(None, description="Passes over the training set.")
+    max_epoch_steps: PositiveInt | None = Field(None, description="Cut each epoch short.")
+    batch_size: Annotated[int, Field(ge=2)] | None = Field(None, description="Over all ranks.")
+    optimizer: OptimizerName | None = Field(None, description="The optimiser that SAM wraps.")
+    lr: PositiveFloat | None = Field(None, description="The peak learning rate.")
+    lr_decay: Decay | None = Field(None, description="How the rate falls.")
+    milestones: tuple[Share, ...] = Field((), description="Shares of training, for `step` decay.")
+    warmup: Share | None = Field(None, description="The share of training spent warming up.")
+    momentum: Share = Field(0.9, description="SGD's momentum.")
+    weight_decay: NonNegativeFloat | None = Field(None, description="On every weight.")
+    augment: bool | None = Field(None, description="Random crops and flips of images.")
+    objective_options: dict[str, Any] = Field({}, description="The objective's own constants.")
+
+    rho: NonNegativeFloat | None = Field(None, description="SAM's radius.")
+    adaptive_sam: bool = Field(False, description="Scale SAM's perturbation by each weight.")
+    economy: bool = Field(False, description="Use SAM and update c on few steps only.")
+    learner_options: dict[str, Any] = Field({}, description="Keywords of `CurvatureLearner`.")
+
+    train_size: PositiveInt | None = Field(None, description="Samples kept, with validation's.")
+    val_fraction: Annotated[float, Field(gt=0, lt=1)] = Field(
+        0.1, description="The share held out for validation, if the data has no such split."
+    )
+    split_seed: Seed = Field(0, description="Fixes splits, long tails and noise.")
+    image_size: PositiveInt | None = Field(None, description="The side of resized image files.")
+    label_column: str | None = Field(None, description="A table's labels, if not `label`.")
+    imbalance: Annotated[float, Field(ge=1)] = Field(
+        1.0, description="The largest class's size over the smallest's."
+    )
+    noise: Annotated[float, Field(ge=0, le=1)] | str = Field(
+        0.0, union_mode="left_to_right", description="A share of labels, or a human label set."
+    )
+    noise_kind: Literal["symmetric", "asymmetric"] = Field(
+        "symmetric", description="Where corrupted labels go."
+    )
+
+    ways: Annotated[int, Field(ge=2)] = Field(5, description="Classes in a few-shot episode.")
+    shots: PositiveInt = Field(1, description="Labelled samples of each class in an episode.")
+    queries: PositiveInt = Field(15, description="Samples of each class to classify.")
+    epoch_episodes: PositiveInt = Field(100, description="Training episodes in an epoch.")
+    test_episodes: Annotated[int, Field(ge=2)] = Field(1000, description="Episodes at test.")
+
+    def part(self, kind: type[_Part], **others: Any) -> _Part:
+        """The dataclass `kind`, whose fields are the settings of their names, or else `others`."""
+        names = (field.name for field in fields(kind))  # type: ignore[arg-type]
+        return kind(**{name: getattr(self, name) for name in names if name not in others}, **others)
+
+    @field_validator("dataset", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value
+
+    @field_validator("backbone")
+    @classmethod
+    def _known_backbone(cls, name: str | None) -> str | None:
+        if name is None or name in BACKBONES or frozen_name(name):
+            return name
+        raise ValueError(f"no such backbone. {nearest(name, [*BACKBONES, 'frozen:<timm name>'])}")
+
+    @field_validator("objective")
+    @classmethod
+    def _known_objective(cls, name: str) -> str:
+        if name in OBJECTIVES:
+            return name
+        raise ValueError(f"no such objective. {nearest(name, OBJECTIVES)}")
+
+
+class Execution(Validated):
+    """Where and how a run happens, and what is kept of it. None of these names a run."""
+
+    device: str = Field("auto", description="`auto` is CUDA with bf16, else MPS, else the CPU.")
+    data_dir: Path | None = Field(None, description="Downloads and cached features.")
+    results_dir: Path | None = Field(None, description="Run records and saved models.")
+    recompute: bool = Field(False, description="Train even if the run is recorded.")
+    diagnostics: tuple[str, ...] = Field((), description="Measurements to keep in the record.")
+    save_model: bool = Field(False, description="Keep the trained model, for `hnnlib.load`.")
+    checkpoint_seconds: NonNegativeFloat = Field(
+        60.0, description="The least time between checkpoints. 0 writes one after every epoch."
+    )
+    progress: bool = Field(False, description="Show a progress bar.")
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _device_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, torch.device) else value
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, name: str) -> str:
+        if re.fullmatch(r"auto|(cuda|mps|cpu)(:\d+)?", name):
+            return name
+        raise ValueError(nearest(name, ["auto", "cuda", "mps", "cpu"]))

@@ -1,0 +1,40 @@
+"""A version for each part of the code that decides a run's results.
+
+Raise a part's version when a change alters its results. The runs that use it then get new names,
+so that their old records are not served, and all other runs keep theirs.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hnnlib.backbones.registry import find_backbone
+from hnnlib.experiments.planning.settings import Settings
+from hnnlib.objectives.registry import find_objective
+
+#: The loop and the measurements, which every run uses.
+ALGORITHM_VERSION = 1
+
+
+class Part(NamedTuple):
+    version: int
+    used_by: Callable[[Settings], object]
+
+
+PARTS = {
+    "head": Part(1, lambda run: run.geometry != "euclidean"),
+    "sam": Part(1, lambda run: run.method != "sgd"),
+    "learner": Part(1, lambda run: run.method == "learned"),
+    "printed": Part(1, lambda run: run.method == "paper"),
+    "joint": Part(1, lambda run: run.method == "joint"),
+    "augmentation": Part(1, lambda run: run.augment),
+    "imbalance": Part(1, lambda run: run.imbalance > 1),
+    "noise": Part(1, lambda run: run.noise),
+}
+
+
+def part_versions(settings: Settings) -> dict[str, int]:
+    """Of the parts that resolved `settings` use. An objective and a backbone hold their own."""
+    return {name: part.version for name, part in PARTS.items() if part.used_by(settings)} | {
+        "objective": find_objective(settings.objective).version,
+        "backbone": find_backbone(str(settings.backbone)).version,
+    }

@@ -1,1 +1,0 @@
-"""Whole experiments as grids of runs, with the source of every hyper-parameter."""

@@ -1,0 +1,90 @@
+"""Checkpoints, from which a killed run goes on as if it had not been."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from torch import Tensor, nn
+
+from hnnlib._utils import distributed
+from hnnlib.experiments.store.formats import Format
+from hnnlib.experiments.store.state_trees import pack, unpack
+from hnnlib.experiments.store.tensor_files import read_tensors, write_tensors
+from hnnlib.experiments.training import ranks
+from hnnlib.experiments.training.state import Snapshot
+
+CHECKPOINT = Format("checkpoint", 1, "Delete it, or pass recompute=True, to train from the start.")
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state: dict[str, Any], /) -> None: ...
+
+
+def discard_checkpoint(path: Path) -> None:
+    """Remove it, with any half-written ones that kills have left."""
+    for file in (path, *path.parent.glob(f".{path.name}.*.tmp")):
+        file.unlink(missing_ok=True)
+
+
+class Checkpoints:
+    """A run's one checkpoint, rewritten at the first epoch's end after each `interval` seconds."""
+
+    def __init__(self, path: Path, interval: float, diagnostics: Mapping[str, Stateful]) -> None:
+        self.path, self.interval, self.diagnostics = path, interval, diagnostics
+        #: The step, duration and number of ranks at which each earlier attempt was taken up.
+        self.attempts: list[dict[str, Any]] = []
+        self._started = self._written = time.perf_counter()
+
+    def restore(self, objective: nn.Module) -> Snapshot | None:
+        """Load the objective and the diagnostics, if there is a checkpoint that serves them."""
+        found = ranks.from_first(
+            lambda: read_tensors(self.path, CHECKPOINT) if self.path.exists() else None
+        )
+        if found is None:
+            return None
+        fields, tensors = found
+        if fields.get("id") != self.path.stem:
+            raise CHECKPOINT.damaged(self.path, f"it belongs to run {fields.get('id')}")
+        with self.loading():
+            snapshot = Snapshot(**unpack(fields["snapshot"], tensors))
+            gathered = unpack(fields["diagnostics"], tensors)
+            following = {name: d for name, d in self.diagnostics.items() if d.state_dict()}
+            if following.keys() - gathered.keys():  # it has to see the epochs that are over
+                return None
+            objective.load_state_dict(snapshot.objective)
+            for name, diagnostic in following.items():
+                diagnostic.load_state_dict(gathered[name])
+            self.attempts = fields["attempts"]
+        return snapshot
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Blame the file for state that does not fit what it is loaded into."""
+        try:
+            yield
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise CHECKPOINT.damaged(self.path, f"it does not fit the run: {error}") from None
+
+    def due(self) -> bool:
+        return distributed.rank() == 0 and time.perf_counter() - self._written >= self.interval
+
+    def write(self, snapshot: Snapshot) -> None:
+        tensors: dict[str, Tensor] = {}
+        attempt = {
+            "step": snapshot.history["steps"],
+            "seconds": round(time.perf_counter() - self._started, 2),
+            "ranks": distributed.world_size(),
+        }
+        fields = {
+            "id": self.path.stem,
+            "attempts": [*self.attempts, attempt],
+            "snapshot": pack(vars(snapshot), tensors),
+            "diagnostics": pack({n: d.state_dict() for n, d in self.diagnostics.items()}, tensors),
+        }
+        # Without locks, another process may finish the run and clear this write away.
+        with suppress(FileNotFoundError):
+            write_tensors(self.path, CHECKPOINT, fields, tensors)
+        self._written = time.perf_counter()

@@ -1,0 +1,113 @@
+"""Saved models: one safetensors file, with all that it takes to predict."""
+
+import os
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ValidationError
+from torch import nn
+
+from hnnlib.backbones.frozen import FrozenExtractor
+from hnnlib.backbones.registry import BACKBONES, frozen_name
+from hnnlib.errors import RecordError, SettingsError
+from hnnlib.experiments.planning.plan import Plan
+from hnnlib.experiments.store.formats import Format
+from hnnlib.experiments.store.model_inputs import InputForm
+from hnnlib.experiments.store.predictor import Predictor
+from hnnlib.experiments.store.tensor_files import read_tensors, write_tensors
+from hnnlib.experiments.training.devices import resolve_device
+from hnnlib.nn.layers import curved_modules
+from hnnlib.objectives.base import Objective
+from hnnlib.objectives.registry import OBJECTIVES, find_objective
+from hnnlib.objectives.task import Architecture
+
+MODEL = Format("saved model", 1, "Delete it, and run again with save_model=True.")
+
+
+class _Header(BaseModel):
+    id: str
+    settings: dict[str, Any]
+    objective: str
+    objective_options: dict[str, Any]
+    architecture: Architecture
+    classes: tuple[str, ...]
+    inputs: InputForm
+    #: For people and other programs. The model reads c from its tensors.
+    curvature: list[float]
+
+
+class ModelSaver:
+    """Built before training, so that a frozen backbone's missing weights fail early."""
+
+    def __init__(self, plan: Plan, path: Path) -> None:
+        self.plan, self.path = plan, path
+        self.inputs = InputForm.of(plan.source.load(plan.request))
+        self.extractor = _extractor(str(plan.settings.backbone), pretrained=True)
+
+    def save(self, objective: Objective) -> None:
+        curved = curved_modules(objective.model)
+        header = _Header(
+            id=self.plan.id,
+            settings=self.plan.settings.model_dump(mode="json"),
+            objective=self.plan.settings.objective,
+            objective_options=objective.options.model_dump(mode="json"),
+            architecture=objective.task.architecture,
+            classes=objective.task.data.classes,
+            inputs=self.inputs,
+            curvature=curved[0].c.flatten().tolist() if curved else [0.0],
+        )
+        whole = _whole(self.extractor, objective.model)
+        write_tensors(self.path, MODEL, header.model_dump(mode="json"), whole.state_dict())
+
+
+def load(path: Path | str, *, device: str | torch.device = "cpu") -> Predictor:
+    """Restore the model that `run(save_model=True)` left at its `model_path`.
+
+    It needs neither the data set nor the network, and runs no code from the file.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise RecordError(
+            "load takes the model_path of a completed run with save_model=True, "
+            f"not {'None' if path is None else type(path).__name__}."
+        )
+    path, target = Path(path).expanduser(), resolve_device(str(device))
+    if not path.is_file() or path.suffix == ".json":
+        raise RecordError(
+            f"{path} is not a saved model. A run with save_model=True gives one as its "
+            "model_path, which is <results_dir>/models/<id>.safetensors."
+        )
+    fields, tensors = read_tensors(path, MODEL)
+    try:
+        header = _Header.model_validate(fields)
+    except ValidationError as error:
+        raise MODEL.damaged(path, error) from None
+    backbone = header.architecture.backbone
+    if header.objective not in OBJECTIVES or not (backbone in BACKBONES or frozen_name(backbone)):
+        raise RecordError(
+            f"The saved model {path} needs objective={header.objective!r} and "
+            f"backbone={backbone!r}, one of which this release lacks. Upgrade hnnlib."
+        )
+    kind = find_objective(header.objective)
+    try:
+        with torch.random.fork_rng([]):
+            options = kind.options_type(**header.objective_options)
+            classifier = kind.make_model(header.architecture, options)
+            model = _whole(_extractor(backbone, pretrained=False), classifier)
+        model.load_state_dict(tensors)
+    except SettingsError as error:  # the file is sound, but timm lacks its network
+        raise RecordError(f"The saved model {path} cannot be built here: {error}") from None
+    except (ValueError, RuntimeError) as error:
+        raise MODEL.damaged(path, f"it does not fit its settings: {error}") from None
+    model.to(device=target, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return Predictor(model.eval(), header.classes, header.settings, header.inputs, kind.episodic)
+
+
+def _extractor(backbone: str, pretrained: bool) -> nn.Module:
+    name = frozen_name(backbone)
+    return nn.Identity() if name is None else FrozenExtractor(name, pretrained=pretrained)
+
+
+def _whole(extractor: nn.Module, classifier: nn.Module) -> nn.Sequential:
+    return nn.Sequential(OrderedDict(extractor=extractor, classifier=classifier))

@@ -1,0 +1,61 @@
+"""The optimiser and the curvature rule that each `method` stands for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from hnnlib.experiments.planning.settings import Method
+from hnnlib.nn.layers import curved_modules
+from hnnlib.objectives.base import Stage
+from hnnlib.optim.curvature import CurvatureLearner
+from hnnlib.optim.joint import JointCurvature
+from hnnlib.optim.sam import SAM
+
+#: With `economy`, the steps between SAM's perturbations, and between updates of c.
+ECONOMY_SAM_EVERY = 10
+ECONOMY_LEARNER_EVERY = 20
+
+Learner = CurvatureLearner | JointCurvature
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """The settings that say how the loop steps."""
+
+    method: Method
+    #: None for plain SGD.
+    rho: float | None
+    adaptive_sam: bool
+    economy: bool
+    learner_options: dict[str, Any]
+    max_epoch_steps: int | None
+
+
+def make_optimizer(stepping: Stepping, stage: Stage, module: nn.Module) -> Optimizer:
+    """`module` is what the closure calls: the stage, or DDP's wrapper of it."""
+    optimizer = stage.schedule.make_optimizer(stage.trainable())
+    if stepping.rho is None or not stage.uses_method:
+        return optimizer
+    every = ECONOMY_SAM_EVERY if stepping.economy else 1
+    return SAM(optimizer, module, stepping.rho, adaptive=stepping.adaptive_sam, every=every)
+
+
+def make_learner(
+    stepping: Stepping,
+    stage: Stage,
+    optimizer: Optimizer,
+    val_batches: Sequence[tuple[Tensor, Tensor]],
+) -> Learner | None:
+    model, criterion = stage.model, stage.criterion
+    if stepping.method in ("sgd", "sam") or not stage.uses_method or not curved_modules(model):
+        return None
+    if stepping.method == "joint":
+        return JointCurvature(model, criterion, optimizer)
+    make = CurvatureLearner.as_printed if stepping.method == "paper" else CurvatureLearner
+    economy = {"every": ECONOMY_LEARNER_EVERY} if stepping.economy else {}
+    options: dict[str, Any] = economy | stepping.learner_options
+    return make(model, criterion, val_batches, optimizer, val_criterion=F.cross_entropy, **options)

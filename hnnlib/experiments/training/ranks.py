@@ -1,0 +1,110 @@
+"""Keeping the ranks of a run under torchrun in step. With one process, all of it is a no-op."""
+
+import atexit
+import inspect
+import os
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parallel import DistributedDataParallel
+
+from hnnlib._utils import distributed
+from hnnlib.errors import SettingsError
+
+#: Rank 0 may be downloading data, or waiting for another process that trains the same run.
+_PATIENCE = timedelta(days=7)
+
+T = TypeVar("T")
+
+
+def launched() -> bool:
+    """Whether this process is one rank of several."""
+    by_torchrun = dist.is_available() and dist.is_torchelastic_launched()
+    return distributed.world_size() > 1 or (by_torchrun and int(os.environ["WORLD_SIZE"]) > 1)
+
+
+def join(device: torch.device, run_id: str) -> None:
+    """Start torchrun's process group, unless the user's script has."""
+    if not launched():
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if not dist.is_initialized():
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(_leave)
+    ids: list[Any] = [None] * distributed.world_size()
+    dist.all_gather_object(ids, run_id, _messages(dist.group.WORLD))
+    if len(set(ids)) > 1:
+        raise SettingsError(
+            "Under torchrun all ranks train one run, but their settings or data differ. "
+            "For many runs, use run_grid without torchrun."
+        )
+
+
+def from_first(action: Callable[[], T]) -> T:
+    """Call `action` on rank 0 alone. Every rank gets its result, or its error."""
+    if distributed.world_size() == 1:
+        return action()
+    message: list[Any] = [None, None]
+    if distributed.rank() == 0:
+        try:
+            message[0] = action()
+        except Exception as error:
+            message[1] = error
+    received = list(message)
+    dist.broadcast_object_list(received, 0, _messages(dist.group.WORLD))
+    result, failure = message if distributed.rank() == 0 else received
+    if failure is not None:
+        raise failure
+    return result
+
+
+def first_then_others(action: Callable[[], T]) -> T:
+    """Call `action` on every rank, but only once rank 0 has filled whatever caches it uses."""
+    own: list[T] = []
+    from_first(lambda: own.append(action()))
+    return own[0] if own else action()
+
+
+def parallel(module: nn.Module) -> nn.Module:
+    """The module whose backward pass averages gradients over the ranks."""
+    if distributed.world_size() == 1:
+        return module
+    # Buffers are left to `agree`, once an epoch. torch 2.13 renamed the switch.
+    renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+    no_sync: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+    return DistributedDataParallel(module, **no_sync)
+
+
+@torch.no_grad()
+def agree(module: nn.Module) -> None:
+    """Give every rank BatchNorm's mean statistics, and the rest of rank 0's state."""
+    if distributed.world_size() == 1:
+        return
+    for norm in module.modules():
+        if isinstance(norm, _BatchNorm):
+            for statistic in (norm.running_mean, norm.running_var):
+                if statistic is not None:
+                    statistic.copy_(distributed.average(statistic))
+    for tensor in (*module.parameters(), *module.buffers()):
+        shared = tensor.detach().contiguous()
+        dist.broadcast(shared, 0)
+        tensor.copy_(shared)
+
+
+@cache
+def _messages(world: object) -> Any:
+    """A group on the CPU, made once for each default group."""
+    return dist.new_group(backend="gloo", timeout=_PATIENCE)
+
+
+def _leave() -> None:
+    _messages.cache_clear()
+    if dist.is_initialized():
+        dist.destroy_process_group()

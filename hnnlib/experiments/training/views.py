@@ -1,0 +1,84 @@
+"""From a plan to the data that it trains on."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, cast
+
+import torch
+
+from hnnlib.backbones.frozen import FrozenExtractor
+from hnnlib.backbones.registry import frozen_name
+from hnnlib.datasets.cifar_n import human_labels
+from hnnlib.datasets.data import Data, Split, tensor_fingerprint
+from hnnlib.datasets.features import extract_features
+from hnnlib.datasets.long_tail import cut_long_tail
+from hnnlib.datasets.noise import corrupt, relabel
+from hnnlib.datasets.splits import hold_out_validation, subsample
+from hnnlib.experiments.planning.plan import Plan
+from hnnlib.objectives.registry import find_objective
+
+#: Larger training sets stay in main memory.
+_MAX_DEVICE_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Views:
+    """The settings that say which samples and labels a run sees."""
+
+    dataset: str
+    split_seed: int
+    imbalance: float
+    train_size: int | None
+    val_fraction: float
+    noise: float | str
+    noise_kind: Literal["symmetric", "asymmetric"]
+
+
+def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
+    """The run's data, and a hash of which samples and labels it trains and validates on."""
+    settings = plan.settings
+    data = as_backbone_inputs(plan.source.load(plan.request), plan, device)
+    data = find_objective(settings.objective).prepare(data, settings.split_seed)
+    # Views are taken of the samples' positions, so that no image is copied more than once.
+    numbered = replace(data, train=Split(torch.arange(len(data.train)), data.train.labels))
+    positions = _viewed(numbered, settings.part(Views), plan.request.data_dir)
+
+    def gather(split: Split) -> Split:
+        assert isinstance(split.inputs, torch.Tensor)
+        return Split(data.train.inputs[split.inputs], split.labels)
+
+    train = gather(positions.train)
+    if isinstance(train.inputs, torch.Tensor) and train.inputs.nbytes <= _MAX_DEVICE_BYTES:
+        train = Split(train.inputs.to(device), train.labels)
+    val = gather(positions.validation) if data.val is None else data.val
+    assert isinstance(positions.train.inputs, torch.Tensor)
+    split_hash = tensor_fingerprint(positions.train.inputs, train.labels, val.labels)[:16]
+    return replace(positions, train=train, val=val), split_hash
+
+
+def as_backbone_inputs(data: Data, plan: Plan, device: torch.device) -> Data:
+    """The data itself or, for a frozen backbone, its features."""
+    name = frozen_name(str(plan.settings.backbone))
+    if name is None:
+        return data
+    cache_dir = plan.request.data_dir / "features"
+    progress = plan.execution.progress
+    return extract_features(data, name, lambda: FrozenExtractor(name), cache_dir, device, progress)
+
+
+def _viewed(data: Data, views: Views, data_dir: Path) -> Data:
+    """Long tail, subsample, validation, noise: in this order, so that validation stays clean."""
+    seed, clean = views.split_seed, data.train.labels
+    if views.imbalance > 1:
+        data = cut_long_tail(data, views.imbalance, seed)
+    if views.train_size is not None:
+        data = subsample(data, views.train_size, seed)
+    data = replace(data, class_sizes=data.train.class_counts(len(data.classes)))
+    data = hold_out_validation(data, views.val_fraction, seed)
+    if isinstance(views.noise, str):
+        human = human_labels(views.dataset, views.noise, data_dir, clean)
+        origin = f"CIFAR-N's {views.noise!r} set, collected by Wei et al., 2022"
+        return relabel(data, human[cast(torch.Tensor, data.train.inputs)], origin)
+    if views.noise:
+        return corrupt(data, views.noise, views.noise_kind, views.dataset, seed)
+    return data

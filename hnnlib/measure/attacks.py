@@ -1,0 +1,105 @@
+"""White-box ℓ∞ attacks on a classifier, which is run in evaluation mode and left as it was."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor, nn
+
+from hnnlib._utils.model_state import preserved
+from hnnlib.errors import DataError, SettingsError
+from hnnlib.measure.loss_probe import require_count
+
+Bounds = tuple[float, float] | None
+PIXEL_RANGE = (0.0, 1.0)
+
+
+def fgsm(
+    model: nn.Module, x: Tensor, y: Tensor, epsilon: float, *, bounds: Bounds = PIXEL_RANGE
+) -> Tensor:
+    """x + ε·sign(∇ₓ CE), clamped to `bounds` (Goodfellow et al., 2015).
+
+    Pass `bounds=None` for feature vectors or normalised images.
+
+    >>> fgsm(nn.Identity(), torch.tensor([[0.5, 0.95]]), torch.tensor([0]), 0.1)
+    tensor([[0.4000, 1.0000]])
+    """
+    return pgd(model, x, y, epsilon, steps=1, step_size=epsilon, bounds=bounds)
+
+
+def pgd(
+    model: nn.Module,
+    x: Tensor,
+    y: Tensor,
+    epsilon: float,
+    *,
+    steps: int = 7,
+    step_size: float | None = None,
+    bounds: Bounds = PIXEL_RANGE,
+) -> Tensor:
+    """`steps` sign steps from x, each kept within ε of x and within `bounds` (Madry et al., 2018).
+
+    There is no random start, and `step_size` is ε/4 unless given.
+
+    >>> pgd(nn.Identity(), torch.tensor([[5.0, 5.0]]), torch.tensor([0]), 1.0, bounds=None)
+    tensor([[4., 6.]])
+    """
+    require_count(steps=steps)
+    step_size = epsilon / 4 if step_size is None else step_size
+    if not (0 <= epsilon < math.inf and 0 <= step_size < math.inf):
+        raise SettingsError(f"ε and the step must be finite and at least 0: {epsilon, step_size}.")
+    if not x.is_floating_point():
+        raise DataError(f"An attack needs floating-point inputs, not {x.dtype}. Divide by 255.")
+    x = x.detach()
+    low, high = x - epsilon, x + epsilon
+    if bounds is not None:
+        if ((x < bounds[0]) | (x > bounds[1])).any():
+            raise DataError(
+                f"The inputs run from {x.min():.3g} to {x.max():.3g}, outside bounds={bounds}. "
+                "Pass bounds=None for feature vectors or normalised images."
+            )
+        low, high = low.clamp(*bounds), high.clamp(*bounds)
+    with preserved(model, training=False), torch.enable_grad():
+        for _ in range(steps):
+            x = (x + step_size * _loss_gradient_sign(model, x, y)).clamp(low, high)
+    return x
+
+
+def robust_accuracy(
+    model: nn.Module,
+    batches: Iterable[tuple[Tensor, Tensor]],
+    epsilon: float,
+    *,
+    attack: Callable[..., Tensor] = pgd,
+    bounds: Bounds = PIXEL_RANGE,
+) -> float:
+    """The percentage of examples that are classified correctly after `attack`.
+
+    >>> batch = torch.tensor([[0.9, 0.1], [0.6, 0.5]]), torch.tensor([0, 0])
+    >>> robust_accuracy(nn.Identity(), [batch], 0.1, attack=fgsm)
+    50.0
+    """
+    correct = total = 0
+    with preserved(model, training=False), torch.no_grad():
+        for x, y in batches:
+            attacked = attack(model, x, y, epsilon, bounds=bounds)
+            correct += int((model(attacked).argmax(1) == y).sum())
+            total += len(y)
+    if not total:
+        raise DataError("`batches` is empty.")
+    return 100 * correct / total
+
+
+def _loss_gradient_sign(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
+    x = x.detach().requires_grad_()
+    logits = model(x)
+    if not logits.requires_grad:
+        raise SettingsError("The model passes no gradient to its input, so it cannot be attacked.")
+    # CE = softplus(margin), so their gradients share a sign. But CE's underflows on confident
+    # examples, which would pass for robustness.
+    labels = y[:, None]
+    margin = logits.scatter(1, labels, -math.inf).logsumexp(1) - logits.gather(1, labels)[:, 0]
+    (gradient,) = torch.autograd.grad(margin.sum(), x)
+    if gradient.isnan().any():
+        raise DataError("The gradient with respect to the inputs is nan, so no attack is defined.")
+    return gradient.sign()

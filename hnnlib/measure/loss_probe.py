@@ -1,0 +1,202 @@
+"""A loss as a fixed function of one flat vector of weights, which can be probed with no trace."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from hnnlib._utils.derivatives import or_zeros, unflatten
+from hnnlib._utils.model_state import preserved
+from hnnlib.errors import DataError, SettingsError
+
+LossFunction = Callable[..., Tensor]
+
+#: A one-shot iterator has to be held in memory, and may never end.
+MAX_HELD_BATCHES = 4096
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators, on the CPU and on `device`, for this block alone."""
+    accelerators = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(accelerators, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if accelerators:
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        yield
+
+
+class LossProbe:
+    """L(w) = Σ_b n_b·loss_fn(b) / Σ_b n_b over `batches` of sizes n_b, or `loss_fn()` with none.
+
+    w joins those `params` that require a gradient. Every pass over the batches starts from the
+    same seed and buffers, so dropout and shuffling repeat, and holds one batch's graph at a time.
+
+    >>> w = torch.tensor([1.0, 2.0], requires_grad=True)
+    >>> probe = LossProbe(lambda: (w**3).sum(), [w])
+    >>> probe.loss, probe.gradient(), probe.hessian_product(torch.ones(2))
+    (9.0, tensor([ 3., 12.]), tensor([ 6., 12.]))
+    """
+
+    def __init__(
+        self,
+        loss_fn: LossFunction,
+        params: Iterable[Tensor],
+        batches: Iterable[Any] | None = None,
+        model: nn.Module | None = None,
+        seed: int = 0,
+    ) -> None:
+        tensors = [params] if isinstance(params, Tensor) else params
+        self.params = list({id(p): p for p in tensors if p.requires_grad}.values())
+        if not self.params:
+            raise SettingsError("None of `params` requires a gradient: there is nothing to vary.")
+        self.size = sum(p.numel() for p in self.params)
+        self.device = self.params[0].device
+        double = any(p.dtype == torch.float64 for p in self.params)
+        self.dtype = torch.float64 if double else torch.float32
+        self._loss_fn = loss_fn if batches is not None else lambda _: loss_fn()
+        self._batches = [None] if batches is None else _repeatable(batches)
+        self._model, self._seed = model, seed
+        self._generator = torch.Generator().manual_seed(seed)
+        self._kept_gradient: Tensor | None = None
+        self._reached_params = False
+
+        self.loss = self.value()
+        if not math.isfinite(self.loss):
+            raise DataError(f"The loss is {self.loss} at the given weights.")
+        again = self.value()
+        if not math.isclose(self.loss, again, rel_tol=1e-5, abs_tol=1e-9):
+            raise DataError(
+                f"The loss changed between two passes, from {self.loss:.8g} to {again:.8g}. Pass "
+                "`list(batches)`, and draw any noise in the loss from torch's global generator."
+            )
+
+    def value(self) -> float:
+        """L at the weights as they are now."""
+        # Gradients stay on: a loss may differentiate inside, as meta-learning does.
+        return float(self._mean(lambda loss: loss.detach().cpu().double()))
+
+    def gradient(self) -> Tensor:
+        return self._checked(self._mean(self._loss_gradient), "gradient")
+
+    def hessian_product(self, vector: Tensor) -> Tensor:
+        """∇²L·vector, by differentiating ⟨∇L, vector⟩."""
+        vector = vector.to(self.device, self.dtype)
+
+        def differentiable_gradient(loss: Tensor) -> Tensor:
+            return self._loss_gradient(loss, create_graph=True)
+
+        if not (isinstance(self._batches, list | tuple) and len(self._batches) == 1):
+            product = self._mean(lambda loss: self._grad(differentiable_gradient(loss) @ vector))
+            return self._checked(product, "Hessian")
+        if self._kept_gradient is None:  # one batch's graph can serve every product
+            self._kept_gradient = self._mean(differentiable_gradient)
+        with torch.enable_grad():
+            product = self._grad(self._kept_gradient @ vector, retain_graph=True)
+        return self._checked(product, "Hessian")
+
+    def weights(self) -> Tensor:
+        return self.flatten(p.detach() for p in self.params)
+
+    def random_vector(self) -> Tensor:
+        """Standard normal entries, which depend on the seed and the size alone."""
+        return torch.randn(self.size, generator=self._generator).to(self.device, self.dtype)
+
+    def flatten(self, tensors: Iterable[Tensor]) -> Tensor:
+        return torch.cat([t.reshape(-1).to(self.dtype) for t in tensors])
+
+    @contextmanager
+    def moved(self, offset: Tensor) -> Iterator[None]:
+        """Add `offset` to the weights, and put back their very bits afterwards."""
+        saved = [p.detach().clone() for p in self.params]
+        try:
+            for p, piece in zip(self.params, unflatten(offset, self.params), strict=True):
+                p.data.add_(piece)  # through .data, so that a caller's graph stays valid
+            yield
+        finally:
+            for p, value in zip(self.params, saved, strict=True):
+                p.data.copy_(value)
+
+    def _mean(self, of_loss: Callable[[Tensor], Tensor]) -> Tensor:
+        total: Any = 0
+        examples = 0
+        with (
+            seeded(self._seed, self.device),
+            preserved(self._model),
+            torch.enable_grad(),
+            sdpa_kernel(SDPBackend.MATH),  # fused attention has no second derivative
+            torch.compiler.set_stance("force_eager"),  # nor has compiled code
+        ):
+            for batch in self._batches:
+                size = _batch_size(batch)
+                if size != 0:
+                    total = total + (size or 1) * of_loss(_scalar(self._loss_fn(batch)))
+                    examples += size or 1
+            if not examples:
+                raise DataError("`batches` is empty, or can be read only once.")
+            return total / examples
+
+    def _loss_gradient(self, loss: Tensor, **options: bool) -> Tensor:
+        if not loss.requires_grad:
+            raise SettingsError("The loss has no gradient: `loss_fn` must not detach its result.")
+        return self._grad(loss, **options)
+
+    def _grad(self, scalar: Tensor, **options: Any) -> Tensor:
+        if not scalar.requires_grad:  # the gradient of a loss that is linear in every weight
+            return torch.zeros(self.size, device=self.device, dtype=self.dtype)
+        grads = torch.autograd.grad(scalar, self.params, allow_unused=True, **options)
+        self._reached_params |= any(grad is not None for grad in grads)
+        return self.flatten(or_zeros(grads, self.params))
+
+    def _checked(self, vector: Tensor, name: str) -> Tensor:
+        if not self._reached_params:
+            raise SettingsError("The loss depends on none of `params`. Are they another model's?")
+        if not vector.isfinite().all():
+            raise DataError(f"The {name} of the loss is not finite at these weights.")
+        return vector
+
+
+def _repeatable(batches: Iterable[Any]) -> Iterable[Any]:
+    if not isinstance(batches, Iterator):
+        return batches
+    held = list(islice(batches, MAX_HELD_BATCHES + 1))
+    if len(held) > MAX_HELD_BATCHES:
+        raise DataError(
+            f"`batches` is a one-shot iterator of more than {MAX_HELD_BATCHES} batches. They are "
+            "read many times, so pass a list or a DataLoader."
+        )
+    return held
+
+
+def _batch_size(batch: Any) -> int | None:
+    """The length of the first array in `batch`, if it holds one."""
+    if isinstance(batch, Sized) and hasattr(batch, "ndim"):
+        return len(batch) if batch.ndim else None
+    if isinstance(batch, Mapping):
+        batch = list(batch.values())
+    elif dataclasses.is_dataclass(batch):
+        batch = [getattr(batch, field.name) for field in dataclasses.fields(batch)]
+    if not isinstance(batch, list | tuple):
+        return None
+    return next((size for size in map(_batch_size, batch) if size is not None), None)
+
+
+def _scalar(loss: Any) -> Tensor:
+    if not isinstance(loss, Tensor) or loss.numel() != 1:
+        found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
+        raise SettingsError(f"`loss_fn` must return a tensor of one number, but gave {found}.")
+    return loss.reshape(())
+
+
+def require_count(minimum: int = 1, /, **counts: int) -> None:
+    """Refuse any of `counts` that is not a whole number of at least `minimum`."""
+    for name, count in counts.items():
+        if not hasattr(count, "__index__") or count < minimum:
+            raise SettingsError(f"`{name}` must be an integer of at least {minimum}: {count!r}.")

@@ -1,0 +1,119 @@
+"""The Poincaré ball of curvature −c (Eqs. 1 to 5), as pure functions of c ≥ 0.
+
+Points and vectors lie along the last axis. Everything is continuous down to c = 0, where the ball
+is flat space and distances are twice the Euclidean ones.
+"""
+
+import math
+import warnings
+
+import torch
+from torch import Tensor
+
+from hnnlib.nn.ratios import artanh_ratio, scaled_asinh, tanh_ratio
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # geoopt's use of torch.jit.script is deprecated
+    from geoopt.manifolds.stereographic import math as stereographic
+
+Curvature = float | Tensor
+
+#: Points stay within (1 − MARGIN)/√c of the origin, as in Khrulkov et al. (2020).
+MARGIN = 1e-3
+#: Float64 can resolve points much nearer the boundary.
+FLOAT64_MARGIN = 1e-7
+
+
+def check_curvature(c: Tensor) -> None:
+    """Raise ValueError unless every c is finite and at least 0."""
+    if not all(0 <= value < math.inf for value in c.reshape(-1).tolist()):
+        raise ValueError(
+            f"c must be finite and at least 0, not {c.tolist()}. The ball's curvature is −c, "
+            "so for a curvature of −1 pass c=1."
+        )
+
+
+def as_curvature(c: Curvature, like: Tensor) -> Tensor:
+    """c as a checked tensor with the type and device of `like`, keeping its gradient."""
+    c = torch.as_tensor(c, dtype=like.dtype, device=like.device)
+    if not torch.compiler.is_compiling():
+        check_curvature(c)
+    return c
+
+
+def squared_norm(x: Tensor) -> Tensor:
+    """‖x‖², keeping the last axis. Unlike the norm, it is smooth at 0."""
+    return (x * x).sum(-1, keepdim=True)
+
+
+def conformal_factor(x: Tensor, c: Curvature) -> Tensor:
+    """λ = 2 / (1 − c‖x‖²), keeping the last axis."""
+    return stereographic.lambda_x(x, k=-as_curvature(c, x), keepdim=True)
+
+
+def mobius_add(x: Tensor, y: Tensor, c: Curvature) -> Tensor:
+    """x ⊕ y (Eq. 1).
+
+    >>> mobius_add(torch.tensor([0.5]), torch.tensor([0.5]), 1.0)
+    tensor([0.8000])
+    """
+    return stereographic.mobius_add(x, y, k=-as_curvature(c, x))
+
+
+def distance(x: Tensor, y: Tensor, c: Curvature) -> Tensor:
+    """arcosh(1 + 2c‖x−y‖² / ((1−c‖x‖²)(1−c‖y‖²))) / √c: Eq. 2 with its signs mended.
+
+    Its gradient at x = y is taken as 0.
+
+    >>> distance(torch.tensor([0.5, 0.0]), torch.zeros(2), 1.0)
+    tensor(1.0986)
+    """
+    c = as_curvature(c, x)
+    chord = squared_norm(x - y) * conformal_factor(x, c) * conformal_factor(y, c) / 4
+    apart = chord > torch.finfo(x.dtype).tiny ** 0.5
+    chord = torch.where(apart, chord, 1.0).sqrt() * apart
+    return 2 * scaled_asinh(chord, c).squeeze(-1)  # arcosh(1 + 2s²) = 2 asinh s
+
+
+def expmap0(u: Tensor, c: Curvature) -> Tensor:
+    """tanh(√c‖u‖)·u / (√c‖u‖) (Eq. 4).
+
+    >>> expmap0(torch.tensor([1.0, 0.0]), 1.0)
+    tensor([0.7616, 0.0000])
+    """
+    return u * tanh_ratio(as_curvature(c, u) * squared_norm(u), _margin(u))
+
+
+def logmap0(x: Tensor, c: Curvature) -> Tensor:
+    """artanh(√c‖x‖)·x / (√c‖x‖), the inverse of `expmap0`."""
+    return x * artanh_ratio(as_curvature(c, x) * squared_norm(x), _margin(x))
+
+
+def expmap(base: Tensor, u: Tensor, c: Curvature) -> Tensor:
+    """base ⊕ exp₀(λ·u/2), for a vector u at `base` (Eq. 3)."""
+    return project(mobius_add(base, expmap0(conformal_factor(base, c) * u / 2, c), c), c)
+
+
+def logmap(base: Tensor, x: Tensor, c: Curvature) -> Tensor:
+    """(2/λ)·log₀(−base ⊕ x), the inverse of `expmap`: Eq. 5 with its norms mended."""
+    return 2 / conformal_factor(base, c) * logmap0(mobius_add(-base, x, c), c)
+
+
+def project(x: Tensor, c: Curvature) -> Tensor:
+    """Pull points that are at or past the boundary back inside the margin."""
+    limit = (1 - _margin(x)) ** 2
+    return x * (as_curvature(c, x) * squared_norm(x) / limit).clamp(min=1).rsqrt()
+
+
+def clip_features(u: Tensor, radius: float | Tensor) -> Tensor:
+    """u·min(1, radius/‖u‖), the clipping of Guo et al. (2022).
+
+    >>> clip_features(torch.tensor([[3.0, 4.0], [0.3, 0.4]]), 1.0)
+    tensor([[0.6000, 0.8000],
+            [0.3000, 0.4000]])
+    """
+    return u * (squared_norm(u) / radius**2).clamp(min=1).rsqrt()
+
+
+def _margin(x: Tensor) -> float:
+    return FLOAT64_MARGIN if x.dtype == torch.float64 else MARGIN

@@ -1,0 +1,105 @@
+"""The hyperbolic classifier that replaces a network's last linear layer."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from hnnlib._utils.precision import at_least_float32, without_autocast
+from hnnlib.nn import geometry
+from hnnlib.nn.layers import ToBall
+from hnnlib.nn.mlr import tangent_mlr_logits
+
+
+class HyperbolicHead(ToBall):
+    """Features → optional projection to `dim` → clipping → exp₀ → MLR logits (Eq. 7).
+
+    Parameters live in the tangent space at the origin, so any optimiser trains them and c can
+    change freely. The head computes in float32 or wider, also under autocast.
+
+    Args:
+        c: The ball's curvature is −c. At 0 the logits are exactly 4⟨x−p, a⟩.
+        clip: The largest feature norm (Guo et al., 2022), or None for a plain HNN.
+        balls: Split the coordinates over a product of this many balls, each with its own c,
+            and add their logits.
+        shift_scale: Hyperplanes pass through exp₀(shift_scale·shift). A logit's slope in that
+            point grows with ‖a‖ and, exponentially, with the point's own distance. At 1, the usual
+            form, learning rates that suit `nn.Linear` can therefore throw it to the boundary.
+        rescale_gradient: Multiply the features' gradient by (1−c‖x‖²)²/4, as Khrulkov et al.
+            (2020) do. It is then no longer the loss's gradient, so use it only as a baseline.
+
+    >>> head = HyperbolicHead(512, 100, c=0.1)
+    >>> head(torch.randn(8, 512)).shape
+    torch.Size([8, 100])
+    >>> head.c
+    tensor(0.1000)
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        num_classes: int,
+        *,
+        dim: int | None = None,
+        c: float | Sequence[float] | Tensor = 1.0,
+        clip: float | None = 1.0,
+        balls: int = 1,
+        shift_scale: float = 0.1,
+        rescale_gradient: bool = False,
+    ) -> None:
+        super().__init__(in_features, dim=dim, c=c, clip=clip)
+        if num_classes < 1:
+            raise ValueError(f"num_classes must be positive, not {num_classes}.")
+        if not shift_scale > 0:
+            raise ValueError(f"shift_scale must be positive, not {shift_scale}.")
+        if balls < 1 or self.dim % balls:
+            raise ValueError(f"balls={balls} must divide the head's {self.dim} dimensions.")
+        if self.c.numel() not in (1, balls):
+            raise ValueError(f"c has {self.c.numel()} values, but balls={balls}.")
+        self.c = self.c.reshape(()) if balls == 1 else self.c.expand(balls).clone()
+        self.num_classes = num_classes
+        self.shift_scale = shift_scale
+        self.rescale_gradient = rescale_gradient
+        bound = self.dim**-0.5
+        self.shift = nn.Parameter(torch.empty(num_classes, self.dim).uniform_(-bound, bound))
+        self.normal = nn.Parameter(torch.empty(num_classes, self.dim).uniform_(-bound, bound))
+
+    def forward(self, features: Tensor) -> Tensor:
+        with without_autocast(features):
+            u = self.tangent(features).reshape(-1, self.dim)
+            if self.rescale_gradient:
+                u = self._with_riemannian_gradient(u)
+            u, shift, normal, c = at_least_float32(u, self.shift, self.normal, self.c)
+            shift = shift * self.shift_scale
+            if c.is_cpu and not torch.compiler.is_compiling():  # elsewhere it would stall the queue
+                geometry.check_curvature(c)
+            if c.ndim == 0:
+                logits = tangent_mlr_logits(u, shift, normal, c)
+            else:
+                u, shift, normal = (self.by_ball(t).transpose(0, 1) for t in (u, shift, normal))
+                logits = tangent_mlr_logits(u, shift, normal, c.view(-1, 1, 1)).sum(0)
+        return logits.view(*features.shape[:-1], self.num_classes)
+
+    def _with_riemannian_gradient(self, u: Tensor) -> Tensor:
+        u, c = self.by_ball(u), self.c.detach().view(-1, 1)
+        fixed = u.detach()
+        factor = geometry.conformal_factor(geometry.expmap0(fixed, c), c) ** -2
+        return (fixed + factor * (u - fixed)).flatten(-2)
+
+    def extra_repr(self) -> str:
+        clip = self.clip if self.clip is None or self.clip.is_meta else f"{self.clip:.4g}"
+        return f"{self.in_features}, {self.num_classes}, {super().extra_repr()}, clip={clip}"
+
+
+@contextmanager
+def true_gradients(model: nn.Module) -> Iterator[None]:
+    """Switch `rescale_gradient` off in every head, for measuring the loss itself."""
+    heads = [m for m in model.modules() if isinstance(m, HyperbolicHead) and m.rescale_gradient]
+    try:
+        for head in heads:
+            head.rescale_gradient = False
+        yield
+    finally:
+        for head in heads:
+            head.rescale_gradient = True

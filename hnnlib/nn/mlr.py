@@ -1,0 +1,139 @@
+"""Hyperbolic multinomial logistic regression (Eq. 7) in one matrix product."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from hnnlib._utils.precision import at_least_float32, without_autocast
+from hnnlib.nn.charts import BallChart, Chart, Lift, TangentChart
+from hnnlib.nn.geometry import Curvature, as_curvature, squared_norm
+from hnnlib.nn.ratios import asinh_and_cosh, root_floor, scaled_asinh
+
+
+def mlr_logits(x: Tensor, shift: Tensor, normal: Tensor, c: Curvature) -> Tensor:
+    """Logits (B, C) of points x (B, D), for hyperplanes through `shift` (C, D).
+
+    With shift p, normal a, â = a/‖a‖ and β = ⟨p,â⟩/(1−c‖p‖²), Eq. 7 is
+
+        (2‖a‖/√c) · asinh(2√c · [⟨x, â + 2cβp⟩ − β(1+c‖x‖²)] / (1−c‖x‖²)),
+
+    which needs no B×C×D tensor. It is twice geoopt's signed, scaled `dist2plane`, and 4⟨x−p, a⟩
+    at c = 0.
+
+    >>> x, shift, normal = torch.tensor([[[0.5, 0.0]], [[0.3, 0.0]], [[1.0, 0.0]]])
+    >>> mlr_logits(x, shift, normal, 1.0)
+    tensor([[0.9591]])
+    """
+    if shift.shape != normal.shape or shift.ndim != 2 or x.shape[1:] != shift.shape[1:]:
+        raise ValueError(
+            "Expected x of shape (B, D), and shift and normal of shape (C, D), but got "
+            f"{tuple(x.shape)}, {tuple(shift.shape)} and {tuple(normal.shape)}."
+        )
+    with without_autocast(x):
+        x, shift, normal = at_least_float32(x, shift, normal)
+        return _logits(x, shift, normal, as_curvature(c, x), BallChart())
+
+
+def tangent_mlr_logits(u: Tensor, shift: Tensor, normal: Tensor, c: Tensor) -> Tensor:
+    """`mlr_logits(expmap0(u), expmap0(shift), normal, c)`, without forming the mapped points.
+
+    All four may share a leading axis, so that a product of balls takes one call. c is not checked.
+    """
+    return _logits(u, shift, normal, c, TangentChart())
+
+
+def _logits(x: Tensor, shift: Tensor, normal: Tensor, c: Tensor, chart: Chart) -> Tensor:
+    ordinary = not (
+        c.requires_grad
+        or torch.compiler.is_compiling()
+        or torch._C._are_functorch_transforms_active()
+        or any(forward_ad.unpack_dual(t).tangent is not None for t in (x, shift, normal, c))
+    )
+    return (_Fused.apply if ordinary else _traced)(x, shift, normal, c, chart)
+
+
+def _traced(x: Tensor, shift: Tensor, normal: Tensor, c: Tensor, chart: Chart) -> Tensor:
+    """Eq. 7 in operations that autograd can take to any order, in c too."""
+    point, anchor = chart.lift(squared_norm(x), c), chart.lift(squared_norm(shift), c)
+    overlap = (shift * normal).sum(-1, keepdim=True)
+    planes = torch.addcmul(normal, overlap * anchor.bend, shift)
+    half = (x @ planes.mT) * point.stretch - point.height * (overlap * anchor.stretch).mT
+    # ‖a‖·asinh(√c·t/‖a‖)/√c is a scaled asinh of t, at curvature c/‖a‖².
+    return 2 * scaled_asinh(half, c / _floored(squared_norm(normal)).mT)  # Eq. 7
+
+
+class _Fused(torch.autograd.Function):
+    """`_traced` for ordinary training: its gradient by hand, in a third of the memory passes."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, p: Tensor, a: Tensor, c: Tensor, chart: Chart) -> Tensor:
+        squares = torch.cat([_norm(x), _norm(p)], -2).square_()  # one call lifts both
+        rows = x.shape[-2]
+        values, slopes = chart.lift_with_slopes(squares, c)
+        point, anchor = _split(values, rows)
+        overlap = (p * a).sum(-1, keepdim=True)
+        tilt, offset = overlap * anchor.bend, overlap * anchor.stretch
+        planes = torch.addcmul(a, tilt, p)
+        product = x @ planes.mT
+        half = (product * point.stretch).addcmul_(point.height, offset.mT, value=-1)
+        a_square = _floored(_norm(a).square_())
+        root = (c / a_square.mT).sqrt_().clamp_(min=root_floor(x.dtype))
+        angle, cosh = asinh_and_cosh(half * root)
+        ctx.save_for_backward(x, p, a, c, planes, product, half, angle, cosh)
+        ctx.chart, ctx.rows = chart, (point, anchor, slopes, overlap, tilt, offset, a_square, root)
+        return angle * (2 / root)  # Eq. 7
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, p, a, c, planes, product, half, angle, cosh = ctx.saved_tensors
+        if torch.is_grad_enabled() or torch._C._functorch.is_legacy_batchedtensor(grad):
+            return (*_traced_gradients(grad, (x, p, a), c, ctx.chart), None, None)
+        point, anchor, slopes, overlap, tilt, offset, a_square, root = ctx.rows
+        point_slope, anchor_slope = _split(slopes, x.shape[-2])
+        d_half = (grad / cosh).mul_(2)
+        d_product = d_half * point.stretch
+        d_x = d_p = d_a = None
+        if ctx.needs_input_grad[0]:
+            d_stretch = (d_half * product).sum(-1, keepdim=True)
+            d_square = d_stretch * point_slope.stretch - (d_half @ offset) * point_slope.height
+            d_x = (d_product @ planes).addcmul_(x, d_square, value=2)
+        if ctx.needs_input_grad[1] or ctx.needs_input_grad[2]:
+            d_planes = d_product.mT @ x
+            scratch = d_planes * p
+            d_tilt = scratch.sum(-1, keepdim=True)
+            d_offset = -(point.height.mT @ d_half).mT
+            d_overlap = d_tilt * anchor.bend + d_offset * anchor.stretch
+            d_square = overlap * (d_tilt * anchor_slope.bend + d_offset * anchor_slope.stretch)
+            d_p = torch.mul(d_planes, tilt, out=scratch)
+            d_p.addcmul_(a, d_overlap).addcmul_(p, d_square, value=2)
+            # The logit is homogeneous in (half, ‖a‖), which gives its slope in ‖a‖.
+            growth = (grad * angle).mul_(2 / root).addcmul_(d_half, half, value=-1)
+            radial = growth.sum(-2).unsqueeze(-1) / a_square
+            d_a = d_planes.addcmul_(p, d_overlap).addcmul_(a, radial)
+        return d_x, d_p, d_a, None, None
+
+
+def _traced_gradients(
+    grad: Tensor, inputs: tuple[Tensor, ...], c: Tensor, chart: Chart
+) -> list[Tensor]:
+    keep_graph = torch.is_grad_enabled()
+    with torch.enable_grad(), without_autocast(c):
+        # Views, or an input that was computed from another would have its share counted twice.
+        x, p, a = (t.view_as(t) if t.requires_grad else t.detach().requires_grad_() for t in inputs)
+        logits = _traced(x, p, a, c, chart)
+        return list(torch.autograd.grad(logits, (x, p, a), grad, create_graph=keep_graph))
+
+
+def _split(lift: Lift, rows: int) -> tuple[Lift, Lift]:
+    return Lift(*(t[..., :rows, :] for t in lift)), Lift(*(t[..., rows:, :] for t in lift))
+
+
+def _norm(x: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+
+
+def _floored(normal_square: Tensor) -> Tensor:
+    """Keeps two derivatives of c/‖a‖² finite at a normal of zero, whose logits are zero."""
+    return normal_square.clamp(min=torch.finfo(normal_square.dtype).eps ** 1.5)

@@ -1,0 +1,108 @@
+"""A model and a batch, seen as the function f(params, c) that `hypergradient` takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from hnnlib._utils.derivatives import Loss
+from hnnlib._utils.model_state import preserved
+from hnnlib.nn.layers import CurvedModule, ToBall, curved_modules
+
+Criterion = Callable[[Any, Any], Tensor]
+Scope = Literal["head", "network"]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One batch, with the part of the model that has to run again when c or a weight changes."""
+
+    module: nn.Module
+    inputs: Any
+    #: The norm of each sample's tangent vector in each ball, (samples, balls).
+    norms: Tensor
+    #: The mode to run it in, or None for the modes that its submodules are in.
+    training: bool | None
+
+
+def find_head(model: nn.Module) -> ToBall:
+    """The first layer that takes features into the ball, once all layers are seen to share c."""
+    curved = curved_modules(model)
+    heads = [module for module in curved if isinstance(module, ToBall)]
+    if not heads:
+        raise ValueError(
+            "The model has no HyperbolicHead, so there is no curvature to learn. "
+            "Replace its last nn.Linear with one."
+        )
+    if not all(torch.equal(module.c, heads[0].c) for module in curved):
+        raise ValueError(
+            f"One curvature is learned for the whole model, but its layers have "
+            f"{[module.c.tolist() for module in curved]}. Call hnnlib.set_curvature(model, c)."
+        )
+    return heads[0]
+
+
+@torch.no_grad()
+def trace(model: nn.Module, inputs: Any, scope: Scope, training: bool | None) -> Pass:
+    """Run the model once. If it ends in its only curved layer, that layer's input will do."""
+    calls: list[tuple[CurvedModule, Tensor, Tensor]] = []
+
+    def keep(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], output: Tensor) -> None:
+        calls.append((module, (*args, *kwargs.values())[0], output))
+
+    hooks = [m.register_forward_hook(keep, with_kwargs=True) for m in curved_modules(model)]
+    try:
+        with preserved(model, training=training):
+            output = model(inputs)
+    finally:
+        for hook in hooks:
+            hook.remove()
+    entries = [(module, features) for module, features, _ in calls if isinstance(module, ToBall)]
+    if not entries:
+        raise ValueError("The model's forward pass never calls its HyperbolicHead.")
+    head, features = entries[0]
+    norms = head.by_ball(head.tangent(features)).norm(dim=-1).reshape(-1, head.c.numel())
+    if scope == "head" and len(calls) == 1 and output is calls[0][2]:
+        return Pass(head, features, norms, training)
+    return Pass(model, inputs, norms, training)
+
+
+def scoped_parameters(module: nn.Module, scope: Scope) -> list[nn.Parameter]:
+    """The trainable weights whose response to c is taken into account."""
+    owners: list[Any] = [module] if scope == "network" else curved_modules(module)
+    return list({p: None for owner in owners for p in owner.parameters() if p.requires_grad})
+
+
+def as_loss(
+    batch: Pass,
+    targets: Any,
+    criterion: Criterion,
+    params: list[nn.Parameter],
+    decays: list[float] | None = None,
+) -> Loss:
+    """The batch's loss as a function of `params` and of (c, then the clipping radius if any)."""
+    module = batch.module
+    names = {p: name for name, p in module.named_parameters()}
+    curved = {name: m for name, m in module.named_modules() if isinstance(m, CurvedModule)}
+
+    def loss(weights: list[Tensor], hyper: Tensor) -> Tensor:
+        # Detached, the weights outside the scope build no graph.
+        state: dict[str, Tensor] = {name: p.detach() for p, name in names.items()}
+        state |= {names[p]: w for p, w in zip(params, weights, strict=True) if p in names}
+        for name, layer in curved.items():
+            prefix, balls = name and f"{name}.", layer.c.numel()
+            state[f"{prefix}c"] = hyper[:balls].view_as(layer.c)
+            if len(hyper) > balls and getattr(layer, "clip", None) is not None:
+                state[f"{prefix}clip"] = hyper[balls]
+        # Fused attention has no second derivative.
+        with preserved(module, training=batch.training), sdpa_kernel(SDPBackend.MATH):
+            value = criterion(functional_call(module, state, (batch.inputs,)), targets)
+        for decay, w in zip(decays or (), weights, strict=False):
+            value = value + decay / 2 * w.square().sum() if decay else value
+        return value
+
+    return loss

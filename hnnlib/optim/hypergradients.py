@@ -1,0 +1,142 @@
+"""The derivative in c of F = validation loss + scope sharpness at the trained weights (Eq. 130)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import get_args
+
+import torch
+from torch import Tensor
+
+from hnnlib._utils.derivatives import Expansion, Loss, flatten
+from hnnlib._utils.precision import without_autocast
+from hnnlib.optim.estimators import Estimator, EstimatorName, as_estimator
+from hnnlib.optim.sharpness import sharpest_perturbation
+from hnnlib.optim.solvers import Status
+
+
+@dataclass(frozen=True)
+class Hypergradient:
+    """dF/dc by its terms, each shaped like c. The sharpness terms include their weight."""
+
+    #: ∂L_V/∂c at fixed weights.
+    validation_direct: Tensor
+    #: U₁ (Eq. 138): what the validation loss gains as the weights follow c.
+    validation_response: Tensor
+    #: ∂ŝn/∂c at fixed weights, which the paper takes to be 0.
+    sharpness_direct: Tensor
+    #: U₂ (Eq. 139).
+    sharpness_response: Tensor
+    status: Status
+    #: The solve's relative residual, or NaN if the estimator has none.
+    residual: float
+
+    @property
+    def validation(self) -> Tensor:
+        return self.validation_direct + self.validation_response
+
+    @property
+    def sharpness(self) -> Tensor:
+        return self.sharpness_direct + self.sharpness_response
+
+    @property
+    def value(self) -> Tensor:
+        return self.validation + self.sharpness  # Eq. 133
+
+    @property
+    def ok(self) -> bool:
+        """Whether `value` is fit to step along."""
+        return self.status in ("converged", "truncated")
+
+
+@torch.enable_grad()
+def hypergradient(
+    train_loss: Loss,
+    val_loss: Loss,
+    params: Sequence[Tensor],
+    c: float | Tensor,
+    *,
+    method: EstimatorName | Estimator = "implicit",
+    steps: int = 2,
+    damping: float = 0.0,
+    sharpness_weight: float = 1.0,
+    perturbation: Sequence[Tensor] | None = None,
+    sharpness_radius: float = 0.05,
+    sharpness_order: int = 2,
+    step_size: float = 1.0,
+) -> Hypergradient:
+    """Estimate dF/dc, where `params` minimise `train_loss`. Both losses are f(params, c).
+
+    c may be a vector of any hyper-parameters, at the cost of one solve for each entry.
+
+    Args:
+        method: How dw/dc = −H⁻¹·∂²L/∂w∂c is found, for the training Hessian H.
+            "implicit": `steps` conjugate-gradient steps on H + `damping`·I.
+            "exact": the dense inverse of the same matrix (Eq. 136), for small models.
+            "unrolled": through `steps` gradient steps of `step_size` from `params` (Eq. 135).
+            "direct": not at all, as if the weights did not follow c.
+            "paper": Eq. 144 with J = `steps`, and only its exponents and square mended.
+            An `hnnlib.optim.Estimator`: in its own way, with its own constants.
+        perturbation: ε̂, shaped like `params`. By default it is Eq. 128's, of norm
+            `sharpness_radius`. Either way it is a constant when differentiating.
+        sharpness_order: K in Eq. 129.
+
+    Here the minimum is w = c, so the validation loss w² has derivative 2c:
+
+    >>> result = hypergradient(
+    ...     lambda w, c: 5 * (w[0] - c).square().sum(),
+    ...     lambda w, c: w[0].square().sum(),
+    ...     [torch.tensor([3.0])],
+    ...     3.0,
+    ... )
+    >>> result.value, result.status
+    (tensor(6.), 'converged')
+    """
+    params = [p.detach() for p in params]
+    if not isinstance(c, Tensor):
+        c = params[0].new_tensor(c) if params else torch.tensor(float(c))
+    estimator = as_estimator(method, steps, damping, step_size)
+    if perturbation is not None and [e.shape for e in perturbation] != [p.shape for p in params]:
+        raise ValueError("perturbation must hold one tensor for each of params, of its shape.")
+    with without_autocast(c):
+        train, response = estimator.respond(train_loss, params, c)
+        params = train.params
+        val = Expansion(val_loss, params, c, second_order=False)
+        _check_dependence(train, val)
+
+        direct, through_weights = torch.zeros_like(c), torch.zeros_like(c)
+        if sharpness_weight and params:
+            if perturbation is None:
+                offset = sharpest_perturbation(train, sharpness_radius)
+            else:
+                offset = flatten(perturbation, c).detach()
+            del train  # so that only one second-order graph is alive
+            there = partial(Expansion, train_loss, params, c, offset=offset)
+            direct, through_weights = estimator.sharpness_terms(there, response, sharpness_order)
+
+        solutions = response.solutions
+        result = Hypergradient(
+            validation_direct=val.slope,
+            validation_response=(response.matrix @ val.gradient).view_as(c),  # Eq. 138
+            sharpness_direct=sharpness_weight * direct,
+            sharpness_response=sharpness_weight * through_weights.view_as(c),
+            status=max((solution.status for solution in solutions), key=get_args(Status).index),
+            residual=max(solution.residual for solution in solutions),
+        )
+    finite = result.value.isfinite().all() and val.value.isfinite().all()
+    return result if finite else replace(result, status="non_finite")
+
+
+def _check_dependence(train: Expansion, val: Expansion) -> None:
+    """Losses that call a model as it stands would give a derivative of 0, which looks sound."""
+    if train.ignores_params:
+        fault = "train_loss does not use the params that it is given"
+    elif train.ignores_c and val.ignores_c:
+        fault = "Neither loss uses the c that it is given"
+    elif val.ignores_params and val.ignores_c:
+        fault = "val_loss uses neither of its arguments"
+    else:
+        return
+    raise ValueError(
+        f"{fault}. Pass them to a model with torch.func.functional_call, or use CurvatureLearner."
+    )

@@ -1,0 +1,73 @@
+"""The scope sharpness measure (Eqs. 121 to 129)."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+from hnnlib._utils.derivatives import Expansion
+
+_FALLBACK_ITERATIONS = 10
+
+
+def sharpness_measure(gradient_square: Tensor, order: int = 2) -> Tensor:
+    """ŝn = 1 − (1 − ‖g‖²)^(K+1) for K = `order` (Eq. 125), up to ‖g‖² = 1/2.
+
+    The polynomial stops rising at ‖g‖ = 1, which a minibatch's gradient can exceed. Above 1/2 a
+    hyperbola with the same value and slope carries on rising towards 1.
+
+    >>> sharpness_measure(torch.tensor([0.0, 0.5, 4.0]), order=1)
+    tensor([0.0000, 0.7500, 0.9833])
+    """
+    if order < 0:
+        raise ValueError(f"The sharpness order must be at least 0, not {order}.")
+    low = gradient_square <= 0.5
+    printed = 0 - torch.expm1((order + 1) * torch.log1p(-gradient_square * low))  # Eq. 125
+    excess = (gradient_square - 0.5) * ~low
+    return torch.where(low, printed, 1 - 0.5 ** (order + 1) / (1 + 2 * (order + 1) * excess))
+
+
+def sharpest_perturbation(loss: Expansion, radius: float) -> Tensor:
+    """ε̂ of Eq. 128, as a flat vector. ŝn rises with ‖g‖², so its gradient points along Hg.
+
+    At a minimum g = 0 gives no direction. There ‖g‖ grows fastest along the Hessian's dominant
+    eigenvector, which power iteration finds.
+    """
+    gradient = loss.gradient
+    direction = loss.hessian_product(_unit(gradient))
+    if gradient.norm() <= torch.finfo(gradient.dtype).eps or not direction.any():
+        start = torch.randn(len(gradient), generator=torch.Generator().manual_seed(0), device="cpu")
+        direction = start.to(gradient)
+        for _ in range(_FALLBACK_ITERATIONS):
+            direction = loss.hessian_product(_unit(direction))
+    return radius * _unit(direction)  # Eq. 128
+
+
+@torch.enable_grad()
+def scope_sharpness(
+    loss: Callable[[list[Tensor]], Tensor],
+    params: Iterable[Tensor],
+    *,
+    radius: float = 0.05,
+    order: int = 2,
+) -> Tensor:
+    """ŝn at the sharpest point within `radius` of `params` (Eq. 129), for `loss(params)`.
+
+    >>> scope_sharpness(lambda w: w[0].square().sum(), [torch.zeros(3)], radius=0.1, order=0)
+    tensor(0.0400)
+    """
+    params = list(params)
+    unused_c = params[0].new_zeros(())
+    here = Expansion(lambda w, _: loss(w), params, unused_c)
+    if here.ignores_params:
+        raise ValueError(
+            "loss does not use the params that it is given. "
+            "Pass them to a model with torch.func.functional_call."
+        )
+    offset = sharpest_perturbation(here, radius)
+    there = Expansion(lambda w, _: loss(w), params, unused_c, offset=offset, second_order=False)
+    return sharpness_measure(there.gradient @ there.gradient, order)  # Eq. 129
+
+
+def _unit(vector: Tensor) -> Tensor:
+    return vector / vector.norm().clamp(min=torch.finfo(vector.dtype).tiny)

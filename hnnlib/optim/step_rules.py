@@ -1,0 +1,69 @@
+"""Ways to turn a hypergradient into a new curvature (Eq. 132)."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hnnlib.optim.hypergradients import Hypergradient
+from hnnlib.optim.normalised_steps import NormalisedSteps
+from hnnlib.optim.solvers import Status
+
+#: The ball is as good as flat at this reach.
+MIN_REACH = 0.01
+
+
+class Move(NamedTuple):
+    c: Tensor
+    #: The clipping radius if it is learned, and otherwise empty.
+    clip: Tensor
+    guarded: bool = False
+
+
+class StepRule(ABC):
+    """Adam's steps of `lr`, in a coordinate of the rule's choice, for `size` hyper-parameters."""
+
+    #: The solves whose estimates it steps along.
+    followed: tuple[Status, ...] = ("converged", "truncated")
+
+    def __init__(self, size: int, lr: float) -> None:
+        self.lr = lr
+        self.normalised = NormalisedSteps(size)
+
+    def slope(self, result: Hypergradient) -> Tensor:
+        """What to step along, or NaN if c must stay."""
+        if result.status == "indefinite":
+            # Too large a c is a common cause, and waiting for a sound solve would leave it there.
+            return result.validation_direct + result.sharpness_direct
+        return result.value if result.status in self.followed else result.value * torch.nan
+
+    @abstractmethod
+    def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
+        """`c` and `radius`, the tangent vectors' usual norm, have an entry for each ball."""
+
+
+class ReachSteps(StepRule):
+    """hnnlib's rule: steps in the reach √c·radius, up to `guard`."""
+
+    def __init__(self, size: int, lr: float, guard: float | None) -> None:
+        super().__init__(size, lr)
+        self.guard = guard
+
+    def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
+        # The slope in the reach's square: that in the reach itself would fade near 0.
+        step = self.lr * self.normalised(slope * torch.cat([radius**-2, clip]))
+        reach = (c.sqrt() * radius - step[: len(c)]).clamp(min=MIN_REACH)
+        guarded = self.guard is not None and bool((reach > self.guard).any())
+        reach = reach.clamp(max=self.guard) if guarded else reach
+        return Move((reach / radius) ** 2, clip * (-step[len(c) :]).exp(), guarded)
+
+
+class PrintedSteps(StepRule):
+    """Algorithm 1's rule, as steps in log c. It follows the series even when that diverges."""
+
+    followed = ("converged", "truncated", "diverged")
+
+    def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
+        step = self.lr * self.normalised(slope * torch.cat([c, clip]))
+        return Move(c * (-step[: len(c)]).exp(), clip)

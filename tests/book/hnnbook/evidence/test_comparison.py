@@ -1,0 +1,176 @@
+"""What the chapters conclude from runs whose results are chosen here."""
+
+import math
+from collections import defaultdict
+
+import pytest
+from support import miniatures
+from support.made_up_runs import made_up_run
+
+from hnnbook.chapters import (
+    Chapter,
+    Results,
+    clipping,
+    curvature,
+    long_tail,
+    overhead,
+    poster_claims,
+    scoreboard,
+)
+from hnnbook.evidence import comparison
+from hnnbook.evidence.measures import SHARPNESS
+from hnnbook.studies.arms import Task
+from hnnbook.studies.classification_study import perturbed
+from hnnbook.studies.controls import compared
+from hnnlib.experiments.executors import grids
+
+BIRDS = Task("birds", {})
+NOISE = (0.0, 0.1, -0.1)
+
+
+def results_of(arms, outcome):
+    """`outcome` gives a run's test accuracy, and any other results and diagnostics."""
+    pairs = []
+    for arm in arms:
+        for seed in arm.task.seeds:
+            accuracy, others, diagnostics = outcome(arm.settings, seed)
+            fields = {"diagnostics": diagnostics}
+            run = made_up_run(accuracy, seed=seed, fields=fields, **arm.settings)
+            if run.results:
+                run.results.update({"val_accuracy": 50.0} | others)
+            pairs.append((arm, run))
+    return Results.of(pairs)
+
+
+def verdicts(found):
+    return [finding.verdict for finding in found]
+
+
+def test_a_gain_that_is_sams_alone_fails_the_control():
+    def outcome(run, seed):
+        accuracy = {"sgd": 70, "sam": 75, "paper": 72, "learned": 75}[run["method"]] + 3 * seed
+        return accuracy + NOISE[seed] * (run["method"] in ("paper", "learned")), {}, {}
+
+    results = results_of(compared([BIRDS]), outcome)
+    assert verdicts(comparison.findings(results, comparison.same_head)) == ["holds", "holds"]
+    for claim in comparison.control_claims(results, "Table 3", "Here"):
+        assert verdicts(claim.findings) == ["does not hold", "inconclusive"]
+        assert claim.findings[0].figure.startswith("-3.00 ± 0.25 points. Of 2 cases, 0 for and 2")
+
+
+def test_the_control_is_chosen_on_balanced_validation_accuracy_and_never_on_the_test_set():
+    def outcome(run, _):
+        c = run.get("c")
+        validation = {"val_accuracy": 50 + (c == 0.01), "val_balanced_accuracy": 40 + (c == 0.1)}
+        return 60 + 9 * (c == 1), validation, {}
+
+    results = results_of(compared([BIRDS]), outcome)
+    assert set(comparison.playing(results, "birds", ("clipped", "sam")).initial_c) == {0.1}
+    assert "Clipped HNN + SAM | 60.00 ± 0.00" in comparison.arms_table(results).text
+
+
+def test_a_lost_run_or_diagnostic_is_counted_and_never_averaged():
+    def outcome(run, seed):
+        learned = run["method"] == "learned"
+        curve = {"radii": [0.1], "sharpness": [(1 if learned else 4) + NOISE[seed]]}
+        failed = run["method"] == "paper" and seed == 0
+        lost = learned and run["geometry"] == "hnn" and seed == 1
+        return None if lost else 60, {}, {"sharpness": {"error": "nan"} if failed else curve}
+
+    results = results_of(compared([BIRDS]), outcome)
+    printed, ours = comparison.findings(results, comparison.same_head, SHARPNESS)
+    assert (printed.verdict, printed.figure) == ("inconclusive", "could not be measured")
+    assert ours.verdict == "inconclusive"
+    assert ours.figure.startswith("0.249 times") and ours.figure.endswith(
+        "and 1 could not be measured"
+    )
+    assert "Learned c, unclipped | 1 of 3 lost" in comparison.arms_table(results).text
+
+
+def test_a_task_with_one_seed_is_shown_but_not_pooled_with_those_that_have_more():
+    def outcome(run, seed):
+        gain = 50 if run.get("dataset") == "imagenet" else 2 + NOISE[seed]
+        return 20 + gain * (run["method"] == "learned"), {}, {}
+
+    once = Task("ImageNet", {"dataset": "imagenet"}, seeds=(0,))
+    results = results_of(compared([BIRDS, once]), outcome)
+    _, ours = comparison.findings(results, comparison.same_head, heads=["hnn"])
+    assert (ours.verdict, ours.figure) == ("holds", "+2.00 ± 0.25 points")
+    assert "Learned c | 22.00 ± 0.25 (0.25) | 70.00 (0.25)" in comparison.arms_table(results).text
+    assert results.scale.endswith("1 to 3 seeds.")
+
+
+def test_a_comma_in_the_datas_name_stays_part_of_it():
+    tasks = [Task(name, {}).showing(shots=1) for name in ("birds, 2024", "birds, 2025")]
+    results = results_of(compared(tasks), lambda *_: (50, {}, {}))
+    assert list(comparison.headings(results).values()) == ["birds, 2024", "birds, 2025"]
+
+
+def test_a_section_with_no_completed_run_says_why():
+    results = results_of(compared([BIRDS]), lambda *_: (None, {}, {}))
+    assert "the training loss was nan" in comparison.gains(results).markup
+    assert comparison.gains(Results.of([])).text == "These parameters give this section no runs."
+
+
+def test_gains_at_two_ratios_are_paired_by_baseline():
+    tasks = [
+        BIRDS.showing(imbalance=ratio, objective=name)
+        for ratio, name in [(200, "ce"), (200, "drw"), (100, "drw"), (100, "ce"), (100, "gcl")]
+    ]
+
+    def outcome(run, seed):
+        gain = {"ce": 1, "drw": 5, "gcl": 40}[run["objective"]] + run["imbalance"] / 100
+        return 50 + {"learned": gain, "paper": -gain}.get(run["method"], 0) + seed, {}, {}
+
+    parts = dict.fromkeys(("scratch", "spectra"), Results.of([]))
+    claims = long_tail.claims(parts | {"arms": results_of(compared(tasks), outcome)})
+    (claim,) = (claim for claim in claims if claim.statement.startswith("Its gain is larger"))
+    assert verdicts(claim.findings) == ["does not hold", "holds"]
+    assert claim.findings[1].figure == "+1.00 ± 0.00 points. Of 4 cases, 4 for and 0 against"
+
+
+@pytest.mark.parametrize(("sign", "verdict"), [(-1, "holds"), (1, "does not hold")])
+def test_flatness_is_correlated_with_accuracy_across_curvatures(sign, verdict):
+    def outcome(run, _):
+        rise = 20 + math.log(run.get("c", 1))
+        profile = {"fractions": [0, curvature.REACH], "loss": [1, 1 + rise]}
+        return 50 + sign * rise, {}, {"profile": profile}
+
+    parts = dict.fromkeys(("few_shot", "long_tail"), Results.of([]))
+    claims = curvature.claims(parts | {"perturbed": results_of(perturbed(BIRDS), outcome)})
+    assert verdicts(claims[1].findings) == [verdict]
+    assert claims[1].findings[0].figure.startswith(f"{-sign:+.2f} ± 0.00")
+
+
+def test_a_cost_is_judged_against_the_papers_highest():
+    seconds = {"sgd": [1, 2, 1], "sam": [2, 4, 2], "paper": [8, 17, 8], "learned": [1.1, 2.2, 1.1]}
+    peaks = {"sgd": 100, "sam": 100, "paper": 126, "learned": 124}
+    network = {"backbone": "resnet18", "seconds": seconds, "peak_bytes": peaks}
+    time, memory = overhead.claims({"networks": [network], "batches": {"time": 2, "memory": 4}})
+    assert verdicts(time.findings) == verdicts(memory.findings) == ["does not hold", "holds"]
+    assert [finding.figure for finding in time.findings] == ["8.17 times", "1.10 times"]
+
+
+@pytest.mark.parametrize("page", [*scoreboard.EXPERIMENTS, "clipping"])
+def test_a_claim_with_no_runs_is_not_tested(page):
+    claims = scoreboard.EXPERIMENTS.get(page, poster_claims).claims(
+        defaultdict(lambda: Results.of([]))
+    )
+    assert {f.verdict for claim in claims for f in claim.findings} == {"not tested at this scale"}
+
+
+@pytest.mark.parametrize("page", [*scoreboard.EXPERIMENTS, "clipping"])
+def test_the_paper_profile_asks_for_valid_runs(page, tmp_path, monkeypatch):
+    def refuse(jobs, *_):
+        return [job.failure(RuntimeError("no GPU")) for job in jobs]
+
+    miniatures.every_set(tmp_path)
+    monkeypatch.setattr(grids, "_train", refuse)
+    chapter = Chapter(profile="paper", seeds=0, data_dir=tmp_path, results_dir=tmp_path)
+    with pytest.warns(RuntimeWarning, match="no GPU"):
+        parts = scoreboard.EXPERIMENTS.get(page, clipping).load(chapter)
+    backbones = {name for part in parts.values() for name in part.frame.get("backbone", [])}
+    assert backbones and not any(name.startswith(("frozen", "convnet")) for name in backbones)
+    claims = scoreboard.EXPERIMENTS.get(page, poster_claims).claims(parts)
+    found = {finding.verdict for claim in claims for finding in claim.findings}
+    assert found <= {"inconclusive", "not tested at this scale"}

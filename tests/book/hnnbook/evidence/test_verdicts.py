@@ -1,0 +1,60 @@
+import math
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from hnnbook.evidence.verdicts import NOT_TESTED, Claim, Finding, claims_table, judge, judge_same
+
+NAN = math.nan
+
+
+@pytest.mark.parametrize(
+    ("cases", "verdict"),
+    [
+        ([[1.0, 1.2, 0.8]], "holds"),
+        ([[-1.0, -1.2, -0.8]], "does not hold"),
+        ([[1.0, 2.0, 3.0]], "inconclusive"),  # every seed is ahead, and t is only 3.46
+        ([[5.0]], "inconclusive"),
+        ([[0.0, 0.0, 0.0]], "inconclusive"),
+        ([[1.0, 1.2, 0.8], [9.0, NAN, 9.0]], "inconclusive"),
+        ([[-1.0, -1.2, -0.8], [9.0, NAN, 9.0]], "does not hold"),
+        ([[NAN, 1.0, 1.0]], "inconclusive"),
+        ([], "not tested at this scale"),
+    ],
+)
+def test_the_verdict_follows_the_interval(cases, verdict):
+    assert judge(pd.DataFrame(dict(enumerate(cases)))).verdict == verdict
+
+
+def test_more_cases_are_not_more_seeds():
+    found = judge(pd.DataFrame(dict.fromkeys(range(30), (1.0, 2.0, 3.0))))
+    assert found == Finding("inconclusive", "+2.00 ± 2.48 points. Of 30 cases, 0 for and 0 against")
+
+
+def test_a_ratio_has_the_interval_of_its_logarithm():
+    ratios = pd.Series([0.5, 0.4, 0.45])
+    interval = stats.ttest_1samp(ratios.map(math.log), 0).confidence_interval()
+    low, high = map(math.exp, interval)
+    found = judge(-ratios.map(math.log).to_frame(), None)
+    assert found == Finding("holds", f"{stats.gmean(ratios):.3g} times ({low:.3g} to {high:.3g})")
+
+
+@pytest.mark.parametrize(
+    ("gaps", "verdict"),
+    [([0.1, 0.0, 0.05], "holds"), ([2, -2, 0], "inconclusive"), ([-2, -2.1, -2], "does not hold")],
+)
+def test_sameness_needs_a_narrow_interval(gaps, verdict):
+    assert judge_same(pd.DataFrame({"birds": gaps}), 0.5).verdict == verdict
+
+
+def test_a_claim_shows_its_parts_and_escapes_them():
+    both = Claim("a < b", "Table 3", "+1", "tiny", (Finding("holds", "+2"), NOT_TESTED))
+    single = Claim("c", "poster", "up", "tiny", (Finding("does not hold", "-3"),))
+    shown = claims_table([both, single], "page.html")
+    assert shown.text.splitlines() == [
+        "a < b (Table 3) | +1 | holds: +2 | not tested at this scale",
+        "c (poster) | up | does not hold: -3",
+    ]
+    assert 'a &lt; b (<a href="page.html">Table 3</a>)<small>tiny</small>' in shown.markup
+    assert shown.markup.count('colspan="2"') == 1

@@ -1,0 +1,94 @@
+"""Real steps of the `paper` profile, with its own networks but tiny batches."""
+
+import math
+from collections import defaultdict
+
+import pytest
+import torch
+from support import miniatures
+from tqdm import tqdm
+
+from hnnbook.studies import paper
+from hnnlib.datasets.sources import SOURCES
+from hnnlib.experiments.folders import resolve_data_dir
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.training.assembly import make_objective
+from hnnlib.experiments.training.loop import StageTrainer
+from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.state import History
+from hnnlib.experiments.training.views import load_data
+
+pytestmark = pytest.mark.slow
+
+CPU = torch.device("cpu")
+CIFAR_FOLDERS = {"cifar10": "cifar-10-batches-py", "cifar100": "cifar-100-python"}
+DATA = ("dataset", "imbalance", "shots")
+ARM = ("geometry", "method", "rescale_gradient")
+#: The printed learner costs a dozen passes, so larger networks try it with one head only.
+SMALL_NETWORKS = ("resnet32", "wrn28_2")
+
+
+def covering_runs():
+    """For each network and objective of an experiment: every arm, and all its data in turn."""
+    for experiment in paper.EXPERIMENTS:
+        groups = defaultdict(dict)
+        for run in paper.runs(experiment, seed=0):
+            is_dear = run["method"] == "paper" and run["backbone"] not in SMALL_NETWORKS
+            if is_dear and run["geometry"] == "hnn":
+                continue
+            data, arm = (tuple(run[name] for name in names if name in run) for names in (DATA, ARM))
+            groups[run["backbone"], run.get("objective", "ce")].setdefault((data, arm), run)
+        for group, runs in groups.items():
+            datas, arms = (list(dict.fromkeys(column)) for column in zip(*runs, strict=True))
+            for turn in range(max(len(datas), len(arms))):
+                data, arm = datas[turn % len(datas)], arms[turn % len(arms)]
+                name = "-".join(map(str, (experiment, *group, *data, *arm)))
+                yield pytest.param(runs[data, arm], id=name)
+
+
+@pytest.fixture(scope="module")
+def miniature_dir(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("raw")
+    miniatures.imagenet(folder)
+    miniatures.clothing1m(folder)
+    miniatures.few_shot(folder / "mini_imagenet", lists=True)
+    miniatures.few_shot(folder / "tiered_imagenet", lists=False)
+    return folder
+
+
+def shrunk(run, miniature_dir):
+    changes = {"batch_size": 2, "max_epoch_steps": 1, "pretrained": False, "device": "cpu"}
+    changes["learner_options"] = run.get("learner_options", {}) | {"every": 1}
+    if run.get("objective") == "genkl":
+        changes["objective_options"] = run["objective_options"] | {"teachers": 1}
+    if SOURCES[run["dataset"]].few_shot:
+        changes |= {"data_dir": miniature_dir, "image_size": 16, "ways": 2, "queries": 1}
+    elif SOURCES[run["dataset"]].streams:
+        # At 32 pixels, BatchNorm's last layers would see only two values each.
+        changes |= {"data_dir": miniature_dir, "image_size": 40}
+    elif not (resolve_data_dir(None) / CIFAR_FOLDERS[run["dataset"]]).is_dir():
+        pytest.skip(f"{run['dataset']} is absent")
+    else:
+        changes["train_size"] = 200
+    return run | changes
+
+
+@pytest.mark.parametrize("run", list(covering_runs()))
+def test_every_stage_takes_a_step(miniature_dir, run):
+    plan = make_plan(shrunk(run, miniature_dir))
+    objective = make_objective(plan.settings, load_data(plan, CPU)[0], CPU)
+    updates = 0
+    for stage in objective.stages():
+        stage.begin()
+        trainer = StageTrainer(objective, stage, plan.settings.part(Stepping))
+        weight = stage.trainable()[0]
+        before = weight.detach().clone()
+        assert math.isfinite(trainer.train_epoch(0, History(), tqdm(disable=True)))
+        assert weight.isfinite().all()
+        assert weight.grad.any()
+        assert not torch.equal(weight, before)
+        assert not trainer.skipped_steps
+        updates += trainer.counts().total()
+        if stage.name.startswith("teacher"):
+            stage.end()  # its votes are the student's labels
+    assert bool(updates) == (run["method"] in ("paper", "learned"))
