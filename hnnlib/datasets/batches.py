@@ -81,6 +81,12 @@ class Loader:
             yield Batch(self.inputs(indices, generator), self.labels(indices))
 
 
+def skip(batches: Iterator[Batch], steps: int) -> None:
+    """Advance an epoch's batches, with all their random draws, to resume it after `steps`."""
+    for _ in range(steps):
+        next(batches)
+
+
 def class_balancing_weights(labels: Tensor) -> Tensor:
     """Sampling weights under which every class is equally likely."""
     return 1 / labels.bincount()[labels].double()
