@@ -1,4 +1,7 @@
-"""`python -m hnnlib name=value ...`: one run, which torchrun can spread over several ranks."""
+"""`python -m hnnlib name=value ...`: one run, which torchrun can spread over several ranks.
+
+`python -m hnnlib check`: the engine's test of itself.
+"""
 
 import json
 import sys
@@ -10,8 +13,10 @@ from hnnlib.errors import HnnlibError, SettingsError
 
 USAGE = """usage: python -m hnnlib [name=value ...]
        torchrun --nproc-per-node N -m hnnlib [name=value ...]
+       python -m hnnlib check [device=auto] [report=hnnlib-check.txt]
 
-Trains one run, or reads its record, and prints its id and metrics as JSON.
+`check` tests every method, objective and diagnostic on the device, and writes a report.
+The others train one run, or read its record, and print its id and metrics as JSON.
 Write a list as a,b and a dict as JSON. The settings are:
 """
 
@@ -24,12 +29,23 @@ def main(arguments: Sequence[str]) -> None:
         fields = Settings.model_fields | Execution.model_fields
         print(USAGE, *(f"  {name:20}{f.description}" for name, f in fields.items()), sep="\n")
         return
+    if arguments and arguments[0] == "check":
+        return _check(_settings(arguments[1:]))
     record = run(**_settings(arguments))
     summary = {"id": record.id, "metrics": record.metrics}
     if record.model_path is not None:
         summary["model_path"] = str(record.model_path)
     if distributed.rank() == 0:
         print(json.dumps(summary))
+
+
+def _check(options: dict[str, str | None]) -> None:
+    from hnnlib.experiments.check import self_check
+
+    if unknown := options.keys() - {"device", "report"}:
+        raise SettingsError(f"check takes device and report, but not {', '.join(sorted(unknown))}.")
+    if not self_check(**{name: str(value) for name, value in options.items()}):
+        sys.exit(1)
 
 
 def _settings(arguments: Sequence[str]) -> dict[str, str | None]:
@@ -45,5 +61,5 @@ def _settings(arguments: Sequence[str]) -> dict[str, str | None]:
 if __name__ == "__main__":
     try:
         main(sys.argv[1:])
-    except (HnnlibError, ImportError) as error:
+    except (HnnlibError, ImportError, OSError) as error:
         sys.exit(f"{type(error).__name__}: {error}")

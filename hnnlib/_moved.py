@@ -47,6 +47,7 @@ MOVED: dict[str, str | Callable[..., Any]] = {
     "hnnlib.experiments.data": "hnnlib.experiments.training.views",
     "hnnlib.experiments.defaults": "hnnlib.experiments.planning.defaults",
     "hnnlib.experiments.devices": "hnnlib.experiments.training.devices",
+    "hnnlib.experiments.devices:autocast": "hnnlib.experiments.training.mixed_precision:autocast",
     "hnnlib.experiments.diagnostics.base": "hnnlib.experiments.diagnostics.diagnostic",
     "hnnlib.experiments.diagnostics.features": "hnnlib.experiments.diagnostics.embeddings",
     "hnnlib.experiments.diagnostics.features:Hyperbolicity": (
@@ -58,7 +59,9 @@ MOVED: dict[str, str | Callable[..., Any]] = {
     "hnnlib.experiments.jobs": "hnnlib.experiments.executors.jobs",
     "hnnlib.experiments.joint": "hnnlib.optim.joint",
     "hnnlib.experiments.label_sets": "hnnlib.experiments.planning.label_sets",
-    "hnnlib.experiments.loop": "hnnlib.experiments.training.loop",
+    "hnnlib.experiments.loop": (
+        "hnnlib.experiments.training.loop hnnlib.experiments.training.trainer"
+    ),
     "hnnlib.experiments.loop:History": "hnnlib.experiments.training.state:History",
     "hnnlib.experiments.methods": "hnnlib.experiments.training.methods",
     "hnnlib.experiments.methods:LearnerOptions": (

@@ -60,7 +60,7 @@ def recorded_page(title: str, parameters: dict[str, Any], records: Path) -> Note
     """train.ipynb under a new title, for runs that are too long to train in a build."""
     options = " ".join(f"-p {name} {value}" for name, value in parameters.items())
     command = f"papermill book/train.ipynb out.ipynb {options}"
-    given = Parameters(**parameters, results_dir=records, save_model=False)
+    given = Parameters(**parameters, results_dir=records, save_model=False, precision="float32")
     wanted = [given.settings(), *([given.twin_settings()] if given.compare else [])]
     if not all(recorded(checked_plan(settings)) for settings in wanted):
         sys.exit(

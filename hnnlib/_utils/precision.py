@@ -1,37 +1,46 @@
 """Keeping hyperbolic arithmetic out of half precision, which cannot resolve the boundary."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import reduce
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial, reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
 
-def _float32_switches() -> list[tuple[Any, str, object]]:
-    """The flags by which float32 kernels may round their inputs, and the values that forbid it."""
+def _float32_switches() -> list[tuple[Callable[[], Any], Callable[[Any], None], object]]:
+    """How to read and set each flag that lets float32 kernels round, and the value that forbids it.
+
+    torch 2.9 added a second set of flags, and raises an error wherever the two disagree.
+    """
     backends: Any = torch.backends
-    if not hasattr(backends.cudnn, "conv"):  # before torch 2.9
-        return [(owner, "allow_tf32", False) for owner in (backends.cuda.matmul, backends.cudnn)]
-    owners = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
-    owners += [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
-    return [(owner, "fp32_precision", "ieee") for owner in owners]
+    flags: list[tuple[Any, str, object]] = [(backends.cudnn, "allow_tf32", False)]
+    if hasattr(backends.cudnn, "conv"):
+        owners = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+        owners += [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+        flags += [(owner, "fp32_precision", "ieee") for owner in owners]
+    return [
+        (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"),
+        *((partial(getattr, *flag), partial(setattr, *flag), exact) for *flag, exact in flags),
+    ]
 
 
 @contextmanager
 def true_float32(device: torch.device) -> Iterator[None]:
     """Turn autocast and TF32 off. Differentiate inside the block: the flags are read then too."""
-    switches = _float32_switches()
-    before = [getattr(owner, name) for owner, name, _ in switches]
+    changes = []
+    for read, write, exact in _float32_switches():
+        with suppress(RuntimeError):  # an old flag, after the user has set its successor
+            changes.append((write, read(), exact))
     try:
-        for owner, name, value in switches:
-            setattr(owner, name, value)
+        for write, _, exact in changes:
+            write(exact)
         with without_autocast(torch.empty(0, device=device)):
             yield
     finally:
-        for (owner, name, _), value in zip(switches, before, strict=True):
-            setattr(owner, name, value)
+        for write, before, _ in changes:
+            write(before)
 
 
 def without_autocast(like: Tensor) -> AbstractContextManager[object]:

@@ -21,10 +21,13 @@ from hnnlib.experiments.store.saved_models import ModelSaver
 from hnnlib.experiments.training import ranks
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.devices import resolve_device
-from hnnlib.experiments.training.loop import Diverged, train
+from hnnlib.experiments.training.loop import train
 from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.mixed_precision import isolated
 from hnnlib.experiments.training.monitor import final_results
 from hnnlib.experiments.training.state import History
+from hnnlib.experiments.training.suitability import check_capture, warn_of_waste
+from hnnlib.experiments.training.trainer import Diverged
 from hnnlib.experiments.training.views import load_data
 
 
@@ -48,6 +51,7 @@ def checked_plan(
     plan = make_plan(values, sources)
     if check_device:
         resolve_device(plan.execution.device)
+    check_capture(plan)
     check_diagnostics(plan)
     return plan
 
@@ -57,21 +61,22 @@ def execute(plan: Plan, *, resume: bool = False) -> Run:
 
     Under torchrun only rank 0 looks at the results folder, and it tells the others.
     """
-    ranks.join(resolve_device(plan.execution.device), plan.id)
+    device = resolve_device(plan.execution.device)
+    ranks.join(device, plan.id)
     with ExitStack() as claim:
         record = ranks.from_first(lambda: results_folder.recorded_or_claimed(plan, claim, resume))
         if record is not None:
             return record
         known = ranks.from_first(lambda: results_folder.known_diagnostics(plan))
-        with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
-            trained = _train(plan, known)
+        warn_of_waste(plan, device)
+        with isolated(device):
+            trained = _train(plan, device, known)
         return ranks.from_first(lambda: results_folder.keep(trained, plan))
 
 
-def _train(plan: Plan, known: dict[str, Any]) -> Run:
+def _train(plan: Plan, device: torch.device, known: dict[str, Any]) -> Run:
     """Train from the run's checkpoint, if any. The diagnostics in `known` are not taken again."""
     execution, first = plan.execution, distributed.rank() == 0
-    device = resolve_device(execution.device)
     data, split_hash = ranks.first_then_others(lambda: load_data(plan, device))
     model_path = results_folder.model_path(plan)
     # A model from an earlier training must not be left beside the new record.
@@ -88,7 +93,7 @@ def _train(plan: Plan, known: dict[str, Any]) -> Run:
     try:
         train(
             objective,
-            plan.settings.part(Stepping),
+            plan.settings.part(Stepping, capture=execution.capture),
             history,
             progress=execution.progress and first,
             observers=[diagnostic.after_epoch for diagnostic in diagnostics.values()],

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
-from hnnlib._utils.model_state import preserved
+from hnnlib._utils.kernels import twice_differentiable
+from hnnlib._utils.model_state import device_of, preserved
+from hnnlib._utils.precision import true_float32
 from hnnlib.errors import DataError, SettingsError
 from hnnlib.measure.loss_probe import require_count
 
@@ -59,7 +61,7 @@ def pgd(
                 "Pass bounds=None for feature vectors or normalised images."
             )
         low, high = low.clamp(*bounds), high.clamp(*bounds)
-    with preserved(model, training=False), torch.enable_grad():
+    with preserved(model, training=False), torch.enable_grad(), true_float32(x.device):
         for _ in range(steps):
             x = (x + step_size * _loss_gradient_sign(model, x, y)).clamp(low, high)
     return x
@@ -80,7 +82,7 @@ def robust_accuracy(
     50.0
     """
     correct = total = 0
-    with preserved(model, training=False), torch.no_grad():
+    with preserved(model, training=False), torch.no_grad(), true_float32(device_of(model)):
         for x, y in batches:
             attacked = attack(model, x, y, epsilon, bounds=bounds)
             correct += int((model(attacked).argmax(1) == y).sum())
@@ -92,7 +94,8 @@ def robust_accuracy(
 
 def _loss_gradient_sign(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
     x = x.detach().requires_grad_()
-    logits = model(x)
+    with twice_differentiable(x.device):  # cuDNN's RNNs have no gradient in evaluation mode
+        logits = model(x)
     if not logits.requires_grad:
         raise SettingsError("The model passes no gradient to its input, so it cannot be attacked.")
     # CE = softplus(margin), so their gradients share a sign. But CE's underflows on confident

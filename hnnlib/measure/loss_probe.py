@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from hnnlib._utils.derivatives import or_zeros, unflatten
+from hnnlib._utils.kernels import twice_differentiable
 from hnnlib._utils.model_state import preserved
+from hnnlib._utils.precision import true_float32
 from hnnlib.errors import DataError, SettingsError
 
 LossFunction = Callable[..., Tensor]
@@ -98,7 +99,7 @@ class LossProbe:
             return self._checked(product, "Hessian")
         if self._kept_gradient is None:  # one batch's graph can serve every product
             self._kept_gradient = self._mean(differentiable_gradient)
-        with torch.enable_grad():
+        with torch.enable_grad(), true_float32(self.device):
             product = self._grad(self._kept_gradient @ vector, retain_graph=True)
         return self._checked(product, "Hessian")
 
@@ -131,8 +132,8 @@ class LossProbe:
             seeded(self._seed, self.device),
             preserved(self._model),
             torch.enable_grad(),
-            sdpa_kernel(SDPBackend.MATH),  # fused attention has no second derivative
-            torch.compiler.set_stance("force_eager"),  # nor has compiled code
+            twice_differentiable(self.device),
+            true_float32(self.device),
         ):
             for batch in self._batches:
                 size = _batch_size(batch)

@@ -52,6 +52,11 @@ class Stage(nn.Module):
     def steps_per_epoch(self) -> int:
         return len(self.loader)
 
+    @property
+    def can_pause(self) -> bool:
+        """Whether a checkpoint after this step, within an epoch, would hold all of its state."""
+        return True
+
     def trainable(self) -> list[nn.Parameter]:
         """The weights that the optimiser moves. The loop freezes the stage's others."""
         return list(self.model.parameters())
@@ -89,6 +94,8 @@ class Objective(nn.Module):
     options_type: ClassVar[type[Options]] = Options
     #: Few-shot objectives are episodic, and need data whose splits have disjoint classes.
     episodic: ClassVar[bool] = False
+    #: Whether its batches are tensors of fixed shapes, and numbers, as a CUDA graph needs.
+    replayable: ClassVar[bool] = True
     #: Raise it when a change alters results. That renames this objective's runs, and those of
     #: any subclass with no version of its own.
     version: ClassVar[int] = 1

@@ -46,9 +46,10 @@ class Schedule:
         return replace(self, epochs=max(math.ceil(round(share * self.epochs, 6)), 1), **changes)
 
     def make_optimizer(self, params: list[nn.Parameter]) -> torch.optim.Optimizer:
+        # A fused kernel can skip a step without the host's having to know.
+        fused = params[0].device.type in ("cpu", "cuda")
+        shared: dict[str, Any] = {"weight_decay": self.weight_decay, "fused": fused}
         if self.optimizer == "adam":
-            return torch.optim.Adam(params, self.lr, weight_decay=self.weight_decay)
+            return torch.optim.Adam(params, self.lr, capturable=params[0].is_cuda, **shared)
         nesterov = self.optimizer == "nesterov" and self.momentum > 0
-        return torch.optim.SGD(
-            params, self.lr, self.momentum, weight_decay=self.weight_decay, nesterov=nesterov
-        )
+        return torch.optim.SGD(params, self.lr, self.momentum, nesterov=nesterov, **shared)

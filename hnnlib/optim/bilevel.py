@@ -1,15 +1,16 @@
 """A model and a batch, seen as the function f(params, c) that `hypergradient` takes."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from hnnlib._utils.derivatives import Loss
+from hnnlib._utils.kernels import twice_differentiable
 from hnnlib._utils.model_state import preserved
 from hnnlib.nn.layers import CurvedModule, ToBall, curved_modules
 
@@ -38,7 +39,7 @@ def find_head(model: nn.Module) -> ToBall:
             "The model has no HyperbolicHead, so there is no curvature to learn. "
             "Replace its last nn.Linear with one."
         )
-    if not all(torch.equal(module.c, heads[0].c) for module in curved):
+    if not all(module is heads[0] or module.c.equal(heads[0].c) for module in curved):
         raise ValueError(
             f"One curvature is learned for the whole model, but its layers have "
             f"{[module.c.tolist() for module in curved]}. Call hnnlib.set_curvature(model, c)."
@@ -84,8 +85,14 @@ def as_loss(
     params: list[nn.Parameter],
     decays: list[float] | None = None,
 ) -> Loss:
-    """The batch's loss as a function of `params` and of (c, then the clipping radius if any)."""
-    module = batch.module
+    """The batch's loss as a function of `params` and of (c, then the clipping radius if any).
+
+    If it is made under bfloat16 autocast, the model runs under that too. float16 would need its
+    derivatives scaled, so it is not taken up.
+    """
+    module, device = batch.module, batch.norms.device
+    reduced = device.type != "meta" and torch.is_autocast_enabled(device.type)
+    reduced = reduced and torch.get_autocast_dtype(device.type) == torch.bfloat16
     names = {p: name for name, p in module.named_parameters()}
     curved = {name: m for name, m in module.named_modules() if isinstance(m, CurvedModule)}
 
@@ -98,8 +105,11 @@ def as_loss(
             state[f"{prefix}c"] = hyper[:balls].view_as(layer.c)
             if len(hyper) > balls and getattr(layer, "clip", None) is not None:
                 state[f"{prefix}clip"] = hyper[balls]
-        # Fused attention has no second derivative.
-        with preserved(module, training=batch.training), sdpa_kernel(SDPBackend.MATH):
+        with (
+            preserved(module, training=batch.training),
+            twice_differentiable(device),
+            torch.autocast(device.type, torch.bfloat16) if reduced else nullcontext(),
+        ):
             value = criterion(functional_call(module, state, (batch.inputs,)), targets)
         for decay, w in zip(decays or (), weights, strict=False):
             value = value + decay / 2 * w.square().sum() if decay else value

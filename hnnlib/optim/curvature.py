@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self, get_args
 
 import torch
@@ -13,12 +14,15 @@ from torch.optim import Optimizer
 
 from hnnlib._utils import distributed
 from hnnlib._utils.model_wrappers import find_ddp, unwrapped
-from hnnlib.nn.layers import ToBall, curved_modules, set_curvature
+from hnnlib.nn.geometry import check_curvature
+from hnnlib.nn.layers import ToBall, curved_modules
 from hnnlib.optim import bilevel
 from hnnlib.optim.bilevel import Criterion, Pass, Scope
 from hnnlib.optim.cycle import Cycle
 from hnnlib.optim.estimators import Estimator, EstimatorName, as_estimator
-from hnnlib.optim.hypergradients import Hypergradient, hypergradient
+from hnnlib.optim.hypergradients import Hypergradient, estimate
+from hnnlib.optim.sharpness import sharpest_perturbation
+from hnnlib.optim.solvers import STATUSES, unread
 from hnnlib.optim.step_rules import PrintedSteps, ReachSteps, StepRule
 
 #: The reach is √c times this quantile of the tangent norms.
@@ -27,6 +31,9 @@ REACH_QUANTILE = 0.9
 #: the second. The clipped head's usual c = r = 1 stays.
 SAFE_START, RESTART_REACH = 1.05, 0.3
 FAILURES_BEFORE_WARNING = 10
+#: Whether to warn is read from the device once in this many steps.
+STEPS_BETWEEN_LOOKS = 100
+_EVENTS = (*STATUSES, "guarded")
 
 
 def check_numbers(options: dict[str, Any]) -> None:
@@ -48,6 +55,7 @@ class CurvatureLearner:
     It steps in the *reach* √c·R, where R is the 90th percentile of a batch's tangent norms. The
     reach says how much of the ball the data fills, whatever the features' scale, and unlike log c
     it can leave 0 in a few steps. Weights, gradients, buffers and random state are left alone.
+    A step never waits for the device.
 
     Args:
         criterion: The training loss, as `criterion(model(x), y)`.
@@ -66,11 +74,6 @@ class CurvatureLearner:
             reach of 0.3. None switches both off.
         learn_clip: Learn the clipping radius too, in steps of its logarithm.
         val_criterion: The validation loss, if it differs from `criterion`.
-
-    Attributes:
-        counts: How many updates ended in each solver status, and how many were "guarded". Where
-            the Hessian is "indefinite", c follows the direct gradient. After a "diverged" or
-            "non_finite" solve it stays as it was, and ten of those in a row give a warning.
     """
 
     def __init__(
@@ -111,11 +114,12 @@ class CurvatureLearner:
         }
         check_numbers(self.options | {"lr": lr, "every": every, "guard": guard, "steps": steps})
         self.calls = 0
-        self.counts: Counter[str] = Counter()
+        self._tally = torch.zeros(len(_EVENTS), dtype=torch.long)
+        #: The updates that have failed in a row, and how often that has called for a warning.
+        self._failures = torch.zeros(2, dtype=torch.long)
         self._ddp = find_ddp(model) or find_ddp(getattr(optimizer, "model", model))
         self._validation = Cycle(val_batches)
         self.rule: StepRule = ReachSteps(len(self._hyperparameters()), lr, guard)
-        self._failures = 0
         if guard is not None:
             self._start_away_from_boundary()
 
@@ -145,61 +149,88 @@ class CurvatureLearner:
     def lr(self, value: float) -> None:
         self.rule.lr = value
 
-    def step(self, x: Any, y: Any) -> Hypergradient | None:
-        """Call after each optimiser step, with its batch. Returns the estimate, if any."""
-        self.calls += 1
-        if self.calls % self.every:
-            return None
-        with self._leaving_no_trace():
-            val_x, val_y = self._next_validation_batch()
-            train = bilevel.trace(self.model, x, self.scope, training=None)
-            val = bilevel.trace(self.model, val_x, self.scope, training=False)
-            params = bilevel.scoped_parameters(train.module, self.scope)
-            result = hypergradient(
-                bilevel.as_loss(train, y, self.criterion, params, self._weight_decays(params)),
-                bilevel.as_loss(val, val_y, self.val_criterion, params),
-                params,
-                self._hyperparameters(),
-                method=self.estimator,
-                **self.options,
+    @property
+    def counts(self) -> Counter[str]:
+        """How many updates ended in each solver status, and how many were "guarded".
+
+        Where the Hessian is "indefinite", c follows the direct gradient. After a "diverged" or
+        "non_finite" solve it stays as it was. Ten of those in a row give a warning, within 100
+        steps or when this is read.
+        """
+        *tally, _, stuck = torch.cat([self._tally, self._failures]).tolist()
+        counts = +Counter(dict(zip(_EVENTS, tally, strict=True)))
+        if stuck:
+            self._failures[1:].zero_()
+            warnings.warn(
+                f"{FAILURES_BEFORE_WARNING} curvature updates in a row failed, so c is stuck. The "
+                f"solves so far: {dict(counts)}. Check that the losses are finite, or raise "
+                "damping.",
+                RuntimeWarning,
+                stacklevel=2,
             )
-        self.counts[result.status] += 1
-        gradient = self._shared(self.rule.slope(result))  # a NaN from any rank stops them all
-        radius = self._radius(train)
-        if gradient.isfinite().all() and radius.isfinite().all() and radius.all():
-            self._failures = 0
-            self._update(gradient, radius)
-        else:
-            self._count_failure()
+        return counts
+
+    def step(self, x: Any, y: Any) -> Hypergradient | None:
+        """Call after each optimiser step, with its batch. Returns the estimate, if any.
+
+        Under autocast, its passes through the backbone are in reduced precision too.
+        """
+        self.calls += 1
+        result = None
+        if self.calls % self.every == 0:
+            with self._leaving_no_trace():
+                result = self.update(x, y, *self._next_validation_batch())
+        if self.calls % STEPS_BETWEEN_LOOKS == 0:
+            _ = self.counts
         return result
 
-    def _count_failure(self) -> None:
-        self._failures += 1
-        if self._failures == FAILURES_BEFORE_WARNING:
-            warnings.warn(
-                f"{self._failures} curvature updates in a row failed, so c is stuck. The solves so "
-                f"far: {dict(self.counts)}. Check that the losses are finite, or raise damping.",
-                RuntimeWarning,
-                stacklevel=3,
-            )
+    def update(self, x: Any, y: Any, val_x: Any, val_y: Any) -> Hypergradient:
+        """The part of `step` that changes only tensors, in place, so a CUDA graph can hold it."""
+        train = bilevel.trace(self.model, x, self.scope, training=None)
+        val = bilevel.trace(self.model, val_x, self.scope, training=False)
+        params = bilevel.scoped_parameters(train.module, self.scope)
+        radius = self.options["sharpness_radius"]
+        result = estimate(
+            bilevel.as_loss(train, y, self.criterion, params, self._weight_decays(params)),
+            bilevel.as_loss(val, val_y, self.val_criterion, params),
+            [p.detach() for p in params],
+            self._hyperparameters(),
+            self.estimator,
+            partial(sharpest_perturbation, radius=radius, minibatch=True),
+            self.options["sharpness_weight"],
+            self.options["sharpness_order"],
+        )
+        self._move(result, self._radius(train))
+        return result
 
-    def _update(self, gradient: Tensor, radius: Tensor) -> None:
-        values, balls = self._hyperparameters().cpu().double(), len(radius)
-        move = self.rule.move(values[:balls], values[balls:], gradient, radius)
-        if move.guarded:
-            self.counts["guarded"] += 1
-        if self.learn_clip:
-            self._set_clip(move.clip)
-        set_curvature(self.model, move.c.view_as(self.head.c))
+    def _move(self, result: Hypergradient, radius: Tensor) -> None:
+        device, balls = radius.device, len(radius)
+        self._tally, self._failures = self._tally.to(device), self._failures.to(device)
+        self.rule.normalised.to(device)
+        slope = self._shared(self.rule.slope(result))  # a NaN from any rank stops them all
+        usable = slope.isfinite().all() & radius.isfinite().all() & radius.all()
+        values = _in_float64(self._hyperparameters())
+        move = self.rule.move(
+            values[:balls], values[balls:], slope.where(usable, torch.nan), radius
+        )
+        moved = torch.cat([move.c, move.clip])
+        self._set_hyperparameters(moved.where(usable & moved.isfinite().all(), values))
+
+        status = unread(result, "status", result.value).to(device)
+        self._tally[:-1].add_(status == torch.arange(len(STATUSES), device=device))
+        self._tally[-1].add_(move.guarded & usable)
+        self._failures[0].add_(1).mul_(~usable)
+        self._failures[1].add_(self._failures[0] == FAILURES_BEFORE_WARNING)
 
     def _start_away_from_boundary(self) -> None:
         with self._leaving_no_trace():
             x, _ = self._next_validation_batch()
             radius = self._radius(bilevel.trace(self.model, x, self.scope, training=None))
         self._validation.seek(0)
-        c = self.head.c.flatten().cpu().double()
-        c = torch.where(c.sqrt() * radius > SAFE_START, (RESTART_REACH / radius) ** 2, c)
-        set_curvature(self.model, c.view_as(self.head.c))
+        values = _in_float64(self._hyperparameters())
+        c = values[: len(radius)]
+        c.copy_(torch.where(c.sqrt() * radius > SAFE_START, (RESTART_REACH / radius) ** 2, c))
+        self._set_hyperparameters(values)
 
     def _radius(self, batch: Pass) -> Tensor:
         return self._shared(batch.norms.quantile(REACH_QUANTILE, dim=0))
@@ -207,16 +238,17 @@ class CurvatureLearner:
     def _shared(self, value: Tensor) -> Tensor:
         if self._ddp is not None:
             value = distributed.average(value, self._ddp.process_group)
-        return value.cpu().double()
+        return _in_float64(value)
 
     def _hyperparameters(self) -> Tensor:
         clip = [self.head.clip.view(1)] if self.learn_clip and self.head.clip is not None else []
         return torch.cat([self.head.c.flatten(), *clip])
 
-    def _set_clip(self, clip: Tensor) -> None:
+    def _set_hyperparameters(self, values: Tensor) -> None:
         for module in curved_modules(self.model):
-            if isinstance(module, ToBall) and module.clip is not None:
-                module.clip.copy_(clip.squeeze())
+            module.c.copy_(values[: self.head.c.numel()].view_as(self.head.c))
+            if self.learn_clip and isinstance(module, ToBall) and module.clip is not None:
+                module.clip.copy_(values[-1])
 
     def _weight_decays(self, params: list[nn.Parameter]) -> list[float]:
         groups = self.optimizer.param_groups
@@ -229,8 +261,7 @@ class CurvatureLearner:
             raise TypeError(
                 f"Each of val_batches must be a pair (x, y), not a {type(batch).__name__}."
             )
-        x, y = (part.to(self.head.c.device) if hasattr(part, "to") else part for part in batch[:2])
-        return x, y
+        return _sent(batch[0], self.head.c.device), _sent(batch[1], self.head.c.device)
 
     @contextmanager
     def _leaving_no_trace(self) -> Iterator[None]:
@@ -247,17 +278,31 @@ class CurvatureLearner:
             "values": self._hyperparameters().tolist(),
             "calls": self.calls,
             "counts": dict(self.counts),
-            "updates": self.rule.normalised.updates,
+            "updates": int(self.rule.normalised.updates),
             "moments": self.rule.normalised.moments.tolist(),
             "position": self._validation.position,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        values = torch.tensor(state["values"], dtype=torch.float64)
-        set_curvature(self.model, values[: self.head.c.numel()].view_as(self.head.c))
-        if self.learn_clip:
-            self._set_clip(values[-1])
-        self.calls, self.rule.normalised.updates = state["calls"], state["updates"]
-        self.counts = Counter(state["counts"])
-        self.rule.normalised.moments = torch.tensor(state["moments"], dtype=torch.float64)
+        values, normalised = (
+            torch.tensor(state["values"], dtype=torch.float64),
+            self.rule.normalised,
+        )
+        check_curvature(values)
+        self._set_hyperparameters(values)
+        self.calls = state["calls"]
+        self._tally.copy_(torch.tensor([state["counts"].get(event, 0) for event in _EVENTS]))
+        normalised.updates.fill_(state["updates"])
+        normalised.moments.copy_(torch.tensor(state["moments"], dtype=torch.float64))
         self._validation.seek(state["position"])
+
+
+def _in_float64(tensor: Tensor) -> Tensor:
+    """On its own device, unless that lacks the type."""
+    return (tensor.cpu() if tensor.is_mps else tensor).double()
+
+
+def _sent(part: Any, device: torch.device) -> Any:
+    if isinstance(part, Tensor):
+        return part.to(device, non_blocking=device.type == "cuda")
+    return part.to(device) if hasattr(part, "to") else part

@@ -132,9 +132,10 @@ class Unrolled(Estimator):
             change = torch.stack([here.hessian_product(row) for row in response]) + here.mixed()
             response = response - self.step_size * change  # Eq. 135
             moved = moved - self.step_size * here.gradient
-            changes.append(float(change.norm()))
-        grew = bool(changes) and changes[-1] > solvers.MAX_RESIDUAL * changes[0]
-        status: solvers.Status = "diverged" if grew else "truncated"
+            changes.append(change.norm())
+        first, last = (changes[0], changes[-1]) if changes else c.new_zeros(2)
+        grew = last > solvers.MAX_RESIDUAL * first
+        status = torch.where(grew, solvers.DIVERGED, solvers.TRUNCATED)
         solutions = [Solution(row, status, math.nan) for row in response]
         return Expansion(loss, params, c, offset=moved), Response(solutions)
 

@@ -1,18 +1,17 @@
 """The derivative in c of F = validation loss + scope sharpness at the trained weights (Eq. 130)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import get_args
 
 import torch
 from torch import Tensor
 
 from hnnlib._utils.derivatives import Expansion, Loss, flatten
-from hnnlib._utils.precision import without_autocast
+from hnnlib._utils.precision import true_float32
 from hnnlib.optim.estimators import Estimator, EstimatorName, as_estimator
 from hnnlib.optim.sharpness import sharpest_perturbation
-from hnnlib.optim.solvers import Status
+from hnnlib.optim.solvers import NON_FINITE, STATUSES, ReadLate, Status, unread
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,10 @@ class Hypergradient:
     sharpness_direct: Tensor
     #: U₂ (Eq. 139).
     sharpness_response: Tensor
-    status: Status
+    #: That of the worst solve. Reading it, or `residual`, waits for the device.
+    status: ReadLate[Status] = ReadLate(STATUSES.__getitem__)
     #: The solve's relative residual, or NaN if the estimator has none.
-    residual: float
+    residual: ReadLate[float] = ReadLate(float)
 
     @property
     def validation(self) -> Tensor:
@@ -49,7 +49,6 @@ class Hypergradient:
         return self.status in ("converged", "truncated")
 
 
-@torch.enable_grad()
 def hypergradient(
     train_loss: Loss,
     val_loss: Loss,
@@ -98,33 +97,47 @@ def hypergradient(
     estimator = as_estimator(method, steps, damping, step_size)
     if perturbation is not None and [e.shape for e in perturbation] != [p.shape for p in params]:
         raise ValueError("perturbation must hold one tensor for each of params, of its shape.")
-    with without_autocast(c):
+
+    def perturb(train: Expansion) -> Tensor:
+        if perturbation is None:
+            return sharpest_perturbation(train, sharpness_radius)
+        return flatten(perturbation, train.c).detach()
+
+    losses = train_loss, val_loss
+    return estimate(*losses, params, c, estimator, perturb, sharpness_weight, sharpness_order)
+
+
+def estimate(
+    train_loss: Loss,
+    val_loss: Loss,
+    params: list[Tensor],
+    c: Tensor,
+    estimator: Estimator,
+    perturb: Callable[[Expansion], Tensor],
+    weight: float,
+    order: int,
+) -> Hypergradient:
+    """`hypergradient` for checked arguments, where `perturb` gives ε̂ from the training loss."""
+    with torch.enable_grad(), true_float32(c.device):
         train, response = estimator.respond(train_loss, params, c)
         params = train.params
         val = Expansion(val_loss, params, c, second_order=False)
         _check_dependence(train, val)
 
-        direct, through_weights = torch.zeros_like(c), torch.zeros_like(c)
-        if sharpness_weight and params:
-            if perturbation is None:
-                offset = sharpest_perturbation(train, sharpness_radius)
-            else:
-                offset = flatten(perturbation, c).detach()
+        direct, u2 = torch.zeros_like(c), torch.zeros_like(c)
+        if weight and params:
+            there = partial(Expansion, train_loss, params, c, offset=perturb(train))
             del train  # so that only one second-order graph is alive
-            there = partial(Expansion, train_loss, params, c, offset=offset)
-            direct, through_weights = estimator.sharpness_terms(there, response, sharpness_order)
+            direct, u2 = estimator.sharpness_terms(there, response, order)
+        u1 = response.matrix @ val.gradient  # Eq. 138
 
-        solutions = response.solutions
-        result = Hypergradient(
-            validation_direct=val.slope,
-            validation_response=(response.matrix @ val.gradient).view_as(c),  # Eq. 138
-            sharpness_direct=sharpness_weight * direct,
-            sharpness_response=sharpness_weight * through_weights.view_as(c),
-            status=max((solution.status for solution in solutions), key=get_args(Status).index),
-            residual=max(solution.residual for solution in solutions),
-        )
-    finite = result.value.isfinite().all() and val.value.isfinite().all()
-    return result if finite else replace(result, status="non_finite")
+    terms = val.slope, u1.view_as(c), weight * direct, weight * u2.view_as(c)
+    status, residual = (
+        torch.stack([unread(solution, field, c) for solution in response.solutions]).max()
+        for field in ("status", "residual")
+    )
+    finite = torch.stack(terms).sum(0).isfinite().all() & val.value.isfinite().all()
+    return Hypergradient(*terms, status.masked_fill(~finite, NON_FINITE), residual)
 
 
 def _check_dependence(train: Expansion, val: Expansion) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from hnnlib._utils import distributed
-from hnnlib.nn.layers import set_curvature
+from hnnlib.nn.layers import curved_modules
 from hnnlib.optim import bilevel
 
 
@@ -21,26 +21,35 @@ class JointCurvature:
     ) -> None:
         self.model, self.criterion, self.optimizer = model, criterion, optimizer
         self.head = bilevel.find_head(model)
-        c = self.head.c.flatten().cpu().double()
+        c = self.head.c.flatten().double()
         self.theta = c + (-torch.expm1(-c)).log()
         self.velocity = torch.zeros_like(self.theta)
-        self.counts: Counter[str] = Counter()
+        self._failures = c.new_zeros((), dtype=torch.long)
+
+    @property
+    def counts(self) -> Counter[str]:
+        return +Counter(non_finite=int(self._failures))
 
     def step(self, x: Tensor, y: Any) -> None:
+        self.update(x, y)
+
+    def update(self, x: Tensor, y: Any) -> None:
+        """It changes only tensors, in place, so a CUDA graph can hold it."""
         loss = bilevel.as_loss(bilevel.trace(self.model, x, "head", None), y, self.criterion, [])
         c = self.head.c.flatten().clone().requires_grad_()
-        slope = distributed.average(torch.autograd.grad(loss([], c), c)[0]).cpu().double()
-        if not slope.isfinite().all():
-            self.counts["non_finite"] += 1
-            return
-        group = self.optimizer.param_groups[0]
-        self.velocity = group.get("momentum", 0.0) * self.velocity + slope * self.theta.sigmoid()
-        self.theta = self.theta - group["lr"] * self.velocity
-        set_curvature(self.model, F.softplus(self.theta).view_as(self.head.c))
+        slope = distributed.average(torch.autograd.grad(loss([], c), c)[0]).double()
+        finite, group = slope.isfinite().all(), self.optimizer.param_groups[0]
+        self._failures += ~finite
+        velocity = group.get("momentum", 0.0) * self.velocity + slope * self.theta.sigmoid()
+        self.velocity.copy_(velocity.where(finite, self.velocity))
+        self.theta -= (group["lr"] * velocity).where(finite, 0.0)
+        for module in curved_modules(self.model):
+            module.c.copy_(F.softplus(self.theta).view_as(self.head.c))
 
     def state_dict(self) -> dict[str, Any]:
         return {"theta": self.theta, "velocity": self.velocity, "counts": dict(self.counts)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.theta, self.velocity = state["theta"].cpu(), state["velocity"].cpu()
-        self.counts = Counter(state["counts"])
+        self.theta.copy_(state["theta"])
+        self.velocity.copy_(state["velocity"])
+        self._failures.fill_(state["counts"].get("non_finite", 0))

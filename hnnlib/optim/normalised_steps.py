@@ -18,11 +18,17 @@ class NormalisedSteps:
 
     def __init__(self, size: int) -> None:
         self.moments = torch.zeros(2, size, dtype=torch.float64)
-        self.updates = 0
+        self.updates = torch.zeros((), dtype=torch.long)
+        self._betas = torch.tensor(BETAS, dtype=torch.float64).view(2, 1)
+
+    def to(self, device: torch.device) -> None:
+        vars(self).update({name: tensor.to(device) for name, tensor in vars(self).items()})
 
     def __call__(self, gradient: Tensor) -> Tensor:
-        self.updates += 1
-        betas = torch.tensor(BETAS, dtype=torch.float64).view(2, 1)
-        self.moments.lerp_(torch.stack([gradient, gradient**2]), 1 - betas)
-        mean, square = self.moments / (1 - betas**self.updates)
+        """A gradient that is not finite leaves the state as it was."""
+        finite = gradient.isfinite().all()
+        self.updates += finite
+        moved = self.moments.lerp(torch.stack([gradient, gradient**2]), 1 - self._betas)
+        self.moments.copy_(moved.where(finite, self.moments))
+        mean, square = moved / (1 - self._betas**self.updates)
         return mean / (square.sqrt() + 1e-30)

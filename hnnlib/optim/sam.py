@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from hnnlib._utils import distributed
+from hnnlib._utils.model_state import Copies
 from hnnlib._utils.model_wrappers import find_ddp
 
 #: Added to |w| in adaptive SAM so that zero weights are perturbed too (Kwon et al., 2021).
@@ -21,11 +22,13 @@ class SAM(Optimizer):
 
     It shares the wrapped optimiser's groups and state, so a scheduler may drive either one.
     BatchNorm's buffers see only the unperturbed pass. A step with a non-finite gradient leaves the
-    weights as they were and adds one to `skipped_steps`.
+    weights as they were and adds one to `skipped_steps`. Around a `fused=True` optimiser a step
+    never waits for the device, and around any other it waits once.
 
     Args:
         model: The module that the closure calls. Pass the DDP wrapper if there is one: each rank
-            then perturbs locally, and gradients synchronise once.
+            then perturbs locally, and gradients synchronise once. With `static_graph`, DDP
+            insists on both passes, so the ranks perturb alike.
         rho: The radius. At 0 a step is the wrapped optimiser's, in one pass.
         scaler: A `GradScaler`. The closure calls `scaler.scale(loss).backward()`, and `step`
             unscales and updates it.
@@ -75,7 +78,25 @@ class SAM(Optimizer):
         self.adaptive = adaptive
         self.every = every
         self.steps = 0
-        self.skipped_steps = 0
+        #: The steps that were skipped, and whether the last was. They stay on the device.
+        self._skips = torch.zeros(2, dtype=torch.long)
+
+    @property
+    def skipped_last(self) -> Tensor:
+        return self._skips[1]
+
+    @property
+    def skipped_steps(self) -> int:
+        return int(self._skips[0])
+
+    @skipped_steps.setter
+    def skipped_steps(self, count: int) -> None:
+        self._skips[0].fill_(count)
+
+    @property
+    def perturbs(self) -> bool:
+        """Whether the next step takes two passes."""
+        return self.rho > 0 and self.steps % self.every == 0
 
     def __getattr__(self, name: str) -> Any:
         if name == "optimizer":
@@ -86,7 +107,7 @@ class SAM(Optimizer):
         return {name: value for name, value in vars(self).items() if name != "step"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"_skips": torch.tensor([state.get("skipped_steps", 0), 0])} | state)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)
@@ -108,32 +129,33 @@ class SAM(Optimizer):
             raise TypeError(
                 "SAM.step needs a closure that computes the loss, calls backward and returns it."
             )
-        perturbs = self.rho > 0 and self.steps % self.every == 0
+        perturbs, ddp = self.perturbs, find_ddp(self.model)
         self.steps += 1
-        ddp = find_ddp(self.model)
-        buffers = _Snapshot(list(self.model.buffers()))
-        with ddp.no_sync() if ddp is not None and perturbs else nullcontext():
+        buffers = list(self.model.buffers())
+        before = Copies(buffers)
+        with ddp.no_sync() if ddp and perturbs and not ddp.static_graph else nullcontext():
             loss = self._evaluate(closure)
-        if perturbs:
-            weights = self._weights_with_gradients()
-            direction, norm = self._ascent(weights)
-            # Every rank must agree to skip, or the others would wait for its gradients for ever.
-            shared_norm = norm if ddp is None else distributed.average(norm, ddp.process_group)
-            if not shared_norm.isfinite():
-                buffers.restore()
-                self._finish(sound=False)
-                return loss
-            clean = _Snapshot([*weights, *buffers.tensors])
-            try:
-                with torch.no_grad():
-                    torch._foreach_mul_(direction, self.rho / norm.clamp(min=1e-30))
-                    torch._foreach_add_(weights, direction)  # Eq. 131
-                del direction
-                self._evaluate(closure)
-            finally:
-                clean.restore()
-        if not self._finish(sound=True) and not perturbs:
-            buffers.restore()
+        if not perturbs:
+            before.restore_if(self._finish())
+            return loss
+
+        weights = self._weights_with_gradients()
+        direction, norm = self._ascent(weights)
+        # Every rank must agree to skip, or their weights would part.
+        failed = ~(norm if ddp is None else distributed.average(norm, ddp.process_group)).isfinite()
+        before.restore_if(failed)
+        clean = Copies([*weights, *buffers])  # exact, where subtracting the perturbation is not
+        try:
+            with torch.no_grad():
+                torch._foreach_mul_(direction, self.rho / norm.clamp(min=1e-30))
+                for part in direction:  # a failed step takes its second pass too, but not at NaN
+                    (part._values() if part.is_sparse else part).nan_to_num_(0, 0, 0)
+                torch._foreach_add_(weights, direction)  # Eq. 131
+            del direction
+            self._evaluate(closure)
+        finally:
+            clean.restore()
+        self._finish(failed)
         return loss
 
     def _evaluate(self, closure: Callable[[], Any]) -> Any:
@@ -159,27 +181,43 @@ class SAM(Optimizer):
         scaled = list(torch._foreach_mul(gradients, sizes))
         return list(torch._foreach_mul(scaled, sizes)), _norm(scaled)
 
-    def _finish(self, sound: bool) -> bool:
-        """Step if the gradients are sound and finite, and say whether they were."""
+    def _finish(self, failed: Tensor | None = None) -> Tensor:
+        """Step, unless the first pass `failed` or a gradient is not finite. Says if it skipped."""
         weights = self._weights_with_gradients()
+        if failed is not None:  # the scaler, too, learns of a failure from the gradients
+            _gradients(weights)[0].mul_(torch.where(failed, math.nan, 1.0))
         if self.scaler is not None:
-            if not sound:  # so that ranks with finite gradients lower their scale too
-                _gradients(weights)[0].fill_(math.inf)
             self._unscale(self.scaler)
         norm = _norm(_gradients(weights))
-        sound = sound and bool(norm.isfinite())
-        if sound:
-            if self.max_grad_norm is not None:
-                nn.utils.clip_grads_with_norm_(weights, self.max_grad_norm, norm)
+        skip = ~norm.isfinite()
+        self._skips = self._skips.to(skip.device)
+        self._skips[0].add_(self._skips[1].copy_(skip))
+        if self.max_grad_norm is not None:
+            nn.utils.clip_grads_with_norm_(weights, self.max_grad_norm, norm)
+        fused = all(group.get("fused") for group in self.param_groups)
+        if fused and getattr(self.optimizer, "_step_supports_amp_scaling", False):
+            self._fused_step(weights, skip)
+        elif not skip:
             self.optimizer.step()
         else:
-            self.skipped_steps += 1
             self.zero_grad()
             # Or a scheduler would warn that it had been stepped before the optimiser.
             self.optimizer._opt_called = True  # type: ignore[attr-defined]
         if self.scaler is not None:
             self.scaler.update()
-        return sound
+        return skip
+
+    def _fused_step(self, weights: list[Tensor], skip: Tensor) -> None:
+        """The kernel itself skips, as it does for a GradScaler."""
+        fresh = [weight for weight in weights if not self.state.get(weight)]
+        vars(self.optimizer).update(grad_scale=None, found_inf=skip.float())
+        try:
+            self.optimizer.step()
+        finally:
+            del self.optimizer.grad_scale, self.optimizer.found_inf  # type: ignore[attr-defined]
+        for weight in fresh:  # a first step that is skipped leaves SGD's momentum uninitialised
+            if (momentum := self.state.get(weight, {}).get("momentum_buffer")) is not None:
+                momentum.masked_fill_(skip.to(momentum.device), 0)
 
     def _unscale(self, scaler: torch.amp.GradScaler) -> None:
         try:
@@ -188,19 +226,6 @@ class SAM(Optimizer):
             raise RuntimeError(
                 "With a scaler, the closure must call scaler.scale(loss).backward()."
             ) from error
-
-
-class _Snapshot:
-    """Copies of tensors. Copying back is exact, where subtracting the perturbation is not."""
-
-    def __init__(self, tensors: list[Tensor]) -> None:
-        self.tensors = tensors
-        self.values = [tensor.detach().clone() for tensor in tensors]
-
-    @torch.no_grad()
-    def restore(self) -> None:
-        for tensor, value in zip(self.tensors, self.values, strict=True):
-            tensor.copy_(value)
 
 
 def _gradients(weights: list[Tensor]) -> list[Tensor]:

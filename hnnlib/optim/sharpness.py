@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from hnnlib._utils.derivatives import Expansion
+from hnnlib._utils.derivatives import Expansion, Loss
+from hnnlib._utils.kernels import twice_differentiable
+from hnnlib._utils.precision import true_float32
 
 _FALLBACK_ITERATIONS = 10
 
@@ -27,15 +29,17 @@ def sharpness_measure(gradient_square: Tensor, order: int = 2) -> Tensor:
     return torch.where(low, printed, 1 - 0.5 ** (order + 1) / (1 + 2 * (order + 1) * excess))
 
 
-def sharpest_perturbation(loss: Expansion, radius: float) -> Tensor:
+def sharpest_perturbation(loss: Expansion, radius: float, *, minibatch: bool = False) -> Tensor:
     """ε̂ of Eq. 128, as a flat vector. ŝn rises with ‖g‖², so its gradient points along Hg.
 
     At a minimum g = 0 gives no direction. There ‖g‖ grows fastest along the Hessian's dominant
-    eigenvector, which power iteration finds.
+    eigenvector, which power iteration finds. The loss of a `minibatch` is never at its minimum, so
+    the host need not wait to see.
     """
     gradient = loss.gradient
     direction = loss.hessian_product(_unit(gradient))
-    if gradient.norm() <= torch.finfo(gradient.dtype).eps or not direction.any():
+    eps = torch.finfo(gradient.dtype).eps
+    if not minibatch and (gradient.norm() <= eps or not direction.any()):
         start = torch.randn(len(gradient), generator=torch.Generator().manual_seed(0), device="cpu")
         direction = start.to(gradient)
         for _ in range(_FALLBACK_ITERATIONS):
@@ -58,14 +62,21 @@ def scope_sharpness(
     """
     params = list(params)
     unused_c = params[0].new_zeros(())
-    here = Expansion(lambda w, _: loss(w), params, unused_c)
+    with true_float32(unused_c.device), twice_differentiable(unused_c.device):
+        return _scope_sharpness(lambda w, _: loss(w), params, unused_c, radius, order)
+
+
+def _scope_sharpness(
+    loss: Loss, params: list[Tensor], c: Tensor, radius: float, order: int
+) -> Tensor:
+    here = Expansion(loss, params, c)
     if here.ignores_params:
         raise ValueError(
             "loss does not use the params that it is given. "
             "Pass them to a model with torch.func.functional_call."
         )
     offset = sharpest_perturbation(here, radius)
-    there = Expansion(lambda w, _: loss(w), params, unused_c, offset=offset, second_order=False)
+    there = Expansion(loss, params, c, offset=offset, second_order=False)
     return sharpness_measure(there.gradient @ there.gradient, order)  # Eq. 129
 
 

@@ -1,5 +1,6 @@
 """Ways to turn a hypergradient into a new curvature (Eq. 132)."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from hnnlib.optim.hypergradients import Hypergradient
 from hnnlib.optim.normalised_steps import NormalisedSteps
-from hnnlib.optim.solvers import Status
+from hnnlib.optim.solvers import DIVERGED, INDEFINITE, TRUNCATED, unread
 
 #: The ball is as good as flat at this reach.
 MIN_REACH = 0.01
@@ -18,14 +19,14 @@ class Move(NamedTuple):
     c: Tensor
     #: The clipping radius if it is learned, and otherwise empty.
     clip: Tensor
-    guarded: bool = False
+    guarded: Tensor
 
 
 class StepRule(ABC):
     """Adam's steps of `lr`, in a coordinate of the rule's choice, for `size` hyper-parameters."""
 
-    #: The solves whose estimates it steps along.
-    followed: tuple[Status, ...] = ("converged", "truncated")
+    #: The worst solve whose estimate it steps along.
+    worst_followed = TRUNCATED
 
     def __init__(self, size: int, lr: float) -> None:
         self.lr = lr
@@ -33,10 +34,11 @@ class StepRule(ABC):
 
     def slope(self, result: Hypergradient) -> Tensor:
         """What to step along, or NaN if c must stay."""
-        if result.status == "indefinite":
-            # Too large a c is a common cause, and waiting for a sound solve would leave it there.
-            return result.validation_direct + result.sharpness_direct
-        return result.value if result.status in self.followed else result.value * torch.nan
+        status = unread(result, "status", result.value)
+        # Too large a c makes H indefinite, and waiting for a sound solve would leave it there.
+        direct = result.validation_direct + result.sharpness_direct
+        sound = result.value.where(status <= self.worst_followed, torch.nan)
+        return direct.where(status == INDEFINITE, sound)
 
     @abstractmethod
     def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
@@ -54,16 +56,16 @@ class ReachSteps(StepRule):
         # The slope in the reach's square: that in the reach itself would fade near 0.
         step = self.lr * self.normalised(slope * torch.cat([radius**-2, clip]))
         reach = (c.sqrt() * radius - step[: len(c)]).clamp(min=MIN_REACH)
-        guarded = self.guard is not None and bool((reach > self.guard).any())
-        reach = reach.clamp(max=self.guard) if guarded else reach
+        guard = math.inf if self.guard is None else self.guard
+        guarded, reach = (reach > guard).any(), reach.clamp(max=guard)
         return Move((reach / radius) ** 2, clip * (-step[len(c) :]).exp(), guarded)
 
 
 class PrintedSteps(StepRule):
     """Algorithm 1's rule, as steps in log c. It follows the series even when that diverges."""
 
-    followed = ("converged", "truncated", "diverged")
+    worst_followed = DIVERGED
 
     def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
         step = self.lr * self.normalised(slope * torch.cat([c, clip]))
-        return Move(c * (-step[: len(c)]).exp(), clip)
+        return Move(c * (-step[: len(c)]).exp(), clip, c.new_zeros((), dtype=torch.bool))

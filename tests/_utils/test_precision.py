@@ -21,6 +21,8 @@ def test_tf32_and_autocast_are_off_inside_and_back_after_an_error(tf32):
         with pytest.raises(KeyError), true_float32(torch.device("cpu")):
             assert flags() == ("ieee", "ieee")
             assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float32
+            with torch.backends.cudnn.flags(enabled=False):  # it refuses flags that disagree
+                assert torch.get_float32_matmul_precision() == "highest"
             raise KeyError
         assert torch.is_autocast_enabled("cpu")
     assert flags() == ("tf32", "tf32")

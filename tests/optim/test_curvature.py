@@ -143,8 +143,8 @@ def test_failed_solves_leave_c_alone_and_are_reported(factor, options, status):
     before = model[3].c.clone()
     with pytest.warns(RuntimeWarning, match=f"c is stuck.*{status}"):
         assert {learner.step(*data).status for _ in range(10)} == {status}
+        assert learner.counts == {status: 10}
     assert model[3].c == before
-    assert learner.counts == {status: 10}
 
 
 def test_an_indefinite_hessian_leaves_the_direct_gradient_to_follow():

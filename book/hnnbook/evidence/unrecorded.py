@@ -10,9 +10,10 @@ from hnnlib.datasets.data import Data
 from hnnlib.errors import DivergedError, SettingsError
 from hnnlib.experiments.planning.plan import Plan, Sources, make_plan
 from hnnlib.experiments.training.assembly import make_objective
-from hnnlib.experiments.training.loop import Diverged, train
+from hnnlib.experiments.training.loop import train
 from hnnlib.experiments.training.methods import Stepping
 from hnnlib.experiments.training.state import History
+from hnnlib.experiments.training.trainer import Diverged
 from hnnlib.experiments.training.views import load_data
 from hnnlib.objectives.base import Objective
 
@@ -37,7 +38,7 @@ class Workbench:
         chapter = self.chapter
         values = {"train_size": MAX_SAMPLES, **defaults, "dataset": self.dataset}
         values |= chapter.scale.settings | chapter.settings
-        values |= {"device": DEVICE.type, "data_dir": chapter.data_dir}
+        values |= {"device": DEVICE.type, "precision": "float32", "data_dir": chapter.data_dir}
         plan = make_plan(values, self._sources)
         if "train_size" in chapter.settings or values["train_size"] < plan.source.train_samples:
             return plan

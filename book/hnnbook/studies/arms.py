@@ -8,6 +8,8 @@ from typing import Any
 from hnnbook.studies.recipe import Recipe, chosen, stated
 
 SEEDS = (0, 1, 2)
+#: Pinned, since it is part of a run's name and every machine must find the records.
+PRECISION = "float32"
 WHOLE_SWEEP = (1e-4, 1e-3, 0.01, 0.1, 0.5, 1.0)
 _DATA_NAMES = {
     "cifar10": "CIFAR-10",
@@ -90,7 +92,7 @@ class Task:
         return settings.items() <= self.settings.items()
 
     def arm(self, name: str, **settings: Any) -> "Arm":
-        merged = self.settings | settings
+        merged = {"precision": PRECISION} | self.settings | settings
         rate = self.rates.get(merged.get("geometry", "clipped"))
         return Arm(self, name, merged if rate is None else {"lr": rate} | merged)
 

@@ -12,9 +12,10 @@ from hnnlib.datasets.batches import Batch, in_order, seeded_generator
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.devices import resolve_device
-from hnnlib.experiments.training.loop import StageTrainer
 from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.mixed_precision import autocast, isolated
 from hnnlib.experiments.training.monitor import EPOCH_SAMPLES, FINAL_SAMPLES, Monitor
+from hnnlib.experiments.training.trainer import StageTrainer
 from hnnlib.experiments.training.views import load_data
 from hnnlib.objectives.base import Objective, Position, Stage
 from hnnlib.objectives.episodic import ProtoNet
@@ -40,7 +41,7 @@ def cost_key(plan: Plan) -> tuple[Any, ...]:
 def estimate_seconds(plan: Plan) -> float:
     """The time of all steps, updates of c and evaluations, but not of diagnostics."""
     device = resolve_device(plan.execution.device)
-    with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
+    with isolated(device):
         data, _ = load_data(plan, device)
         objective = make_objective(plan.settings, data, device)
         validation, test = _evaluation(objective, "val"), _evaluation(objective, "test")
@@ -71,13 +72,14 @@ def _epoch(objective: Objective, stage: Stage, stepping: Stepping) -> float:
     batch = step()  # the first one also allocates memory and chooses kernels
     steps: list[float] = []
     while len(steps) < TIMED_STEPS and sum(steps) < PATIENCE:
-        steps.append(_timed(step, device))
+        steps.append(timed(step, device))
     seconds = sum(steps) / len(steps)
     if learner is not None:
         every = 1
         if isinstance(learner, CurvatureLearner):
             every, learner.every = learner.every, 1
-        seconds += _warm(lambda: learner.step(batch.x, batch.y), device) / every
+        with autocast(device, stepping.precision):
+            seconds += _warm(lambda: learner.step(batch.x, batch.y), device) / every
     return trainer.steps_per_epoch * seconds
 
 
@@ -101,11 +103,11 @@ def _evaluation(objective: Objective, name: Literal["val", "test"]) -> float:
 
 def _warm(action: Callable[[], object], device: torch.device) -> float:
     """The time of a second call, unless the first is too slow to repeat."""
-    first = _timed(action, device)
-    return first if first > PATIENCE else _timed(action, device)
+    first = timed(action, device)
+    return first if first > PATIENCE else timed(action, device)
 
 
-def _timed(action: Callable[[], object], device: torch.device) -> float:
+def timed(action: Callable[[], object], device: torch.device) -> float:
     start = _clock(device)
     action()
     return _clock(device) - start

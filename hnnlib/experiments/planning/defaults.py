@@ -23,6 +23,8 @@ MAX_DEFAULT_EPOCHS = 100
 #: SGD's rate, for a head alone and under a backbone. The MLR's logits are four times a linear
 #: layer's, and clipping shrinks its inputs, so one rate would not suit all three.
 SGD_LR = {"euclidean": (1.0, 0.1), "clipped": (0.1, 0.1), "hnn": (0.03, 0.03)}
+#: Below this, SAM's second gradient in bfloat16 is more rounding than sharpness.
+LEAST_BFLOAT16_RHO = 0.01
 
 _HEAD = ("c", "clip", "balls", "shift_scale", "rescale_gradient")
 _SAM = ("rho", "adaptive_sam", "economy")
@@ -36,10 +38,10 @@ def image_size(given: Settings) -> int:
     return given.image_size or suited.get("image_size", backbone.image_size)
 
 
-def resolve(given: Settings, source: Source, image_size: int) -> Settings:
+def resolve(given: Settings, source: Source, image_size: int, has_bfloat16: bool) -> Settings:
     """Fill every default in, and reset what has no effect, so that equal runs share a name."""
     chosen = {name: value for name, value in given.model_dump().items() if value is not None}
-    values = source.defaults | chosen | {"image_size": image_size}
+    values: dict[str, Any] = source.defaults | chosen | {"image_size": image_size}
     objective = find_objective(given.objective)
     if source.few_shot and not objective.episodic:
         raise SettingsError(
@@ -61,10 +63,20 @@ def resolve(given: Settings, source: Source, image_size: int) -> Settings:
         kept = checked.model_dump(mode="json", include=set(suited.get(name, {})))
         values[name] = checked.model_dump(mode="json", exclude_defaults=True) | kept
     values["noise"] = resolve_noise(given.noise, given.dataset)
+    if given.precision == "auto":
+        gains = has_bfloat16 and not leaves_head_alone(values["backbone"])
+        radius = None if values["method"] == "sgd" else values["rho"]
+        safe = not rounds_away(radius, values["adaptive_sam"])
+        values["precision"] = "bfloat16" if gains and safe else "float32"
     unused = _without_effect(values, source, objective.episodic)
     settings = validate(Settings, {k: v for k, v in values.items() if k not in unused})
     _check_combination(settings)
     return settings
+
+
+def rounds_away(rho: float | None, adaptive: bool) -> bool:
+    """Whether bfloat16 would lose SAM's perturbation. An adaptive ρ is about ten times larger."""
+    return 0 < (rho or 0) < LEAST_BFLOAT16_RHO * (10 if adaptive else 1)
 
 
 def _defaults(values: dict[str, Any], source: Source) -> dict[str, Any]:

@@ -35,6 +35,8 @@ class Plan:
     def id(self) -> str:
         """A hash of the code's versions, the data's content and the settings."""
         named = self.settings.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
+        if named["precision"] == "float32":
+            del named["precision"]
         identity = [versions.ALGORITHM_VERSION, self.data_fingerprint, named]
         raised = {part: n for part, n in versions.part_versions(self.settings).items() if n > 1}
         text = json.dumps([*identity, raised] if raised else identity, sort_keys=True)
@@ -114,4 +116,4 @@ def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan
     data_dir = folders.resolve_data_dir(execution.data_dir)
     request = Request(data_dir, image_size(given), given.split_seed, given.label_column)
     source = (sources or Sources()).find(given.dataset, request)
-    return Plan(resolve(given, source, request.image_size), execution, source, request)
+    return Plan(resolve(given, source, request.image_size, False), execution, source, request)

@@ -27,6 +27,8 @@ from hnnlib.optim.bilevel import Scope
 from hnnlib.optim.estimators import EstimatorName
 
 Method = Literal["sgd", "sam", "learned", "paper", "joint"]
+Precision = Literal["float32", "bfloat16", "float16"]
+Capture = Literal["off", "graph", "compiled"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 #: NumPy's generators take no larger one.
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -80,6 +82,7 @@ class Settings(Validated):
     momentum: Share = Field(0.9, description="SGD's momentum.")
     weight_decay: NonNegativeFloat | None = Field(None, description="On every weight.")
     augment: bool | None = Field(None, description="Random crops and flips of images.")
+    precision: Literal["auto", Precision] = Field("auto", description="Of the backbone's passes.")
     objective_options: dict[str, Any] = Field({}, description="The objective's own constants.")
 
     rho: NonNegativeFloat | None = Field(None, description="SAM's radius.")
@@ -112,8 +115,8 @@ class Settings(Validated):
 
     def part(self, kind: type[_Part], **others: Any) -> _Part:
         """The dataclass `kind`, whose fields are the settings of their names, or else `others`."""
-        names = (field.name for field in fields(kind))  # type: ignore[arg-type]
-        return kind(**{name: getattr(self, name) for name in names if name not in others}, **others)
+        names = {field.name for field in fields(kind)} & set(type(self).model_fields)  # type: ignore[arg-type]
+        return kind(**{name: getattr(self, name) for name in names} | others)
 
     @field_validator("dataset", mode="before")
     @classmethod
@@ -138,7 +141,8 @@ class Settings(Validated):
 class Execution(Validated):
     """Where and how a run happens, and what is kept of it. None of these names a run."""
 
-    device: str = Field("auto", description="`auto` is CUDA with bf16, else MPS, else the CPU.")
+    device: str = Field("auto", description="`auto` is CUDA if it is usable, else the CPU.")
+    capture: Capture = Field("off", description="Replay the step as a CUDA graph.")
     data_dir: Path | None = Field(None, description="Downloads and cached features.")
     results_dir: Path | None = Field(None, description="Run records and saved models.")
     recompute: bool = Field(False, description="Train even if the run is recorded.")

@@ -1,8 +1,11 @@
 """Checkpoints, from which a killed run goes on as if it had not been."""
 
+import signal
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,7 +18,16 @@ from hnnlib.experiments.store.tensor_files import read_tensors, write_tensors
 from hnnlib.experiments.training import ranks
 from hnnlib.experiments.training.state import Snapshot
 
-CHECKPOINT = Format("checkpoint", 1, "Delete it, or pass recompute=True, to train from the start.")
+CHECKPOINT = Format(
+    "checkpoint",
+    2,
+    "Delete it, or pass recompute=True, to train from the start.",
+    {1: lambda fields: fields},  # the defaults of a snapshot's new fields mean an epoch's end
+)
+#: Within an epoch, checkpoints are no nearer than this many seconds.
+LEAST_INTERVAL = 60.0
+#: How Slurm warns a job that it is about to be stopped.
+_WARNINGS = [getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 
 
 class Stateful(Protocol):
@@ -30,13 +42,15 @@ def discard_checkpoint(path: Path) -> None:
 
 
 class Checkpoints:
-    """A run's one checkpoint, rewritten at the first epoch's end after each `interval` seconds."""
+    """A run's one checkpoint, rewritten after each `interval` seconds, and on a signal."""
 
     def __init__(self, path: Path, interval: float, diagnostics: Mapping[str, Stateful]) -> None:
         self.path, self.interval, self.diagnostics = path, interval, diagnostics
         #: The step, duration and number of ranks at which each earlier attempt was taken up.
         self.attempts: list[dict[str, Any]] = []
         self._started = self._written = time.perf_counter()
+        #: Calls of signal handlers that wait for a checkpoint.
+        self._held: list[Callable[[], object]] = []
 
     def restore(self, objective: nn.Module) -> Snapshot | None:
         """Load the objective and the diagnostics, if there is a checkpoint that serves them."""
@@ -68,8 +82,34 @@ class Checkpoints:
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise CHECKPOINT.damaged(self.path, f"it does not fit the run: {error}") from None
 
-    def due(self) -> bool:
-        return distributed.rank() == 0 and time.perf_counter() - self._written >= self.interval
+    @contextmanager
+    def holding_signals(self) -> Iterator[None]:
+        """Hold the handlers of Slurm's warnings, such as submitit's, until the next checkpoint."""
+        allowed = threading.current_thread() is threading.main_thread()
+        handlers = {n: own for n in _WARNINGS if allowed and callable(own := signal.getsignal(n))}
+
+        def hold(number: int, frame: Any) -> None:
+            self._held.append(partial(handlers[signal.Signals(number)], number, frame))
+
+        try:
+            for number in handlers:
+                signal.signal(number, hold)
+            yield
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            self._release()
+
+    def _release(self) -> None:
+        while self._held:
+            self._held.pop(0)()
+
+    def due(self, within_epoch: bool = False) -> bool:
+        waited = time.perf_counter() - self._written
+        if not within_epoch:
+            return distributed.rank() == 0 and waited >= self.interval
+        alone = distributed.world_size() == 1  # ranks agree on their state only at an epoch's end
+        return alone and (bool(self._held) or waited >= max(self.interval, LEAST_INTERVAL))
 
     def write(self, snapshot: Snapshot) -> None:
         tensors: dict[str, Tensor] = {}
@@ -88,3 +128,4 @@ class Checkpoints:
         with suppress(FileNotFoundError):
             write_tensors(self.path, CHECKPOINT, fields, tensors)
         self._written = time.perf_counter()
+        self._release()

@@ -91,6 +91,8 @@ def read_record(path: Path) -> Run:
     if run.id != path.stem:
         raise RECORD.damaged(path, f"it holds run {run.id}, which its name does not match")
     defaults = Settings.model_validate({}).model_dump(mode="json")
+    # Before there was such a setting, CUDA devices trained in bfloat16.
+    defaults["precision"] = "bfloat16" if run.provenance.get("device") == "cuda" else "float32"
     return run.model_copy(update={"settings": defaults | run.settings})
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.amp import GradScaler
 from torch.optim import Optimizer
 
-from hnnlib.experiments.planning.settings import Method
+from hnnlib.experiments.planning.settings import Capture, Method, Precision
 from hnnlib.nn.layers import curved_modules
 from hnnlib.objectives.base import Stage
 from hnnlib.optim.curvature import CurvatureLearner
@@ -33,15 +34,20 @@ class Stepping:
     economy: bool
     learner_options: dict[str, Any]
     max_epoch_steps: int | None
+    precision: Precision
+    capture: Capture = "off"
 
 
 def make_optimizer(stepping: Stepping, stage: Stage, module: nn.Module) -> Optimizer:
     """`module` is what the closure calls: the stage, or DDP's wrapper of it."""
     optimizer = stage.schedule.make_optimizer(stage.trainable())
-    if stepping.rho is None or not stage.uses_method:
+    rho = stepping.rho if stage.uses_method else None
+    scaler = GradScaler(stage.task.device.type) if stepping.precision == "float16" else None
+    if rho is None and scaler is None:
         return optimizer
     every = ECONOMY_SAM_EVERY if stepping.economy else 1
-    return SAM(optimizer, module, stepping.rho, adaptive=stepping.adaptive_sam, every=every)
+    adaptive = stepping.adaptive_sam
+    return SAM(optimizer, module, rho or 0.0, scaler=scaler, adaptive=adaptive, every=every)
 
 
 def make_learner(

@@ -26,9 +26,18 @@ class History:
         self.counts = Counter(state["counts"])
 
 
+@dataclass
+class EpochProgress:
+    """What the steps of an unfinished epoch have come to."""
+
+    steps: int = 0
+    total_loss: float = 0.0
+    skipped_in_a_row: int = 0
+
+
 @dataclass(frozen=True)
 class Snapshot:
-    """The loop's state at the end of an epoch."""
+    """The loop's state after a step, or at the end of an epoch."""
 
     #: The stage's index, and how many of its epochs are finished.
     stage: int
@@ -39,6 +48,12 @@ class Snapshot:
     history: dict[str, Any]
     #: The global generator, which each epoch reseeds but a stage's `end` may go on using.
     generator: Tensor
+    #: The device's own, if it has one.
+    device_generator: Tensor | None = None
+    #: The fields of `EpochProgress`.
+    progress: dict[str, Any] = field(default_factory=dict)
+    #: The loss scaler's state, under float16.
+    scaler: dict[str, Any] | None = None
 
 
 class SnapshotKeeper(Protocol):
@@ -46,5 +61,6 @@ class SnapshotKeeper(Protocol):
 
     def restore(self, objective: nn.Module) -> Snapshot | None: ...
     def loading(self) -> AbstractContextManager[None]: ...
-    def due(self) -> bool: ...
+    def holding_signals(self) -> AbstractContextManager[None]: ...
+    def due(self, within_epoch: bool = False) -> bool: ...
     def write(self, snapshot: Snapshot) -> None: ...

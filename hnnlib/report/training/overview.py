@@ -50,7 +50,7 @@ def curves(run: Run) -> Html:
 
 def summary(run: Run) -> Html:
     """The final metrics, any departures from the published algorithm, and the settings."""
-    defaults = Settings.model_validate({}).model_dump(mode="json")
+    defaults = Settings.model_validate({"precision": "float32"}).model_dump(mode="json")
     named = ("geometry", "method", "objective", "seed")
     chosen = [(k, str(v)) for k, v in run.settings.items() if k in named or v != defaults.get(k)]
     counts = [(name, f"{count:,}") for name, count in run.details["counts"].items() if count]

@@ -1,18 +1,21 @@
 import errno
 import fcntl
+import itertools
 import os
 import re
+import signal
 import subprocess
 
 import pytest
 import torch
 from safetensors.torch import load_file
 from support import doomed
-from support.small_runs import small, substance
+from support.small_runs import pictures, small, substance, write_folder
 
 import hnnlib
 from hnnlib.errors import RecordError, SettingsError
 from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.store import checkpoints
 from hnnlib.experiments.store.state_trees import pack, unpack
 from hnnlib.experiments.training import loop
 
@@ -79,6 +82,64 @@ def test_a_run_of_several_stages_survives_a_kill_after_every_epoch(tmp_path, cha
     for _ in range(epochs):
         doomed.kill(settings, write=2)
     assert len(set(assert_as_if_never_killed(settings, tmp_path))) == epochs
+
+
+class Warned(BaseException):
+    pass
+
+
+@pytest.fixture
+def warn_at(monkeypatch):
+    """Sends Slurm's warning during a step. Its handler ends the run, as submitit's does."""
+
+    def stop(*_):
+        raise Warned
+
+    def run_until(settings, last):
+        step, calls = loop.StageTrainer.step, itertools.count(1)
+
+        def warned(*arguments):
+            if next(calls) == last:
+                signal.raise_signal(signal.SIGUSR2)
+            return step(*arguments)
+
+        with monkeypatch.context() as patch, pytest.raises(Warned):
+            patch.setattr(loop.StageTrainer, "step", warned)
+            hnnlib.run(**settings)
+        assert signal.getsignal(signal.SIGUSR2) is stop
+
+    before = signal.signal(signal.SIGUSR2, stop)
+    yield run_until
+    signal.signal(signal.SIGUSR2, before)
+
+
+@pytest.mark.parametrize(
+    ("changes", "steps"),
+    [
+        ({"backbone": "resnet12", "image_size": 16, "batch_size": 8}, [2, 4]),  # it drops blocks
+        (LEARNED | {"backbone": "convnet", "batch_size": 8}, [2, 4]),
+        (LEARNED | {"objective": "glmc", "precision": "float16"}, [2, 4]),
+        (LEARNED | {"objective": "genkl", "objective_options": GENKL}, [2, 4]),
+        ({"objective": "emlc", "batch_size": 4, "objective_options": {"lookahead": 3}}, [3, 6]),
+    ],
+    ids=["dropout", "files", "float16", "genkl", "emlc"],
+)
+def test_a_signal_checkpoints_within_an_epoch(tmp_path, warn_at, changes, steps):
+    settings = resumable(tmp_path, checkpoint_seconds=1e6, epochs=2, **changes)
+    if "backbone" in changes:
+        settings |= {"dataset": write_folder(tmp_path / "birds", *pictures()), "image_size": 16}
+    warn_at(settings, 2), warn_at(settings, 2)
+    assert assert_as_if_never_killed(settings, tmp_path) == steps
+
+
+def test_a_long_epoch_is_checkpointed_as_it_goes(tmp_path, monkeypatch):
+    step, calls = loop.StageTrainer.step, itertools.count(1)
+    settings = resumable(tmp_path, **LEARNED)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(checkpoints, "LEAST_INTERVAL", 0)
+        patch.setattr(loop.StageTrainer, "step", lambda *a: 1 / (6 - next(calls)) and step(*a))
+        hnnlib.run(**settings)
+    assert assert_as_if_never_killed(settings, tmp_path) == [5]
 
 
 def test_a_kill_amid_the_records_write_leaves_no_record(tmp_path):

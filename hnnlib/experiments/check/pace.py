@@ -1,0 +1,73 @@
+"""The time of a ResNet-32 step, against a bare PyTorch loop's. Speed fails no trial."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import cycle
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from hnnlib.datasets.data import Data, Split
+from hnnlib.experiments.check.trials import Trial, require_capture
+from hnnlib.experiments.executors.timing import timed
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.training.assembly import make_objective
+from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.mixed_precision import autocast, isolated
+from hnnlib.experiments.training.trainer import StageTrainer
+from hnnlib.objectives.base import Position
+
+#: The batch, and the steps before and while timing. Those are whole periods of the learner, and
+#: on a GPU they get past its capture.
+SIZES = {"cuda": (128, 40, 80), "other": (8, 2, 8)}
+
+
+def every_trial(device: torch.device) -> dict[str, Trial]:
+    seconds = cache(partial(_step_seconds, device))
+
+    def compared(capture: str) -> str:
+        if capture != "off":
+            require_capture(device)
+        bare = seconds("bare", "off")
+        sgd, sam, learned = (seconds(method, capture) for method in ("sgd", "sam", "learned"))
+        return (
+            f"SGD takes {1000 * sgd:.1f} ms, which is {bare / sgd:.2f} times as fast as a bare "
+            f"loop. SAM takes {sam / sgd:.2f} times as long, and learned {learned / sam:.2f} "
+            "times SAM's."
+        )
+
+    return {f"speed, capture={c}": partial(compared, c) for c in ("off", "graph", "compiled")}
+
+
+def _step_seconds(device: torch.device, method: str, capture: str) -> float:
+    batch_size, warm_up, steps = SIZES.get(device.type, SIZES["other"])
+    given: dict[str, Any] = {"dataset": "cifar100", "backbone": "resnet32", "device": device}
+    given |= {"geometry": "euclidean", "method": "sgd"} if method == "bare" else {"method": method}
+    settings = make_plan(given | {"batch_size": batch_size}).settings
+    with isolated(device):
+        pixels = torch.randint(256, (1000, 3, 32, 32), dtype=torch.uint8, device=device)
+        noise = Split(pixels, torch.arange(1000) % 100)
+        data = Data(noise, noise, noise, tuple(map(str, range(100))))
+        objective, stepping = (
+            make_objective(settings, data, device),
+            settings.part(Stepping, capture=capture),
+        )
+        trainer = StageTrainer(objective, objective.stages()[0], stepping)
+        batches = cycle(list(trainer.stage.batches(0, torch.Generator())))
+        sgd = torch.optim.SGD(objective.parameters(), 0.01, 0.9, weight_decay=5e-4)
+
+        def bare() -> None:
+            batch = next(batches)
+            sgd.zero_grad()
+            with autocast(device, stepping.precision):
+                loss = F.cross_entropy(objective.model(batch.x), batch.y)
+            loss.backward()
+            sgd.step()
+
+        def ours() -> None:
+            trainer.step(next(batches), Position(0, 0.01))
+
+        step: Callable[[], None] = bare if method == "bare" else ours
+        timed(lambda: [step() for _ in range(warm_up)], device)
+        return timed(lambda: [step() for _ in range(steps)], device) / steps

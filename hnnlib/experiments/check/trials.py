@@ -1,0 +1,146 @@
+"""Short runs on the digits. Each trial returns what it measured, or raises an error."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from hnnlib._utils.derivatives import flatten
+from hnnlib.datasets.batches import Batch, seeded_generator
+from hnnlib.experiments.diagnostics import DIAGNOSTICS
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.planning.settings import Capture, Method
+from hnnlib.experiments.runner import run
+from hnnlib.experiments.store.checkpoints import Checkpoints
+from hnnlib.experiments.store.results_folder import checkpoint_path
+from hnnlib.experiments.training.assembly import make_objective
+from hnnlib.experiments.training.loop import train
+from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.mixed_precision import isolated
+from hnnlib.experiments.training.replay import can_capture
+from hnnlib.experiments.training.state import History
+from hnnlib.experiments.training.trainer import StageTrainer
+from hnnlib.experiments.training.views import load_data
+from hnnlib.objectives.base import Position, Stage
+from hnnlib.objectives.registry import OBJECTIVES
+
+Trial = Callable[[], str]
+SMALL: dict[str, Any] = {"backbone": "convnet_tiny", "augment": True, "precision": "float32"}
+SMALL |= {"epochs": 3, "max_epoch_steps": 4, "lr": 0.02, "learner_options": {"every": 2}}
+SMALL |= {"ways": 2, "queries": 4, "test_episodes": 4}
+#: Relative errors. A fault is far larger, but rounding can flip a ReLU, and training magnifies it.
+TOLERANCE, REDUCED_TOLERANCE = 0.02, 0.2
+_STEPS = 4
+_CPU = torch.device("cpu")
+
+
+class NotApplicable(Exception):
+    """The device lacks what the trial is about."""
+
+
+def every_trial(device: torch.device, folder: Path) -> dict[str, Trial]:
+    base = SMALL | {"device": device, "results_dir": folder, "recompute": True}
+    cases = [("method", name) for name in get_args(Method)]
+    cases += [("objective", name) for name in OBJECTIVES]
+    trials: dict[str, Trial] = {
+        f"{key}={name}": partial(_against_float64, base | {key: name}, device)
+        for key, name in cases
+    }
+    for name in ("bfloat16", "float16"):
+        changes = {"precision": name}
+        trials[f"precision={name}"] = partial(_against_plain, base, changes, REDUCED_TOLERANCE)
+    for capture in get_args(Capture)[1:]:
+        for name in ("sgd", "learned", "paper"):
+            trial = partial(_captured, base | {"method": name}, capture, device)
+            trials[f"capture={capture}, method={name}"] = trial
+    for name in DIAGNOSTICS:
+        trials[f"diagnostic {name.rstrip(':')}"] = partial(_measured, base, name, folder)
+    return trials | {"resuming": partial(_resumed, base, device)}
+
+
+def _agreement(found: dict[str, Any], expected: dict[str, Any], tolerance: float) -> str:
+    errors = {}
+    for name in expected:
+        one, other = (torch.as_tensor(side[name]).cpu().double() for side in (found, expected))
+        errors[name] = float((one - other).norm() / other.norm())
+    text = "errors of " + ", ".join(f"{error:.1e} in {name}" for name, error in errors.items())
+    if not all(error <= tolerance for error in errors.values()):
+        raise ArithmeticError(f"{text}, where {tolerance} is allowed")
+    return text
+
+
+def _first_steps(settings: dict[str, Any], device: torch.device, double: bool) -> dict[str, Tensor]:
+    def widened(batch: Batch) -> Batch:
+        def widen(tensor: Tensor) -> Tensor:
+            return tensor.double() if double and tensor.is_floating_point() else tensor
+
+        return Batch(*tree_map_only(Tensor, widen, (batch.x, batch.y, batch.extra)))
+
+    plan, losses, gradients = make_plan(settings), [], []
+    with isolated(device):
+        objective = make_objective(plan.settings, load_data(plan, device)[0], device)
+        objective.to(torch.float64 if double else torch.float32)
+        stage = next(stage for stage in objective.stages() if stage.uses_method)
+        trainer = StageTrainer(objective, stage, plan.settings.part(Stepping))
+        for _, batch in zip(range(_STEPS), stage.batches(0, seeded_generator()), strict=False):
+            losses.append(trainer.step(widened(batch), Position(0, stage.schedule.lr)))
+            found = [weight.grad for weight in stage.trainable() if weight.grad is not None]
+            gradients.append(flatten(found, losses[0]))
+    c = objective.model.head.get_buffer("c")
+    return {"losses": torch.stack(losses), "the gradient": gradients[0], "c": c}
+
+
+def _against_float64(settings: dict[str, Any], device: torch.device) -> str:
+    _ = run(**settings).metrics  # every stage, and the evaluation
+    found, exact = _first_steps(settings, device, False), _first_steps(settings, _CPU, True)
+    return _agreement(found, exact, TOLERANCE)
+
+
+def _against_plain(settings: dict[str, Any], changes: dict[str, Any], tolerance: float) -> str:
+    found, plain = run(**settings | changes), run(**settings)
+    _ = found.metrics  # which says why, if it diverged
+    expected = {name: plain.curves[name] for name in ("train_loss", "val_nll", "c")}
+    return _agreement(found.curves, expected, tolerance)
+
+
+def require_capture(device: torch.device) -> None:
+    if not can_capture(device):
+        raise NotApplicable("it needs CUDA")
+
+
+def _captured(settings: dict[str, Any], capture: Capture, device: torch.device) -> str:
+    require_capture(device)
+    return _against_plain(settings, {"capture": capture}, TOLERANCE)
+
+
+def _measured(settings: dict[str, Any], name: str, folder: Path) -> str:
+    if name.endswith(":"):
+        Image.radial_gradient("L").save(folder / "unknown.png")
+        name += str(folder)
+    result = run(**settings | {"train_size": 100, "diagnostics": [name]}).diagnostics[name]
+    if "error" in result:
+        raise ArithmeticError(result["error"])
+    return f"measured on {result['subset']['samples']} samples"
+
+
+def _resumed(settings: dict[str, Any], device: torch.device) -> str:
+    def interrupt(_: Stage, epoch: int) -> None:
+        if epoch == 1:
+            raise InterruptedError
+
+    settings = settings | {"seed": 1}
+    plan = make_plan(settings)
+    with isolated(device), suppress(InterruptedError):
+        objective = make_objective(plan.settings, load_data(plan, device)[0], device)
+        keeper, stepping = Checkpoints(checkpoint_path(plan), 0, {}), plan.settings.part(Stepping)
+        train(objective, stepping, History(), observers=[interrupt], checkpoints=keeper)
+    if not keeper.path.exists():
+        raise FileNotFoundError("no checkpoint was written")
+    # Only a CPU's kernels are sure to repeat themselves.
+    return _against_plain(settings, {"recompute": False}, 0 if device == _CPU else TOLERANCE)

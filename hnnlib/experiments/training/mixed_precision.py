@@ -1,0 +1,91 @@
+"""True float32, or a reduced precision once it has been seen to give the right gradient."""
+
+import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import torch
+from torch import Tensor, nn
+
+from hnnlib._utils import distributed
+from hnnlib._utils.derivatives import flatten
+from hnnlib._utils.model_state import Copies, preserved
+from hnnlib._utils.precision import true_float32
+from hnnlib.datasets.batches import Batch
+from hnnlib.errors import SettingsError
+from hnnlib.experiments.planning.settings import Precision
+from hnnlib.measure.loss_probe import seeded
+from hnnlib.objectives.base import Stage
+
+#: A sound gradient is off by at most this share of its norm, plus this many times what rounding
+#: the weights alone does to float32's. In a deep, untrained network that can be all of it.
+ERROR_FLOOR, ROUNDING_MARGIN = 0.1, 4.0
+#: However far it is turned, it keeps its norm to within this factor.
+MAX_NORM_RATIO = 2.0
+#: The loss scales to try, since float16 can overflow at the first.
+_SCALES = {"bfloat16": (1.0,), "float16": (2.0**16, 2.0**12, 2.0**8, 2.0**4, 1.0)}
+
+
+def autocast(device: torch.device, precision: Precision = "float32") -> AbstractContextManager:
+    if precision == "float32":
+        return nullcontext()
+    # A CUDA graph cannot hold the cache of casts.
+    return torch.autocast(device.type, getattr(torch, precision), cache_enabled=False)
+
+
+@contextmanager
+def isolated(device: torch.device) -> Iterator[None]:
+    """Train on `device` whatever the caller's modes and flags are, and leave them as they were."""
+    with (
+        torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
+        seeded(0, device),
+        torch.enable_grad(),
+        true_float32(device),
+    ):
+        yield
+
+
+def gradient(
+    stage: Stage,
+    batch: Batch,
+    weights: list[nn.Parameter],
+    precision: Precision,
+    scale: float = 1.0,
+) -> Tensor:
+    """That of the stage's loss, flat. The stage and torch's generators are left as they were."""
+    with seeded(0, stage.task.device), preserved(stage):
+        with autocast(stage.task.device, precision):
+            loss = stage(batch)
+        parts = torch.autograd.grad(scale * loss, weights, materialize_grads=True)
+    return flatten(parts, loss) / scale
+
+
+def check_gradient(stage: Stage, batch: Batch, precision: Precision) -> None:
+    """Raise SettingsError if the backbone's gradient in `precision` is nothing like float32's."""
+    weights = [weight for weight in stage.model.backbone.parameters() if weight.requires_grad]
+    if not weights:
+        return
+    exact = gradient(stage, batch, weights, "float32")
+    for scale in _SCALES[precision]:
+        if (reduced := gradient(stage, batch, weights, precision, scale)).isfinite().all():
+            break
+    kept = Copies(weights)
+    try:
+        for weight in weights:
+            weight.data.copy_(weight.data.to(getattr(torch, precision)))
+        control = gradient(stage, batch, weights, "float32")
+    finally:
+        kept.restore()
+    norms = torch.stack([v.norm() for v in (exact, reduced, reduced - exact, control - exact)])
+    size, *others = distributed.average(norms).tolist()
+    if not 0 < size < math.inf:  # the loop will say if the run diverges
+        return
+    ratio, error, rounding = (norm / size for norm in others)
+    limit = ERROR_FLOOR + ROUNDING_MARGIN * rounding
+    if not (error <= limit and 1 / MAX_NORM_RATIO < ratio < MAX_NORM_RATIO):
+        raise SettingsError(
+            f"The backbone's first gradient in {precision} has {ratio:.3g} times the norm of "
+            f"float32's and is off by {error:.0%}, where rounding explains {limit:.0%}. torch's "
+            f"{precision} kernels may be faulty for this backbone and input size on "
+            f"{stage.task.device}. Pass precision='float32'."
+        )

@@ -1,0 +1,32 @@
+"""Refusing, before training, a way of stepping that cannot work, and naming one that wastes."""
+
+import warnings
+
+import torch
+
+from hnnlib.errors import SettingsError
+from hnnlib.experiments.planning.defaults import rounds_away
+from hnnlib.experiments.planning.plan import Plan
+from hnnlib.experiments.training import ranks, replay
+from hnnlib.objectives.registry import find_objective
+
+
+def check_capture(plan: Plan) -> None:
+    settings, capture = plan.settings, plan.execution.capture
+    obstacles = {
+        f"objective={settings.objective!r}": not find_objective(settings.objective).replayable,
+        "the estimator 'exact'": settings.learner_options.get("estimator") == "exact",
+        "several ranks": ranks.launched(),
+    }
+    for name, present in obstacles.items():
+        if present and capture != "off":
+            raise SettingsError(f"capture={capture!r} cannot replay a step with {name}. Use 'off'.")
+
+
+def warn_of_waste(plan: Plan, device: torch.device) -> None:
+    settings = plan.settings
+    if plan.execution.capture != "off" and not replay.can_capture(device):
+        warnings.warn(f"No graph is captured on {device}: that needs CUDA.", stacklevel=4)
+    if settings.precision == "bfloat16" and rounds_away(settings.rho, settings.adaptive_sam):
+        message = f"bfloat16 rounds much of rho={settings.rho:g} away. Use precision='float32'."
+        warnings.warn(message, stacklevel=4)

@@ -1,0 +1,94 @@
+"""A captured run against an eager one. Without a GPU, `fake_graphs` plays CUDA's part."""
+
+import inspect
+from collections import Counter
+
+import pytest
+import torch
+from pytest import approx
+from support import fake_graphs
+from support.small_runs import small, write_npz
+
+import hnnlib
+from hnnlib.errors import SettingsError
+
+LEARNED = {"geometry": "clipped", "method": "learned", "learner_options": {"every": 2}}
+EPISODES = {"ways": 2, "queries": 2, "epoch_episodes": 6, "test_episodes": 2, "batch_size": 2}
+#: With the number of graphs that each needs.
+RUNS = {
+    "sgd": ({}, 1),
+    "adam": ({"method": "sam", "optimizer": "adam"}, 1),
+    "learned": (LEARNED | {"backbone": "convnet_tiny", "balls": 2}, 2),
+    "paper": (LEARNED | {"method": "paper"}, 2),
+    "joint": ({"geometry": "hnn", "method": "joint"}, 2),
+    "float16": (LEARNED | {"precision": "float16"}, 2),
+    "economy": (LEARNED | {"economy": True, "epochs": 14}, 3),
+    "drw": ({"objective": "drw", "imbalance": 2, "objective_options": {"defer": 0.4}}, 2),
+    "ldam": (LEARNED | {"objective": "ldam", "objective_options": {"defer": 0}}, 2),
+    "gcl": (LEARNED | {"objective": "gcl"}, 2),
+    "glmc": (LEARNED | {"objective": "glmc"}, 2),
+    "maml": (LEARNED | EPISODES | {"objective": "maml"}, 2),
+}
+
+
+def events(run):
+    """Rounding decides whether a short solve counts as converged."""
+    counts = Counter(run.details["counts"])
+    return counts + Counter(truncated=counts.pop("converged", 0))
+
+
+def compare(folder, changes, capture, tolerance, **shared):
+    if "ways" in changes:
+        write_npz(folder, count=120, classes=20)
+    settings = small(folder, **{"epochs": 5, "recompute": True} | shared | changes)
+    eager, captured = (hnnlib.run(**settings, capture=value) for value in ("off", capture))
+    assert captured.id == eager.id and events(captured) == events(eager)
+    for curve in ("train_loss", "val_nll", "c"):
+        assert captured.curves[curve] == approx(eager.curves[curve], rel=tolerance, abs=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RUNS)
+def test_a_replayed_run_is_the_eager_one(name, tmp_path, monkeypatch):
+    graphs, (changes, expected) = fake_graphs.install(monkeypatch), RUNS[name]
+    compare(tmp_path, changes, "graph", 1e-3)
+    assert len(graphs) == expected and max(graph.replays for graph in graphs) > 2
+
+
+def test_torch_takes_the_arguments_in_the_order_that_they_are_given():
+    names = list(inspect.signature(torch.cuda.graph).parameters)
+    assert names[:4] == ["cuda_graph", "pool", "stream", "capture_error_mode"]
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("capture", ["graph", "compiled"])
+@pytest.mark.parametrize("name", RUNS)
+def test_a_cuda_graph_gives_the_eager_run(name, capture, tmp_path):
+    compare(tmp_path, {"precision": "float32"} | RUNS[name][0], capture, 5e-2, device="cuda")
+
+
+@pytest.mark.slow
+def test_a_cpu_compiles_the_step_and_says_that_it_captures_nothing(tmp_path, monkeypatch):
+    compiled, compile_ = [], torch.compile
+
+    def traced(module, **options):
+        compiled.append(module)
+        return compile_(module, backend="aot_eager", fullgraph=True, **options)
+
+    monkeypatch.setattr(torch, "compile", traced)
+    with pytest.warns(UserWarning, match="No graph is captured on cpu"):
+        compare(tmp_path, LEARNED, "compiled", 1e-3)
+    assert len(compiled) == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"objective": "emlc"}, "objective='emlc'"),
+        ({"objective": "genkl"}, "objective='genkl'"),
+        (LEARNED | {"learner_options": {"estimator": "exact"}}, "the estimator 'exact'"),
+    ],
+)
+def test_what_cannot_be_replayed_is_refused_by_name(changes, cause, tmp_path):
+    with pytest.raises(SettingsError, match=f"cannot replay a step with {cause}"):
+        hnnlib.run(**small(tmp_path, **changes), capture="graph")
