@@ -1,5 +1,6 @@
 """Training a grid's runs in worker processes on this machine."""
 
+import warnings
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -22,7 +23,7 @@ def run_in_pool(jobs: Sequence[Job], workers: int) -> list[Run | Failure]:
     """Each worker has a pool of its own, since a death fails all the jobs of the pool it is in."""
     workers = min(workers, len(jobs))
     threads = max(1, torch.get_num_threads() // workers)
-    pools = [_start_worker(threads) for _ in range(workers)]
+    pools = [_start_worker(worker, threads) for worker in range(workers)]
     waiting, idle = deque(enumerate(jobs)), list(range(workers))
     running: dict[Future, tuple[int, int]] = {}
     outcomes: dict[int, Run | Failure] = {}
@@ -34,7 +35,7 @@ def run_in_pool(jobs: Sequence[Job], workers: int) -> list[Run | Failure]:
                     future = pools[worker].submit(_attempt, job)
                 except BrokenProcessPool:
                     pools[worker].shutdown()
-                    pools[worker] = _start_worker(threads)
+                    pools[worker] = _start_worker(worker, threads)
                     future = pools[worker].submit(_attempt, job)
                 running[future] = index, worker
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -48,14 +49,14 @@ def run_in_pool(jobs: Sequence[Job], workers: int) -> list[Run | Failure]:
     return [outcomes[index] for index in range(len(jobs))]
 
 
-def _start_worker(threads: int) -> ProcessPoolExecutor:
-    limits = dict.fromkeys(
-        ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)
-    )
-    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=limits)
+def _start_worker(number: int, threads: int) -> ProcessPoolExecutor:
+    """LOCAL_RANK gives it its turn among the GPUs, as it does a rank."""
+    limits = {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
+    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=limits | {"LOCAL_RANK": str(number)})
 
 
 def _attempt(job: Job) -> Run | Failure:
+    warnings.filterwarnings("ignore", "A GPU is passed over")  # the grid's own process has said so
     return job.attempt(_worker_sources)
 
 

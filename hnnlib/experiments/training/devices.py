@@ -1,29 +1,86 @@
 """Choosing a device and its precision."""
 
 import os
+import re
+import shutil
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
 
 import torch
 
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.planning.settings import Execution
+from hnnlib.experiments.planning.settings import Execution, Settings
 from hnnlib.experiments.planning.validation import validate
+from hnnlib.experiments.training import ranks
+
+_HESSIAN_DIAGNOSTICS = ("spectrum", "spectrum_128", "spectrum_power", "trace", "density")
+
+
+class DeviceChoice(NamedTuple):
+    device: torch.device
+    reason: str
+
+
+def choose_device(name: str) -> DeviceChoice:
+    """With no index, ranks and a grid's workers take the GPUs in turn, and others the current."""
+    validate(Execution, {"device": name})
+    kind, _, index = name.partition(":")
+    if kind == "cpu" or (kind == "mps" and torch.backends.mps.is_available()):
+        return DeviceChoice(torch.device(name), "It was asked for.")
+    usable, faults = ([], "Use device='auto'.") if kind == "mps" else _survey_gpus()
+    reason = f"torch can use {len(usable)} CUDA GPU(s). {faults}".strip()
+    if kind == "auto" and not usable:
+        return DeviceChoice(torch.device("cpu"), reason)
+    if not usable or (index and int(index) not in usable):
+        raise SettingsError(f"device={name!r} is not present on this machine. {reason}")
+    turn = os.environ.get("LOCAL_RANK") or sum(gpu < torch.cuda.current_device() for gpu in usable)
+    device = torch.device("cuda", int(index or usable[int(turn) % len(usable)]))
+    return DeviceChoice(device, reason if kind == "auto" else "It was asked for.")
 
 
 def resolve_device(name: str) -> torch.device:
-    validate(Execution, {"device": name})
-    available = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    if name == "auto":
-        name = next(kind for kind, present in available.items() if present)
-    kind, _, index = name.partition(":")
-    if not available[kind] or (kind == "cuda" and int(index or 0) >= torch.cuda.device_count()):
-        raise SettingsError(f"device={name!r} is not present on this machine. Use device='auto'.")
-    if name == "cuda":
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    return torch.device(name)
+    return choose_device(name).device
+
+
+def check_device_suits(
+    device: torch.device, settings: Settings, diagnostics: Sequence[str]
+) -> None:
+    """Refuse by name all that the run needs and the device lacks."""
+    needs = {
+        f"method={settings.method!r} needs float64": settings.method not in ("sgd", "sam"),
+        "objective='emlc' needs forward-mode derivatives": settings.objective == "emlc",
+        "several ranks need Gloo": ranks.launched(),
+    } | {f"{name!r} needs second derivatives": name in diagnostics for name in _HESSIAN_DIAGNOSTICS}
+    if device.type == "mps" and (unmet := [need for need, applies in needs.items() if applies]):
+        raise SettingsError(f"device='mps' cannot do this run: {'; '.join(unmet)}. Use 'cpu'.")
+
+
+@cache
+def _survey_gpus() -> tuple[list[int], str]:
+    """The CUDA devices that can train, and why any other GPU cannot. It warns of those, once."""
+    usable, faults = [], []
+    if torch.cuda.is_available():
+        built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+        for index in range(torch.cuda.device_count()):
+            card = int("".join(map(str, torch.cuda.get_device_capability(index))))
+            # Machine code runs on later cards of its generation, and PTX on all later cards.
+            codes = [int(n) for kind, n in built if kind == "compute" or int(n) // 10 == card // 10]
+            if torch.version.hip or any(code <= card for code in codes):
+                usable.append(index)
+            else:
+                faults.append(f"This torch has no kernels for cuda:{index}, which is sm_{card}.")
+    elif shutil.which("nvidia-smi") and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        try:
+            torch.cuda.init()  # its error tells an old driver from a build without CUDA
+        except (AssertionError, RuntimeError) as error:
+            faults.append(f"torch {torch.__version__} cannot use the NVIDIA driver: {error}")
+    elif torch.backends.mps.is_available():
+        faults.append("MPS lacks float64 and some derivatives, so only device='mps' takes it.")
+    if faults:
+        warnings.warn(f"A GPU is passed over. {' '.join(faults)}", RuntimeWarning, stacklevel=2)
+    return usable, " ".join(faults)
 
 
 def autocast(device: torch.device) -> torch.autocast:

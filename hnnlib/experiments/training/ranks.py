@@ -30,17 +30,25 @@ def launched() -> bool:
 
 
 def join(device: torch.device, run_id: str) -> None:
-    """Start torchrun's process group, unless the user's script has."""
+    """Take the GPU, and start torchrun's process group unless the user's script has."""
+    if device.type == "cuda" and (launched() or "LOCAL_RANK" in os.environ):
+        torch.cuda.set_device(device)  # or cuda:0 would hold a context of every rank and worker
     if not launched():
         return
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
     if not dist.is_initialized():
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
         atexit.register(_leave)
-    ids: list[Any] = [None] * distributed.world_size()
-    dist.all_gather_object(ids, run_id, _messages(dist.group.WORLD))
-    if len(set(ids)) > 1:
+    # Indices would not do: tasks that each see one GPU all call it cuda:0.
+    gpu = str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else None
+    gathered: list[Any] = [None] * distributed.world_size()
+    dist.all_gather_object(gathered, (run_id, gpu), _messages(dist.group.WORLD))
+    ids, gpus = map(set, zip(*gathered, strict=True))
+    if gpu and len(gpus) < len(gathered) and dist.get_backend() != "gloo":
+        raise SettingsError(
+            f"{len(gathered)} ranks are on {len(gpus)} GPU(s), but NCCL needs one for each. Start "
+            "no more ranks than there are GPUs, and pass device='cuda' without an index."
+        )
+    if len(ids) > 1:
         raise SettingsError(
             "Under torchrun all ranks train one run, but their settings or data differ. "
             "For many runs, use run_grid without torchrun."
