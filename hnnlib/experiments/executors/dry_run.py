@@ -107,8 +107,8 @@ def dry_run(runs: Iterable[Mapping[str, Any]], *, estimate: bool = True, **share
         key = name, plan.results_dirs[0]
         distinct[key] = merged(distinct[key], plan) if key in distinct else plan
 
-    entries = []
-    estimates = _Estimates(estimate)
+    entries, devices = [], set()
+    timed: dict[Any, Any] | None = {} if estimate else None
     for run, plan, name in zip(runs, plans, names, strict=True):
         settings = {**shared, **run}
         if isinstance(name, HnnlibError):
@@ -116,8 +116,10 @@ def dry_run(runs: Iterable[Mapping[str, Any]], *, estimate: bool = True, **share
         elif (whole := distinct.pop((name, plan.results_dirs[0]), None)) is None:
             entries.append(Entry(settings, "repeat", name))
         else:
-            entries.append(_entry(settings, whole, estimates))
-    return DryRun(tuple(entries), tuple(sorted(estimates.devices)))
+            entries.append(_entry(settings, whole, timed))
+            if entries[-1].seconds is not None:
+                devices.add(str(resolve_device(whole.execution.device)))
+    return DryRun(tuple(entries), tuple(sorted(devices)))
 
 
 def duration(seconds: float) -> str:
@@ -131,27 +133,6 @@ def duration(seconds: float) -> str:
     return f"{seconds / size:.{int(seconds < 9.95 * size)}f} {unit}"
 
 
-class _Estimates:
-    """Times each kind of run once."""
-
-    def __init__(self, wanted: bool) -> None:
-        self.wanted = wanted
-        self.devices: set[str] = set()
-        self._known: dict[Any, tuple[float | None, str | None]] = {}
-
-    def seconds_or_problem(self, plan: Plan) -> tuple[float | None, str | None]:
-        if not self.wanted:
-            return None, None
-        if (key := cost_key(plan)) not in self._known:
-            try:
-                self._known[key] = estimate_seconds(plan), None
-                self.devices.add(str(resolve_device(plan.execution.device)))
-            except Exception as error:  # such as a batch that does not fit in memory
-                kind = "" if isinstance(error, HnnlibError) else f"{type(error).__name__}: "
-                self._known[key] = None, f"{kind}{error}"
-        return self._known[key]
-
-
 def _name(plan: Plan) -> str | HnnlibError:
     try:
         return plan.id
@@ -159,13 +140,22 @@ def _name(plan: Plan) -> str | HnnlibError:
         return error
 
 
-def _entry(settings: dict[str, Any], plan: Plan, estimates: _Estimates) -> Entry:
+def _entry(settings: dict[str, Any], plan: Plan, timed: dict[Any, Any] | None) -> Entry:
+    """`timed` keeps the seconds or the problem of each kind of run, so that it is timed once."""
     try:
         if recorded(plan) is not None:
             return Entry(settings, "recorded", plan.id)
     except HnnlibError as error:
         return Entry(settings, "blocked", plan.id, problem=str(error))
-    seconds, problem = estimates.seconds_or_problem(plan)
+    if timed is None:
+        return Entry(settings, "to train", plan.id)
+    if (key := cost_key(plan)) not in timed:
+        try:
+            timed[key] = estimate_seconds(plan), None
+        except Exception as error:  # such as a batch that does not fit in memory
+            kind = "" if isinstance(error, HnnlibError) else f"{type(error).__name__}: "
+            timed[key] = None, f"{kind}{error}"
+    seconds, problem = timed[key]
     return Entry(settings, "to train" if problem is None else "blocked", plan.id, seconds, problem)
 
 

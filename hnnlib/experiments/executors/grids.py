@@ -56,11 +56,11 @@ def run_grid(
     as a `Failure`, and the others go on.
 
     Args:
-        workers: Processes on this machine, which share its threads. With 1, runs train in the
-            calling process.
+        workers: Processes on this machine, which share its threads and take its GPUs in turn.
+            With 1, runs train in the calling process.
         executor: "slurm" submits each missing run as a job, and waits for them all.
         slurm: Parameters of submitit's `AutoExecutor`, such as `timeout_min`, `cpus_per_task`,
-            `gpus_per_node` and `slurm_partition`.
+            `gpus_per_node` and `slurm_partition`. Without them a job asks for what its run needs.
     """
     options = _check_options(workers, executor, slurm)
     sources = Sources()
@@ -72,27 +72,18 @@ def run_grid(
         distinct[key] = merged(distinct[key], plan) if key in distinct else plan
 
     outcomes: dict[_Key, Run | Failure] = {}
-    jobs: dict[_Key, Job] = {}
     for key, plan in distinct.items():
-        job = Job.of(plan)
         try:
-            record: Run | Failure | None = recorded(plan)
+            if (record := recorded(plan)) is not None:
+                outcomes[key] = record
         except HnnlibError as error:
-            record = job.failure(error)
-        if record is None:
-            jobs[key] = job
-        else:
-            outcomes[key] = record
-    if jobs:
-        _, folder = next(iter(jobs))
-        trained = _train(list(jobs.values()), options, sources, folder)
-        outcomes |= zip(jobs, trained, strict=True)
+            outcomes[key] = Job.of(plan).failure(error)
+    if jobs := {key: Job.of(plan) for key, plan in distinct.items() if key not in outcomes}:
+        outcomes |= zip(jobs, _train(jobs, options, sources), strict=True)
 
     if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, Failure)]:
-        message = (
-            f"{len(failures)} of {len(outcomes)} runs failed. The first: {failures[0].message}"
-        )
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        count = f"{len(failures)} of {len(outcomes)} runs failed."
+        warnings.warn(f"{count} The first: {failures[0].message}", RuntimeWarning, stacklevel=2)
     return [outcomes[key] for key in keys]
 
 
@@ -141,15 +132,14 @@ def merged(first: Plan, second: Plan) -> Plan:
     return replace(second, execution=other.model_copy(update=wanted))
 
 
-def _train(
-    jobs: list[Job], options: _Options, sources: Sources, folder: Path
-) -> list[Run | Failure]:
+def _train(jobs: dict[_Key, Job], options: _Options, sources: Sources) -> list[Run | Failure]:
     if options.executor == "slurm":
         from hnnlib.experiments.executors.slurm import run_on_slurm
 
-        return run_on_slurm(jobs, options.slurm, folder)
+        _, folder = next(iter(jobs))
+        return run_on_slurm(list(jobs.values()), options.slurm, folder)
     if options.workers > 1:
         from hnnlib.experiments.executors.pool import run_in_pool
 
-        return run_in_pool(jobs, options.workers)
-    return [job.attempt(sources) for job in jobs]
+        return run_in_pool(list(jobs.values()), options.workers)
+    return [job.attempt(sources) for job in jobs.values()]
