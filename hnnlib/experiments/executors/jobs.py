@@ -2,6 +2,7 @@
 
 import traceback
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from hnnlib.datasets.sources import Request
@@ -10,6 +11,7 @@ from hnnlib.experiments.planning.plan import Plan, Sources
 from hnnlib.experiments.planning.settings import Execution, Settings
 from hnnlib.experiments.runner import execute
 from hnnlib.experiments.store.records import Run
+from hnnlib.experiments.store.results_folder import checkpoint_path
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,13 @@ class Job:
     settings: Settings
     execution: Execution
     request: Request
+    streams: bool = False
+    checkpoint: Path | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
-        return cls(plan.id, plan.settings, plan.execution, plan.request)
+        streams, checkpoint = plan.source.streams, checkpoint_path(plan)
+        return cls(plan.id, plan.settings, plan.execution, plan.request, streams, checkpoint)
 
     def attempt(self, sources: Sources, *, resume: bool = False) -> Run | Failure:
         try:
