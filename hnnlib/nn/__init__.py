@@ -14,7 +14,7 @@ Guo      Clipping                          `geometry.clip_features`
 Both     Clipping, Eq. 4 and Eq. 7 in one  `head.HyperbolicHead`
 =======  ================================  ==========================
 
-`ratios` keeps these smooth as c goes to 0, and `charts` lets Eq. 7 skip Eq. 4.
+`ratios` keeps these smooth at c = 0, `numerics` in float32, and `charts` lets Eq. 7 skip Eq. 4.
 """
 
 from hnnlib.nn.head import HyperbolicHead

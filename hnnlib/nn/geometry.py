@@ -10,11 +10,12 @@ import warnings
 import torch
 from torch import Tensor
 
+from hnnlib.nn.numerics import is_eager
 from hnnlib.nn.ratios import artanh_ratio, scaled_asinh, tanh_ratio
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # geoopt's use of torch.jit.script is deprecated
-    from geoopt.manifolds.stereographic import math as stereographic
+    from geoopt.manifolds.stereographic import math as stereographic  # noqa: F401
 
 Curvature = float | Tensor
 
@@ -24,20 +25,26 @@ MARGIN = 1e-3
 FLOAT64_MARGIN = 1e-7
 
 
-def check_curvature(c: Tensor) -> None:
+def check_curvature(c: Curvature) -> None:
     """Raise ValueError unless every c is finite and at least 0."""
-    if not all(0 <= value < math.inf for value in c.reshape(-1).tolist()):
-        raise ValueError(
-            f"c must be finite and at least 0, not {c.tolist()}. The ball's curvature is −c, "
-            "so for a curvature of −1 pass c=1."
-        )
+    # Reading c from another device would stall it, and a compiler has no value to read.
+    if not is_eager() or (isinstance(c, Tensor) and not c.is_cpu):
+        return
+    for value in c.reshape(-1).tolist() if isinstance(c, Tensor) else [c]:
+        if not 0 <= value < math.inf:
+            raise ValueError(
+                f"c must be finite and at least 0, not {value}. The ball's curvature is −c, "
+                "so for a curvature of −1 pass c=1."
+            )
 
 
 def as_curvature(c: Curvature, like: Tensor) -> Tensor:
     """c as a checked tensor with the type and device of `like`, keeping its gradient."""
-    c = torch.as_tensor(c, dtype=like.dtype, device=like.device)
-    if not torch.compiler.is_compiling():
+    if isinstance(c, int | float):
         check_curvature(c)
+        return like.new_full((), c)  # a copy from the host would wait for the device
+    c = torch.as_tensor(c, dtype=like.dtype, device=like.device)
+    check_curvature(c)
     return c
 
 
@@ -48,7 +55,7 @@ def squared_norm(x: Tensor) -> Tensor:
 
 def conformal_factor(x: Tensor, c: Curvature) -> Tensor:
     """λ = 2 / (1 − c‖x‖²), keeping the last axis."""
-    return stereographic.lambda_x(x, k=-as_curvature(c, x), keepdim=True)
+    return 2 / (1 - as_curvature(c, x) * squared_norm(x)).clamp(min=1e-15)
 
 
 def mobius_add(x: Tensor, y: Tensor, c: Curvature) -> Tensor:
@@ -57,7 +64,10 @@ def mobius_add(x: Tensor, y: Tensor, c: Curvature) -> Tensor:
     >>> mobius_add(torch.tensor([0.5]), torch.tensor([0.5]), 1.0)
     tensor([0.8000])
     """
-    return stereographic.mobius_add(x, y, k=-as_curvature(c, x))
+    c = as_curvature(c, x)
+    xx, yy = c * squared_norm(x), c * squared_norm(y)
+    shared = 1 + 2 * c * (x * y).sum(-1, keepdim=True)
+    return ((shared + yy) * x + (1 - xx) * y) / (shared + xx * yy).clamp(min=1e-15)  # Eq. 1
 
 
 def distance(x: Tensor, y: Tensor, c: Curvature) -> Tensor:

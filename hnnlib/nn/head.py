@@ -6,17 +6,19 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from hnnlib._utils.precision import at_least_float32, without_autocast
+from hnnlib._utils.precision import at_least_float32
 from hnnlib.nn import geometry
 from hnnlib.nn.layers import ToBall
 from hnnlib.nn.mlr import tangent_mlr_logits
+from hnnlib.nn.numerics import narrowed
 
 
 class HyperbolicHead(ToBall):
     """Features → optional projection to `dim` → clipping → exp₀ → MLR logits (Eq. 7).
 
     Parameters live in the tangent space at the origin, so any optimiser trains them and c can
-    change freely. The head computes in float32 or wider, also under autocast.
+    change freely. The head computes in float32 or wider, also under autocast and TF32. Only a
+    head that was cast to half precision returns that type, and only outside autocast.
 
     Args:
         c: The ball's curvature is −c. At 0 the logits are exactly 4⟨x−p, a⟩.
@@ -66,20 +68,20 @@ class HyperbolicHead(ToBall):
         self.normal = nn.Parameter(torch.empty(num_classes, self.dim).uniform_(-bound, bound))
 
     def forward(self, features: Tensor) -> Tensor:
-        with without_autocast(features):
-            u = self.tangent(features).reshape(-1, self.dim)
-            if self.rescale_gradient:
-                u = self._with_riemannian_gradient(u)
-            u, shift, normal, c = at_least_float32(u, self.shift, self.normal, self.c)
-            shift = shift * self.shift_scale
-            if c.is_cpu and not torch.compiler.is_compiling():  # elsewhere it would stall the queue
-                geometry.check_curvature(c)
-            if c.ndim == 0:
-                logits = tangent_mlr_logits(u, shift, normal, c)
-            else:
-                u, shift, normal = (self.by_ball(t).transpose(0, 1) for t in (u, shift, normal))
-                logits = tangent_mlr_logits(u, shift, normal, c.view(-1, 1, 1)).sum(0)
-        return logits.view(*features.shape[:-1], self.num_classes)
+        u = self.tangent(features).reshape(-1, self.dim)
+        if self.rescale_gradient:
+            u = self._with_riemannian_gradient(u)
+        logits = self._logits(u).view(*features.shape[:-1], self.num_classes)
+        return narrowed(logits, features, self.normal.dtype)
+
+    def _logits(self, u: Tensor) -> Tensor:
+        u, shift, normal, c = at_least_float32(u, self.shift, self.normal, self.c)
+        shift = shift * self.shift_scale
+        geometry.check_curvature(c)
+        if c.ndim == 0:
+            return tangent_mlr_logits(u, shift, normal, c)
+        u, shift, normal = (self.by_ball(t).transpose(0, 1) for t in (u, shift, normal))
+        return tangent_mlr_logits(u, shift, normal, c.view(-1, 1, 1)).sum(0)
 
     def _with_riemannian_gradient(self, u: Tensor) -> Tensor:
         u, c = self.by_ball(u), self.c.detach().view(-1, 1)

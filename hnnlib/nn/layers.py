@@ -1,27 +1,52 @@
 """Layers into, within and out of the ball. Each holds its curvature as a buffer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hnnlib._utils.precision import at_least_float32, without_autocast
+from hnnlib._utils.precision import at_least_float32
 from hnnlib.nn import geometry
+from hnnlib.nn.numerics import autocasts, narrowed, product, projected
 
 
 class CurvedModule(nn.Module):
-    """A layer that depends on c. It is saved in `state_dict`, and no optimiser sees it."""
+    """A layer that depends on c. It is saved in `state_dict`, and no optimiser sees it.
+
+    In a half-precision model c and the clipping radius stay in float32: rounding would swallow a
+    learner's small steps, and their gradients would overflow.
+    """
 
     c: Tensor
+    #: The type that the layer was built in or cast to, which c does not show.
+    _dtype = torch.float32
 
     def __init__(self, c: float | Sequence[float] | Tensor) -> None:
         super().__init__()
+        self._dtype = torch.get_default_dtype()
+        wide = torch.promote_types(self._dtype, torch.float32)
         # A copy, so that two models never share a curvature by accident.
-        own = torch.as_tensor(c, dtype=torch.get_default_dtype(), device="cpu").detach().clone()
+        own = torch.as_tensor(c, dtype=wide, device="cpu").detach().clone()
         geometry.check_curvature(own)
         self.register_buffer("c", own.to(torch.get_default_device()))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        before = dict(self.named_buffers(recurse=False))
+        super()._apply(fn, recurse)
+        self._dtype = fn(self.c.new_empty(0, dtype=self._dtype)).dtype
+        for name in before.keys() & {"c", "clip"}:
+            if getattr(self, name).itemsize < 4:
+                setattr(self, name, before[name].to(self.c.device, torch.float32))
+        return self
+
+    def _narrowed_points(self, points: Tensor, x: Tensor) -> Tensor:
+        """`narrowed`, with a margin that bfloat16's rounding cannot cross."""
+        if x.dtype == self._dtype == torch.bfloat16 and not autocasts(x):
+            c = self.c.view(-1, 1) / (1 - torch.finfo(x.dtype).eps) ** 2
+            points = geometry.project(points.unflatten(-1, (len(c), -1)), c).flatten(-2)
+        return narrowed(points, x, self._dtype)
 
     def extra_repr(self) -> str:
         return "" if self.c.is_meta else "c=" + ", ".join(f"{c:.4g}" for c in self.c.flatten())
@@ -66,7 +91,7 @@ class ToBall(CurvedModule):
         self.in_features = in_features
         self.dim = dim or in_features
         self.projection = None if dim is None else nn.Linear(in_features, dim)
-        self.register_buffer("clip", None if clip is None else torch.tensor(float(clip)))
+        self.register_buffer("clip", None if clip is None else self.c.new_tensor(clip))
 
     def tangent(self, features: Tensor) -> Tensor:
         """The vectors that the exponential map receives, in float32 or wider."""
@@ -75,23 +100,20 @@ class ToBall(CurvedModule):
                 f"Expected {self.in_features} features on the last axis, "
                 f"but got shape {tuple(features.shape)}."
             )
-        with without_autocast(features):
-            u, _ = at_least_float32(features, self.c)
-            if self.projection is not None:
-                u = F.linear(*at_least_float32(u, self.projection.weight, self.projection.bias))
-            return u if self.clip is None else geometry.clip_features(u, self.clip.to(u.dtype))
+        u = projected(at_least_float32(features, self.c)[0], self.projection)
+        return u if self.clip is None else geometry.clip_features(u, self.clip.to(u.dtype))
 
     def by_ball(self, vectors: Tensor) -> Tensor:
         """(..., dim) as (..., balls, dim/balls), with one ball for each entry of c."""
         return vectors.unflatten(-1, (self.c.numel(), -1))
 
     def embed(self, features: Tensor) -> Tensor:
-        """The features as points of the ball."""
+        """The features as points of the ball, in float32 or wider."""
         u = self.by_ball(self.tangent(features))
         return geometry.expmap0(u, self.c.view(-1, 1)).flatten(-2)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.embed(features)
+        return self._narrowed_points(self.embed(features), features)
 
 
 def find_ball(model: nn.Module) -> ToBall | None:
@@ -106,7 +128,7 @@ class FromBall(CurvedModule):
         super().__init__(c)
 
     def forward(self, x: Tensor) -> Tensor:
-        return geometry.logmap0(*at_least_float32(x, self.c))
+        return narrowed(geometry.logmap0(*at_least_float32(x, self.c)), x, self._dtype)
 
 
 class HyperbolicLinear(CurvedModule):
@@ -126,10 +148,9 @@ class HyperbolicLinear(CurvedModule):
         self.bias: nn.Parameter | None = initial.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        with without_autocast(x):
-            x, weight, c = at_least_float32(x, self.weight, self.c)
-            y = geometry.expmap0(F.linear(geometry.logmap0(x, c), weight), c)
-            if self.bias is None:
-                return y
-            bias = geometry.expmap0(self.bias.to(x.dtype), c)
-            return geometry.project(geometry.mobius_add(y, bias, c), c)  # Eq. 6
+        points, weight, c = at_least_float32(x, self.weight, self.c)
+        y = geometry.expmap0(product(geometry.logmap0(points, c), weight.mT), c)
+        if self.bias is not None:
+            bias = geometry.expmap0(self.bias.to(y.dtype), c)
+            y = geometry.project(geometry.mobius_add(y, bias, c), c)  # Eq. 6
+        return self._narrowed_points(y, x)

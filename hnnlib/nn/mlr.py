@@ -4,11 +4,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from hnnlib._utils.precision import at_least_float32, without_autocast
 from hnnlib.nn.charts import BallChart, Chart, Lift, TangentChart
 from hnnlib.nn.geometry import Curvature, as_curvature, squared_norm
+from hnnlib.nn.numerics import is_eager, product
 from hnnlib.nn.ratios import asinh_and_cosh, root_floor, scaled_asinh
 
 
@@ -31,9 +31,8 @@ def mlr_logits(x: Tensor, shift: Tensor, normal: Tensor, c: Curvature) -> Tensor
             "Expected x of shape (B, D), and shift and normal of shape (C, D), but got "
             f"{tuple(x.shape)}, {tuple(shift.shape)} and {tuple(normal.shape)}."
         )
-    with without_autocast(x):
-        x, shift, normal = at_least_float32(x, shift, normal)
-        return _logits(x, shift, normal, as_curvature(c, x), BallChart())
+    x, shift, normal = at_least_float32(x, shift, normal)
+    return _logits(x, shift, normal, as_curvature(c, x), BallChart())
 
 
 def tangent_mlr_logits(u: Tensor, shift: Tensor, normal: Tensor, c: Tensor) -> Tensor:
@@ -45,73 +44,72 @@ def tangent_mlr_logits(u: Tensor, shift: Tensor, normal: Tensor, c: Tensor) -> T
 
 
 def _logits(x: Tensor, shift: Tensor, normal: Tensor, c: Tensor, chart: Chart) -> Tensor:
-    ordinary = not (
-        c.requires_grad
-        or torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
-        or any(forward_ad.unpack_dual(t).tangent is not None for t in (x, shift, normal, c))
-    )
+    ordinary = not c.requires_grad and is_eager(x, shift, normal, c)
     return (_Fused.apply if ordinary else _traced)(x, shift, normal, c, chart)
 
 
 def _traced(x: Tensor, shift: Tensor, normal: Tensor, c: Tensor, chart: Chart) -> Tensor:
     """Eq. 7 in operations that autograd can take to any order, in c too."""
-    point, anchor = chart.lift(squared_norm(x), c), chart.lift(squared_norm(shift), c)
+    squares = torch.cat([squared_norm(x), squared_norm(shift)], -2)  # one call lifts both
+    point, anchor = _split(chart.lift(squares, c), x.shape[-2])
     overlap = (shift * normal).sum(-1, keepdim=True)
     planes = torch.addcmul(normal, overlap * anchor.bend, shift)
-    half = (x @ planes.mT) * point.stretch - point.height * (overlap * anchor.stretch).mT
-    # ‖a‖·asinh(√c·t/‖a‖)/√c is a scaled asinh of t, at curvature c/‖a‖².
-    return 2 * scaled_asinh(half, c / _floored(squared_norm(normal)).mT)  # Eq. 7
+    half = product(x, planes.mT) * point.stretch - point.height * (overlap * anchor.stretch).mT
+    inverse = _floored(squared_norm(normal)).rsqrt().mT
+    return scaled_asinh(half * inverse, c) * (2 / inverse)  # Eq. 7
 
 
 class _Fused(torch.autograd.Function):
-    """`_traced` for ordinary training: its gradient by hand, in a third of the memory passes."""
+    """`_traced` for ordinary training: its gradient by hand, in a third of the memory passes.
+
+    It reuses its large tensors, since fresh memory costs more than the arithmetic on it.
+    """
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, p: Tensor, a: Tensor, c: Tensor, chart: Chart) -> Tensor:
-        squares = torch.cat([_norm(x), _norm(p)], -2).square_()  # one call lifts both
-        rows = x.shape[-2]
+        squares = torch.cat([_norm(x), _norm(p)], -2).square_()
         values, slopes = chart.lift_with_slopes(squares, c)
-        point, anchor = _split(values, rows)
-        overlap = (p * a).sum(-1, keepdim=True)
+        point, anchor = _split(values, x.shape[-2])
+        planes = p * a
+        overlap = planes.sum(-1, keepdim=True)
         tilt, offset = overlap * anchor.bend, overlap * anchor.stretch
-        planes = torch.addcmul(a, tilt, p)
-        product = x @ planes.mT
-        half = (product * point.stretch).addcmul_(point.height, offset.mT, value=-1)
+        torch.addcmul(a, tilt, p, out=planes)
         a_square = _floored(_norm(a).square_())
         root = (c / a_square.mT).sqrt_().clamp_(min=root_floor(x.dtype))
-        angle, cosh = asinh_and_cosh(half * root)
-        ctx.save_for_backward(x, p, a, c, planes, product, half, angle, cosh)
+        sinh = product(x, planes.mT).mul_(point.stretch)
+        sinh.addcmul_(point.height, offset.mT, value=-1).mul_(root)
+        angle, cosh = asinh_and_cosh(sinh)
+        ctx.save_for_backward(x, p, a, c, planes, angle, sinh, cosh)
         ctx.chart, ctx.rows = chart, (point, anchor, slopes, overlap, tilt, offset, a_square, root)
         return angle * (2 / root)  # Eq. 7
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, p, a, c, planes, product, half, angle, cosh = ctx.saved_tensors
+        x, p, a, c, planes, angle, sinh, cosh = ctx.saved_tensors
         if torch.is_grad_enabled() or torch._C._functorch.is_legacy_batchedtensor(grad):
             return (*_traced_gradients(grad, (x, p, a), c, ctx.chart), None, None)
         point, anchor, slopes, overlap, tilt, offset, a_square, root = ctx.rows
         point_slope, anchor_slope = _split(slopes, x.shape[-2])
         d_half = (grad / cosh).mul_(2)
-        d_product = d_half * point.stretch
+        d_height, d_offset = -product(d_half, offset), -product(point.height.mT, d_half).mT
+        share = d_half * sinh
+        d_product = d_half.mul_(point.stretch)
         d_x = d_p = d_a = None
         if ctx.needs_input_grad[0]:
-            d_stretch = (d_half * product).sum(-1, keepdim=True)
-            d_square = d_stretch * point_slope.stretch - (d_half @ offset) * point_slope.height
-            d_x = (d_product @ planes).addcmul_(x, d_square, value=2)
+            d_stretch = (product(share, 1 / root.mT) - d_height * point.height) / point.stretch
+            d_square = d_stretch * point_slope.stretch + d_height * point_slope.height
+            d_x = product(d_product, planes).addcmul_(x, d_square, value=2)
         if ctx.needs_input_grad[1] or ctx.needs_input_grad[2]:
-            d_planes = d_product.mT @ x
+            d_planes = product(d_product.mT, x)
             scratch = d_planes * p
             d_tilt = scratch.sum(-1, keepdim=True)
-            d_offset = -(point.height.mT @ d_half).mT
             d_overlap = d_tilt * anchor.bend + d_offset * anchor.stretch
             d_square = overlap * (d_tilt * anchor_slope.bend + d_offset * anchor_slope.stretch)
             d_p = torch.mul(d_planes, tilt, out=scratch)
             d_p.addcmul_(a, d_overlap).addcmul_(p, d_square, value=2)
             # The logit is homogeneous in (half, ‖a‖), which gives its slope in ‖a‖.
-            growth = (grad * angle).mul_(2 / root).addcmul_(d_half, half, value=-1)
-            radial = growth.sum(-2).unsqueeze(-1) / a_square
-            d_a = d_planes.addcmul_(p, d_overlap).addcmul_(a, radial)
+            growth = share.addcmul_(grad, angle, value=-2).sum(-2, keepdim=True) / -root
+            d_a = d_planes.addcmul_(p, d_overlap).addcmul_(a, growth.mT / a_square)
         return d_x, d_p, d_a, None, None
 
 
@@ -127,7 +125,10 @@ def _traced_gradients(
 
 
 def _split(lift: Lift, rows: int) -> tuple[Lift, Lift]:
-    return Lift(*(t[..., :rows, :] for t in lift)), Lift(*(t[..., rows:, :] for t in lift))
+    points, anchors = zip(
+        *(t.split_with_sizes([rows, t.shape[-2] - rows], -2) for t in lift), strict=True
+    )
+    return Lift(*points), Lift(*anchors)
 
 
 def _norm(x: Tensor) -> Tensor:

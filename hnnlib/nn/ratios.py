@@ -5,40 +5,26 @@ for small z, so a series takes over there.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from hnnlib.nn.numerics import is_transformed
+
 
 def tanh_ratio(z: Tensor, margin: float) -> Tensor:
     """min(tanh √z, 1 − margin) / √z."""
-
-    def quotient(z: Tensor) -> Tensor:
-        root = z.sqrt()
-        return root.tanh().clamp(max=1 - margin) / root
-
-    return _series_near_zero(z, (1, -1 / 3, 2 / 15, -17 / 315), quotient)
+    return _ratio(z, lambda root: root.tanh().clamp(max=1 - margin), (-1 / 3, 2 / 15, -17 / 315))
 
 
 def artanh_ratio(z: Tensor, margin: float) -> Tensor:
     """artanh(min(√z, 1 − margin)) / √z."""
-
-    def quotient(z: Tensor) -> Tensor:
-        root = z.sqrt()
-        return root.clamp(max=1 - margin).atanh() / root
-
-    return _series_near_zero(z, (1, 1 / 3, 1 / 5, 1 / 7), quotient)
+    return _ratio(z, lambda root: root.clamp(max=1 - margin).atanh(), (1 / 3, 1 / 5, 1 / 7))
 
 
 def sinh_ratio(z: Tensor) -> Tensor:
     """sinh √z / √z."""
-
-    def quotient(z: Tensor) -> Tensor:
-        root = z.sqrt()
-        return root.sinh() / root
-
-    return _series_near_zero(z, (1, 1 / 6, 1 / 120, 1 / 5040), quotient)
+    return _ratio(z, torch.sinh, (1 / 6, 1 / 120, 1 / 5040))
 
 
 def root_floor(dtype: torch.dtype) -> float:
@@ -48,9 +34,11 @@ def root_floor(dtype: torch.dtype) -> float:
 
 def asinh_and_cosh(y: Tensor) -> tuple[Tensor, Tensor]:
     """asinh y and √(1 + y²), with no graph. torch.asinh is not vectorised on CPUs."""
-    square = y * y
-    cosh = (square + 1).sqrt_()
-    return square.div_(cosh + 1).add_(y.abs()).log1p_().copysign_(y), cosh
+    y = y.detach()
+    cosh = torch.addcmul(y.new_ones(()), y, y).sqrt_()
+    angle = cosh + 1  # and then, in the same memory, log(1 + |y|·(1 + |y|/(1 + cosh)))
+    torch.addcmul(y, y, torch.div(y, angle, out=angle).abs_(), out=angle)
+    return angle.abs_().log1p_().copysign_(y), cosh
 
 
 def scaled_asinh(t: Tensor, c: Tensor) -> Tensor:
@@ -59,61 +47,19 @@ def scaled_asinh(t: Tensor, c: Tensor) -> Tensor:
     >>> scaled_asinh(torch.tensor([3.0, -3.0]), torch.tensor([0.0, 1.0]))
     tensor([ 3.0000, -1.8184])
     """
-    return _ScaledAsinh.apply(t, c)
+    # Only a derivative in c needs the series. Under vmap, `requires_grad` does not tell of one.
+    if c.requires_grad or is_transformed(c):
+        return t * _ratio(c * t * t, torch.asinh, (-1 / 6, 3 / 40, -5 / 112))
+    root = c.sqrt().clamp(min=root_floor(t.dtype))
+    return (t * root).asinh() / root
 
 
-def _series_near_zero(
-    z: Tensor, coefficients: tuple[float, ...], quotient: Callable[[Tensor], Tensor]
-) -> Tensor:
-    limit = 1e-4 if z.dtype == torch.float64 else 1e-2
+def _ratio(z: Tensor, f: Callable[[Tensor], Tensor], coefficients: tuple[float, ...]) -> Tensor:
+    """f(√z)/√z, whose series is 1 and then these coefficients."""
     # Each branch sees only its own range, or the unused one would put NaN in the gradient.
-    near = z < limit
-    small = torch.where(near, z, 0.0)
+    near = z < (1e-4 if z.dtype == torch.float64 else 1e-2)
+    small, root = torch.where(near, z, 0.0), torch.where(near, 0.5, z).sqrt()
     series = small * coefficients[-1]
-    for coefficient in coefficients[-2:0:-1]:
+    for coefficient in coefficients[-2::-1]:
         series = (series + coefficient) * small
-    return torch.where(near, series + coefficients[0], quotient(torch.where(near, limit, z)))
-
-
-def _asinh_slope_in_c(t: Tensor, c: Tensor) -> Tensor:
-    def quotient(z: Tensor) -> Tensor:
-        return ((1 + z).rsqrt() - _ScaledAsinh.apply(torch.ones_like(z), z)) / (2 * z)
-
-    square = t * t
-    return (
-        square * t * _series_near_zero(c * square, (-1 / 6, 3 / 20, -15 / 112, 35 / 288), quotient)
-    )
-
-
-class _ScaledAsinh(torch.autograd.Function):
-    """Needs no series going forward, and pays for one only when c is differentiated."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(t: Tensor, c: Tensor) -> Tensor:
-        root = c.sqrt().clamp(min=root_floor(t.dtype))
-        return asinh_and_cosh(t * root)[0] / root
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs)
-        ctx.save_for_forward(*inputs)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        t, c = ctx.saved_tensors
-        needs_t, needs_c = ctx.needs_input_grad
-        return (
-            grad * _asinh_slope_in_t(t, c) if needs_t else None,
-            grad * _asinh_slope_in_c(t, c) if needs_c else None,
-        )
-
-    @staticmethod
-    def jvp(ctx: Any, t_dot: Tensor, c_dot: Tensor) -> Tensor:
-        t, c = ctx.saved_tensors
-        return t_dot * _asinh_slope_in_t(t, c) + c_dot * _asinh_slope_in_c(t, c)
-
-
-def _asinh_slope_in_t(t: Tensor, c: Tensor) -> Tensor:
-    return (t * t * c).add_(1).rsqrt()
+    return torch.where(near, series + 1, f(root) / root)

@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hnnlib._utils.precision import at_least_float32, without_autocast
+from hnnlib._utils.precision import at_least_float32
 from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.nn.head import HyperbolicHead
+from hnnlib.nn.numerics import narrowed, product, projected
 from hnnlib.objectives.task import Architecture
 
 
@@ -27,9 +27,10 @@ class CosineHead(nn.Module):
         self.register_buffer("scale", torch.tensor(float(scale)))
 
     def forward(self, features: Tensor) -> Tensor:
-        with without_autocast(features):  # half precision would blur the margins
-            u = self.projection(at_least_float32(features, self.scale)[0])
-            return F.linear(u * (self.scale / _norm(u)), self.normal / _norm(self.normal))
+        # Half precision would blur the margins.
+        u, normal = at_least_float32(projected(features, self.projection), self.normal)
+        logits = product(u * (self.scale / _norm(u)), (normal / _norm(normal)).mT)
+        return narrowed(logits, features, self.normal.dtype)
 
 
 class HyperbolicCosineHead(HyperbolicHead):
@@ -52,11 +53,9 @@ class HyperbolicCosineHead(HyperbolicHead):
         self.register_buffer("shift", torch.zeros_like(self.normal))
         self.register_buffer("scale", torch.tensor(float(scale)))
 
-    def forward(self, features: Tensor) -> Tensor:
-        u = self.tangent(features)
-        if self.rescale_gradient:
-            u = self._with_riemannian_gradient(u)
-        return super().forward(features) * (self.scale / 4 / _norm(u)) / _norm(self.normal).mT
+    def _logits(self, u: Tensor) -> Tensor:
+        u, normal = at_least_float32(u, self.normal)
+        return super()._logits(u) * (self.scale / 4 / _norm(u)) / _norm(normal).mT
 
 
 def make_cosine_classifier(

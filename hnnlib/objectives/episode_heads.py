@@ -4,15 +4,17 @@ Each takes features (..., ways, shots + queries, D), with the supports first, an
 logits (all queries, ways).
 """
 
+import ctypes
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from hnnlib._utils.precision import at_least_float32, without_autocast
 from hnnlib.nn import geometry
 from hnnlib.nn.geometry import conformal_factor, squared_norm
 from hnnlib.nn.layers import ToBall
+from hnnlib.nn.numerics import narrowed, projected
 
 #: MAML's start is this times its weight. It moves every logit at once, so at the other weights'
 #: rate it can be thrown to the boundary, from where no gradient brings it back.
@@ -56,21 +58,41 @@ class PrototypeClassifier(nn.Module):
     A `temperature` of None is learned, from 1.
     """
 
-    shots: Tensor
     log_temperature: Tensor
 
     def __init__(self, temperature: float | None, *, squared: bool = False) -> None:
         super().__init__()
         self.squared = squared
-        # A buffer, so that a saved model knows where its episodes' queries begin.
-        self.register_buffer("shots", torch.tensor(1))
+        # It decides shapes, so it stays on the host, where torch.compile sees a plain number.
+        self._shots = ctypes.c_int64(1)
+        self._buffers["shots"] = None  # for `get_buffer`
         if temperature is None:
             self.log_temperature = nn.Parameter(torch.zeros(1))
         else:
             self.register_buffer("log_temperature", torch.tensor([math.log(temperature)]))
 
-    def forward(self, points: Tensor, c: Tensor) -> Tensor:
-        shots = int(self.shots)
+    @property
+    def shots(self) -> Tensor:
+        """Where an episode's queries begin. Set it with `fill_`. It is saved in `state_dict`."""
+        return torch.frombuffer(self._shots, dtype=torch.int64)[0]
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        destination[f"{prefix}shots"] = self.shots.clone()
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        self._shots.value = int(state.pop(f"{prefix}shots", self._shots.value))
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def forward(self, points: Tensor, c: Tensor, queries: Tensor | None = None) -> Tensor:
+        """With `queries` (1, 1, count, balls, D), all of `points` are supports."""
+        if queries is None:
+            points, queries = self._split(points)
+        distances = self.distances(queries, self.prototypes(points, c), c)
+        return distances.flatten(0, 2) / -self.log_temperature.to(distances.dtype).exp()
+
+    def _split(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        shots = self._shots.value
         if points.ndim < 4 or points.shape[-3] <= shots:
             raise ValueError(
                 f"A few-shot model takes episodes: for each of the ways, {shots} labelled "
@@ -78,9 +100,7 @@ class PrototypeClassifier(nn.Module):
                 f"{tuple(points.shape[:-2])}, not (episodes, ways, shots + queries)."
             )
         points = points.reshape(-1, *points.shape[-4:])
-        prototypes = self.prototypes(points[:, :, :shots], c)
-        distances = self.distances(points[:, :, shots:], prototypes, c)
-        return distances.flatten(0, 2) / -self.log_temperature.exp()
+        return points[:, :, :shots], points[:, :, shots:]
 
     def prototypes(self, supports: Tensor, c: Tensor) -> Tensor:
         return midpoint(supports, c, dim=2)
@@ -113,7 +133,7 @@ class AdaptedClassifier(PrototypeClassifier):
         start = geometry.expmap0(START_SCALE * self.start.to(supports.dtype).view(balls, -1), c)
         prototypes = start.expand(episodes, ways, balls, -1)
         truth = torch.eye(ways, dtype=supports.dtype, device=supports.device)[:, None]
-        rate = self.lr * self.log_lr_factor.exp()
+        rate = self.lr * self.log_lr_factor.to(supports.dtype).exp()
         for _ in range(self.steps):
             errors = (truth - (-self.distances(supports, prototypes, c)).softmax(-1)) / shots
             slopes = distance_gradient(supports[:, :, :, None], prototypes[:, None, None], c)
@@ -141,10 +161,13 @@ class HyperbolicEpisodeHead(ToBall):
             raise ValueError(f"balls={balls} must divide the head's {self.dim} dimensions.")
         self.classifier = classifier
 
+    def points(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """What the classifier takes: the points by ball, and each ball's c."""
+        points = self.by_ball(self.embed(features))
+        return points, self.c.to(points.dtype).view(-1, 1)
+
     def forward(self, features: Tensor) -> Tensor:
-        with without_autocast(features):
-            points, c = at_least_float32(self.embed(features), self.c)
-            return self.classifier(self.by_ball(points), c.view(-1, 1))
+        return narrowed(self.classifier(*self.points(features)), features, self._dtype)
 
 
 class EuclideanEpisodeHead(nn.Module):
@@ -157,7 +180,10 @@ class EuclideanEpisodeHead(nn.Module):
         self.projection = nn.Identity() if dim is None else nn.Linear(in_features, dim)
         self.classifier = classifier
 
+    def points(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        points = projected(features, self.projection)
+        return points.unsqueeze(-2), points.new_zeros(1, 1)
+
     def forward(self, features: Tensor) -> Tensor:
-        with without_autocast(features):
-            points = self.projection(*at_least_float32(features))
-            return self.classifier(points.unsqueeze(-2), points.new_zeros(1, 1))
+        logits = self.classifier(*self.points(features))
+        return narrowed(logits, features, self.classifier.log_temperature.dtype)

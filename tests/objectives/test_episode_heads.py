@@ -1,3 +1,4 @@
+import copy
 import math
 
 import pytest
@@ -167,3 +168,12 @@ def test_a_fixed_temperature_is_not_trained():
 def test_inputs_that_are_not_episodes_are_refused(shape):
     with pytest.raises(ValueError, match="takes episodes"):
         head("protonet")(torch.zeros(shape))
+
+
+def test_shots_are_saved_and_each_copy_has_its_own():
+    model, restored = head("protonet"), HyperbolicEpisodeHead(4, classifier("protonet", shots=1))
+    state, copied = model.state_dict(), copy.deepcopy(model)
+    model.get_buffer("classifier.shots").fill_(3)
+    restored.load_state_dict(state)
+    assert state["classifier.shots"] == 2
+    assert [len(m(features())) for m in (model, copied, restored)] == [6, 12, 12]

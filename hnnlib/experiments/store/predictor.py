@@ -1,12 +1,14 @@
 """What `hnnlib.load` returns."""
 
+import json
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from hnnlib._utils.model_state import device_of
@@ -51,12 +53,29 @@ class Predictor:
 
     def predict_proba(self, inputs: Any) -> Tensor:
         """Probabilities (samples, classes), in the order of `classes`."""
-        if self._needs_support:
+        return self._apply(self._classifier(), inputs).softmax(1).cpu()
+
+    def to_onnx(self, path: Path | str) -> None:
+        """Write `model` as an ONNX file, from "inputs" in batches of any size to "logits"."""
+        if not (find_spec("onnx") and find_spec("onnxscript")):
             raise SettingsError(
-                "A few-shot model has no classes of its own. Show it some first: "
-                "model.with_support({'robin': robin_examples, 'wren': wren_examples}).predict(...)"
+                "to_onnx needs hnnlib's 'onnx' extra. In a clone, run: pip install '.[onnx]'"
             )
-        return self._apply(self.model, inputs).softmax(1).cpu()
+        path = Path(path).expanduser()
+        if path.is_dir() or not path.parent.is_dir():
+            raise SettingsError(f"to_onnx takes a file's name in an existing folder, not {path}.")
+        program: Any = torch.onnx.export(
+            deepcopy(self._classifier()).to("cpu", torch.float32).eval(),
+            (torch.zeros(2, *self.input_shape),),  # torch would take a batch of 1 as fixed
+            input_names=["inputs"],
+            output_names=["logits"],
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            dynamo=True,
+            verbose=False,
+        )
+        for name in ("classes", "feature_names"):
+            program.model.metadata_props[name] = json.dumps(getattr(self, name))
+        program.save(path, external_data=False)
 
     def with_support(self, examples: Mapping[str, Any]) -> Self:
         """A few-shot model as a classifier of new classes, given equally many examples of each."""
@@ -75,6 +94,14 @@ class Predictor:
         model = nn.Sequential(body, head).eval()
         return replace(self, model=model, classes=tuple(support), _needs_support=False)
 
+    def _classifier(self) -> nn.Module:
+        if self._needs_support:
+            raise SettingsError(
+                "A few-shot model has no classes of its own. Show it some first: "
+                "model.with_support({'robin': robin_examples, 'wren': wren_examples}).predict(...)"
+            )
+        return self.model
+
     @torch.no_grad()
     def _apply(self, module: nn.Module, inputs: Any) -> Tensor:
         device = device_of(self.model)
@@ -86,14 +113,11 @@ class _SupportedHead(nn.Module):
 
     support: Tensor
 
-    def __init__(self, head: nn.Module, support: Tensor) -> None:
+    def __init__(self, head: Any, support: Tensor) -> None:
         super().__init__()
-        self.head = deepcopy(head)
-        self.head.get_buffer("classifier.shots").fill_(support.shape[1])
+        self.head = head
         self.register_buffer("support", support)
 
     def forward(self, features: Tensor) -> Tensor:
-        # An episode lists its queries by way, though their place does not affect their logits.
-        ways = len(self.support)
-        queries = F.pad(features, (0, 0, 0, -len(features) % ways)).unflatten(0, (ways, -1))
-        return self.head(torch.cat([self.support, queries], 1)[None])[: len(features)]
+        queries, _ = self.head.points(features[None, None])
+        return self.head.classifier(*self.head.points(self.support[None]), queries)
