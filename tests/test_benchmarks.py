@@ -19,8 +19,16 @@ def test_the_peak_counts_tensors_that_are_alive_together():
 
 @pytest.mark.slow
 def test_every_side_of_every_pair_is_measured():
-    (shape,) = mlr.measure(((4, 3, 5),), rounds=1)["shapes"]
-    assert set(shape["seconds"]) == {"hnnlib", "hypll", "geoopt"}
+    result = mlr.measure(((4, 3, 5),), rounds=1, backend="aot_eager")
+    (shape,), (tenfold,) = result["shapes"], result["tenfold"]
+    assert set(shape["seconds"]) >= {
+        "hnnlib",
+        "hypll",
+        "geoopt",
+        "hnnlib_compiled",
+        "hypll_compiled",
+    }
+    assert 1 < tenfold["peak_bytes"]["many"] / tenfold["peak_bytes"]["few"] <= 10
     assert set(epoch.measure(DIGITS, rounds=1)["seconds"]) == {"bare", "loop"}
     (network,) = learner.measure(DIGITS, {"mlp": 1})["networks"]
     assert set(network["seconds"]) == set(learner.ARMS)
