@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,7 +12,9 @@ from torch import Tensor
 
 from hnnlib._utils import distributed
 from hnnlib.datasets.augment import shift_and_mirror
-from hnnlib.datasets.data import Split
+from hnnlib.datasets.data import Split, send
+from hnnlib.datasets.feeding import Feed
+from hnnlib.datasets.images import ImageFiles
 
 #: Images from disk are large, so evaluation takes as many as fit in this many values.
 _EVALUATION_VALUES = 2**20
@@ -68,23 +71,37 @@ class Loader:
 
     def inputs(self, indices: Tensor, generator: torch.Generator) -> Tensor:
         """One random view of the samples, if augmentation is on."""
-        x = self.split.read(indices, generator if self.augment else None).to(self.device)
+        x = self.split.read(indices, generator if self.augment else None, self.device)
         if self.augment and x.ndim == 4 and isinstance(self.split.inputs, Tensor):
             x = shift_and_mirror(x, generator, self.mirror)
         return x
 
-    def labels(self, indices: Tensor) -> Tensor:
-        return self.split.labels[indices].to(self.device)
+    def view(self, indices: Tensor, generator: torch.Generator) -> Tensor | ImageFiles:
+        """`inputs` for a step of a `Feed`: the same draws, but files are left for it to decode."""
+        if isinstance(self.split.inputs, ImageFiles):
+            return self.split.inputs.drawn(indices, generator if self.augment else None)
+        return self.inputs(indices, generator)
 
-    def epoch(self, generator: torch.Generator, weights: Tensor | None = None) -> Iterator[Batch]:
-        for indices in self.epoch_indices(generator, weights):
-            yield Batch(self.inputs(indices, generator), self.labels(indices))
+    @cached_property
+    def _labels(self) -> Tensor:
+        return send(self.split.labels, self.device)
+
+    def labels(self, indices: Tensor) -> Tensor:
+        return self._labels[send(indices, self.device)]
+
+    def epoch(self, generator: torch.Generator, weights: Tensor | None = None) -> Feed[Batch]:
+        def steps() -> Iterator[tuple[Any, Tensor]]:
+            views = ((self.view(i, generator), i) for i in self.epoch_indices(generator, weights))
+            # Drawn at once, or a caller's own draws would depend on how far ahead workers are.
+            yield from list(views) if isinstance(self.split.inputs, ImageFiles) else views
+
+        return Feed(lambda x, indices: Batch(x, self.labels(indices)), steps(), self.device)
 
 
 def skip(batches: Iterator[Batch], steps: int) -> None:
-    """Advance an epoch's batches, with all their random draws, to resume it after `steps`."""
+    """Pass over the first `steps` of fresh batches, with their draws. A `Feed` decodes none."""
     for _ in range(steps):
-        next(batches)
+        next(batches.steps if isinstance(batches, Feed) else batches)
 
 
 def class_balancing_weights(labels: Tensor) -> Tensor:
@@ -105,11 +122,13 @@ class BalancedDraws(Sequence[tuple[Tensor, Tensor]]):
     def __getitem__(self, index: Any) -> Any:
         generator = seeded_generator(self.seed, "validation", index, distributed.rank())
         indices = torch.multinomial(self.weights, self.batch_size, True, generator=generator)
-        return self.split.read(indices).to(self.device), self.split.labels[indices].to(self.device)
+        x = self.split.read(indices, device=self.device)
+        return x, send(self.split.labels[indices], self.device)
 
 
-def in_order(split: Split, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
-    """The whole split once, with no augmentation."""
-    size = min(max(_EVALUATION_VALUES // math.prod(split.inputs.shape[1:]), 32), 1024)
-    for indices in torch.arange(len(split)).split(size):
-        yield split.read(indices).to(device), split.labels[indices].to(device)
+def in_order(split: Split, device: torch.device, size: int = 0) -> Iterator[tuple[Tensor, Tensor]]:
+    """The whole split once, with no augmentation, in batches of `size` or of a size that suits."""
+    size = size or min(max(_EVALUATION_VALUES // math.prod(split.inputs.shape[1:]), 32), 1024)
+    loader, unused = Loader(split, size, device), torch.Generator()
+    steps = ((loader.view(i, unused), i) for i in torch.arange(len(split)).split(size))
+    return Feed(lambda x, indices: (x, loader.labels(indices)), steps, device)

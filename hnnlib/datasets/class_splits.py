@@ -92,5 +92,7 @@ def _pooled(splits: list[Split]) -> Split:
     files = [split.inputs for split in splits if isinstance(split.inputs, ImageFiles)]
     if files:
         paths = [path for part in files for path in part.paths]
-        return Split(ImageFiles(paths, files[0].size, jitter=files[0].jitter), labels)
+        pool = ImageFiles(paths, files[0].size, jitter=files[0].jitter)
+        pool.framing = files[0].framing
+        return Split(pool, labels)
     return Split(torch.cat([torch.as_tensor(split.inputs) for split in splits]), labels)

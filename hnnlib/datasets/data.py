@@ -2,11 +2,13 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import torch
 from torch import Tensor
+from torch.types import Device
 
 
 class LazyImages(ABC):
@@ -50,13 +52,13 @@ class Split:
     def take(self, indices: Tensor) -> "Split":
         return Split(self.inputs[indices], self.labels[indices])
 
-    def read(self, indices: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    def read(
+        self, indices: Tensor, generator: torch.Generator | None = None, device: Device = None
+    ) -> Tensor:
         """Float32 inputs, with uint8 pixels scaled to [0, 1]."""
         if isinstance(self.inputs, LazyImages):
-            batch = self.inputs.read(indices, generator)
-        else:
-            batch = self.inputs[indices.to(self.inputs.device)]
-        return batch / 255 if batch.dtype == torch.uint8 else batch
+            return as_inputs(self.inputs.read(indices, generator), device)
+        return as_inputs(self.inputs[send(indices, self.inputs.device)], device)
 
     def class_counts(self, num_classes: int) -> Tensor:
         return torch.bincount(self.labels, minlength=num_classes)
@@ -101,6 +103,23 @@ class Data:
         if self.val is None:
             raise ValueError("No validation split has been held out of this data set yet.")
         return self.val
+
+    def converted(self, convert: Callable[[Split], Split]) -> Self:
+        train, val, test = convert(self.train), self.val and convert(self.val), convert(self.test)
+        extra = {name: convert(split) for name, split in self.extra.items()}
+        return replace(self, train=train, val=val, test=test, extra=extra)
+
+
+def send(tensor: Tensor, device: Device) -> Tensor:
+    """`tensor.to(device)`, but through pinned memory, which a GPU copies without stopping us."""
+    if device is not None and torch.device(device).type == "cuda" and tensor.is_cpu:
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def as_inputs(batch: Tensor, device: Device) -> Tensor:
+    """Pixels are sent as bytes, and scaled to [0, 1] on the device."""
+    return send(batch, device) / 255 if batch.dtype == torch.uint8 else send(batch, device)
 
 
 def tensor_fingerprint(*tensors: Tensor) -> str:

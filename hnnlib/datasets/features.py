@@ -1,8 +1,8 @@
 """Features of a fixed network, extracted once and cached by the images' content."""
 
 import hashlib
+import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from hnnlib._utils.files import atomic_path
+from hnnlib._utils.precision import true_float32
+from hnnlib.datasets.batches import in_order
 from hnnlib.datasets.data import Data, Split
 from hnnlib.errors import DataError
 
@@ -37,7 +39,8 @@ def extract_features(
     extractor = cache(lambda: make_extractor().to(device))
 
     def convert(split: Split) -> Split:
-        identity = f"{name} {data.input_shape} {split.inputs_fingerprint()}"
+        framing = getattr(split.inputs, "framing", "")  # only files have one
+        identity = f"{name} {data.input_shape} {split.inputs_fingerprint()}{framing}"
         path = cache_dir / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.safetensors"
         # Reading takes no lock, so a full cache serves those who may not write to it.
         if (features := _cached(path)) is not None:
@@ -50,13 +53,7 @@ def extract_features(
                     save_file({"features": features}, scratch)
         return Split(features, split.labels)
 
-    return replace(
-        data,
-        train=convert(data.train),
-        val=None if data.val is None else convert(data.val),
-        test=convert(data.test),
-        extra={key: convert(split) for key, split in data.extra.items()},
-    )
+    return data.converted(convert)
 
 
 def _cached(path: Path) -> Tensor | None:
@@ -68,11 +65,11 @@ def _cached(path: Path) -> Tensor | None:
 
 @torch.no_grad()
 def _extract(split: Split, extractor: nn.Module, device: torch.device, progress: bool) -> Tensor:
-    features = []
-    batches = torch.arange(len(split)).split(BATCH_SIZE)
-    for indices in tqdm(batches, desc="Extracting features", disable=not progress, leave=False):
-        images = split.read(indices).to(device)
-        if images.min() < 0 or images.max() > 1:
-            raise DataError("A frozen backbone needs pixels as uint8, or as floats in [0, 1].")
-        features.append(extractor(images).cpu())
-    return torch.cat(features).contiguous()
+    pixels, steps = split.inputs, math.ceil(len(split) / BATCH_SIZE)
+    floats = pixels if isinstance(pixels, Tensor) and pixels.is_floating_point() else None
+    if floats is not None and (floats.min() < 0 or floats.max() > 1):
+        raise DataError("A frozen backbone needs pixels as uint8, or as floats in [0, 1].")
+    batches = in_order(split, device, BATCH_SIZE)
+    bar = tqdm(batches, "Extracting features", steps, disable=not progress, leave=False)
+    with true_float32(device):
+        return torch.cat([extractor(images).cpu() for images, _ in bar]).contiguous()

@@ -6,14 +6,16 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Self, TypeVar
 
 import numpy as np
 import torch
-from PIL import Image, ImageEnhance
+from PIL import Image
 from torch import Tensor
+from torch.utils.data import get_worker_info
 
 from hnnlib.datasets.data import LazyImages
 from hnnlib.datasets.image_decoding import open_rgb, to_rgb
@@ -27,10 +29,22 @@ _FILES_IN_FLIGHT = 256
 _WIDEST_CROP = 4 / 3
 #: A JPEG is decoded to no less than this many times the pixels a side that are kept of it.
 _DRAFT_MARGIN = 2
-_JITTERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How a pretrained network wants its images cut. The defaults suit any other network."""
+
+    #: The centre crop's share of the short side or, with `squash`, of each side.
+    share: float | None = None
+    squash: bool = False
+    interpolation: str = "bilinear"
+
+
+USUAL = Framing()
 
 
 class ImageFiles(LazyImages):
@@ -42,9 +56,9 @@ class ImageFiles(LazyImages):
 
     def __init__(self, paths: Sequence[Path | str], size: int, *, jitter: float = 0.0) -> None:
         self.paths = np.array([os.fspath(path) for path in paths], dtype=object)
-        self.size = size
-        self.jitter = jitter
+        self.size, self.jitter, self.framing = size, jitter, USUAL
         self._fingerprint: str | None = None
+        self._draws: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -57,16 +71,20 @@ class ImageFiles(LazyImages):
         return selection
 
     def read(self, indices: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        paths = self[indices].paths
-        if generator is None:
-            images = _in_threads(lambda path: decode_image(path, self.size), paths)
-        else:
-            # Drawn here, so that the order in which the threads run does not matter.
-            shape = len(paths), 5 + len(_JITTERS)
-            draws = torch.rand(shape, generator=generator, device=generator.device).tolist()
-            images = _in_threads(lambda job: self._augment(*job), zip(paths, draws, strict=True))
-        batch = torch.empty((len(paths), *self.shape[1:]), dtype=torch.uint8)
-        for row, image in enumerate(images):
+        return self.drawn(indices, generator).decode()
+
+    def drawn(self, indices: Tensor, generator: torch.Generator | None) -> Self:
+        """A selection with its random draws, so that it decodes alike in any thread or process."""
+        selection = self[indices]
+        if generator is not None:
+            draws = torch.rand(len(selection), 8, generator=generator, device=generator.device)
+            selection._draws = draws.numpy(force=True)
+        return selection
+
+    def decode(self) -> Tensor:
+        batch = torch.empty(self.shape, dtype=torch.uint8)
+        mapped = map if get_worker_info() else _in_threads
+        for row, image in enumerate(mapped(self._image, range(len(self)))):
             batch[row] = image
         return batch
 
@@ -82,39 +100,45 @@ class ImageFiles(LazyImages):
             more = ["More images are unreadable."] if len(problems) > report else []
             raise DataError("\n".join(problems[:report] + more))
 
-    def _augment(self, path: str, draws: list[float]) -> Tensor:
-        """A random resized crop, flip and jitter, from uniform `draws` in [0, 1)."""
-        area_draw, aspect_draw, left_draw, top_draw, flip_draw, *jitter_draws = draws
+    def _image(self, row: int) -> Tensor:
+        """The centre crop or, from uniform draws in [0, 1), a random crop, flip and colours."""
+        if self._draws is None:
+            return decode_image(self.paths[row], self.size, self.framing)
+        from torchvision.transforms.v2 import functional as v2  # slow to import
+
+        area, aspect, left, top, flip, *colours = self._draws[row].tolist()
         _, least_area = _crop_rule(self.size)
-        scale = math.sqrt(least_area + (1 - least_area) * area_draw)
-        aspect = _WIDEST_CROP ** (2 * aspect_draw - 1)
-        image = open_rgb(path, math.ceil(_DRAFT_MARGIN * _WIDEST_CROP * self.size / scale))
+        scale = math.sqrt(least_area + (1 - least_area) * area)
+        aspect = _WIDEST_CROP ** (2 * aspect - 1)
+        side = math.ceil(_DRAFT_MARGIN * _WIDEST_CROP * self.size / scale)
+        image = open_rgb(self.paths[row], side)
         # A share of the largest box of this aspect always fits, so no draw is ever rejected.
         width = scale * min(image.width, image.height * aspect)
-        image = _crop(image, (width, width / aspect), (left_draw, top_draw), self.size)
-        if flip_draw < 0.5:
-            image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        image = _crop(image, (width, width / aspect), (left, top), self.size, self.framing)
+        if flip < 0.5:
+            image = v2.horizontal_flip(image)
         if self.jitter:
-            for enhancer, draw in zip(_JITTERS, jitter_draws, strict=True):
-                image = enhancer(image).enhance(1 + self.jitter * (2 * draw - 1))
-        return _to_tensor(image)
+            jitters = v2.adjust_brightness, v2.adjust_contrast, v2.adjust_saturation
+            for adjust, draw in zip(jitters, colours, strict=True):
+                image = adjust(image, 1 + self.jitter * (2 * draw - 1))
+        return v2.pil_to_tensor(image)
 
 
-def decode_image(source: Path | str | Image.Image, size: int) -> Tensor:
+def decode_image(source: Path | str | Image.Image, size: int, framing: Framing = USUAL) -> Tensor:
     """The centre of a file or a PIL image, as uint8 RGB of shape (3, size, size).
 
     >>> decode_image(Image.new("L", (40, 30), 7), 2)[0].tolist()
     [[7, 7], [7, 7]]
     """
-    share, _ = _crop_rule(size)
+    share = framing.share or _crop_rule(size)[0]
     if isinstance(source, Image.Image):
         image = to_rgb(source)
     else:
         image = open_rgb(source, math.ceil(_DRAFT_MARGIN * size / share))
     if image.size != (size, size):
-        side = share * min(image.size)
-        image = _crop(image, (side, side), (0.5, 0.5), size)
-    return _to_tensor(image)
+        width, height = image.size if framing.squash else [min(image.size)] * 2
+        image = _crop(image, (share * width, share * height), (0.5, 0.5), size, framing)
+    return torch.from_numpy(np.asarray(image).transpose(2, 0, 1).copy())
 
 
 def files_fingerprint(paths: Iterable[Path | str]) -> str:
@@ -135,16 +159,12 @@ def _crop_rule(size: int) -> tuple[float, float]:
 
 
 def _crop(
-    image: Image.Image, extent: tuple[float, float], position: tuple[float, float], size: int
+    image: Image.Image, extent: Sequence[float], at: Sequence[float], size: int, framing: Framing
 ) -> Image.Image:
-    """Resize a box of the given extent, which `position` in [0, 1]² slides across the image."""
-    left, top = (max(0, image.size[i] - extent[i]) * position[i] for i in (0, 1))
+    """Resize a box of the given extent, which `at` in [0, 1]² slides across the image."""
+    left, top = (max(0, image.size[i] - extent[i]) * at[i] for i in (0, 1))
     box = left, top, min(left + extent[0], image.width), min(top + extent[1], image.height)
-    return image.resize((size, size), Image.Resampling.BILINEAR, box)
-
-
-def _to_tensor(image: Image.Image) -> Tensor:
-    return torch.from_numpy(np.asarray(image).transpose(2, 0, 1).copy())
+    return image.resize((size, size), Image.Resampling[framing.interpolation.upper()], box)
 
 
 def _problem(path: str) -> str | None:

@@ -1,7 +1,6 @@
 """What the baselines for noisy labels share: a small set of trusted samples."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -9,6 +8,7 @@ import torch
 
 from hnnlib.backbones.classifier import Classifier
 from hnnlib.datasets.batches import Batch
+from hnnlib.datasets.feeding import Feed
 from hnnlib.objectives.base import Objective, Stage
 from hnnlib.objectives.schedule import Schedule
 from hnnlib.objectives.selection import BestWeights
@@ -30,13 +30,14 @@ class CleanSetObjective(Objective):
         self.teacher = make_classifier(self.teacher_architecture, task.pretrained)
         self.teacher.standardize.load_state_dict(self.model.standardize.state_dict())
 
-    def clean_batches(self, steps: int, generator: torch.Generator) -> Iterator[Batch]:
+    def clean_batches(self, steps: int, generator: torch.Generator) -> Feed[Batch]:
         """`steps` batches, from as many shuffles of the clean set as that takes."""
         loader = self.task.loader(self.clean)
         # Shuffled at once, while the ranks' generators are still sure to agree.
         passes = range(math.ceil(steps / len(loader)))
         order = [indices for _ in passes for indices in loader.epoch_indices(generator)][:steps]
-        return (Batch(loader.inputs(i, generator), loader.labels(i)) for i in order)
+        views = ((loader.view(i, generator), loader.labels(i)) for i in order)
+        return Feed(Batch, views, loader.device)
 
     def labels(self) -> tuple[str, ...]:
         if "clean" in self.task.data.extra:

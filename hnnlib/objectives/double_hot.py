@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from hnnlib.objectives.mixing import mixup
+from hnnlib.objectives.mixing import mixup, one_hot
 
 #: What stands in for a negative entry of a uniform-like vector, in units of 1/K.
 _FLOOR = 0.07
@@ -48,7 +47,7 @@ def double_hot(labels: Tensor, predictions: Tensor, label_weights: Tensor) -> Te
     tensor([[0.2500, 0.0000, 0.7000]])
     """
     confidence, predicted = predictions.max(1, keepdim=True)
-    given = label_weights * F.one_hot(labels, len(label_weights))
+    given = label_weights * one_hot(labels, len(label_weights))
     return given.scatter_add(1, predicted, confidence)
 
 

@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from hnnlib.datasets.batches import Batch
+from hnnlib.datasets.feeding import Feed
 from hnnlib.objectives.base import Objective, Options, Stage
 from hnnlib.objectives.rebalancing import share_done, training_counts
 
@@ -43,9 +44,13 @@ class DeferredStage(Stage):
         self.class_weights = effective_number_weights(training_counts(task), self.options.beta)
 
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
-        for index, batch in enumerate(super().batches(epoch, generator)):
+        def weighted(index: int, x: Tensor, y: Tensor) -> Batch:
             deferred = share_done(self, epoch, index) < self.options.defer
-            yield Batch(batch.x, Weighted(batch.y, None if deferred else self.class_weights))
+            return Batch(x, Weighted(y, None if deferred else self.class_weights))
+
+        loader, order = self.loader, enumerate(self.loader.epoch_indices(generator))
+        steps = ((index, loader.view(i, generator), loader.labels(i)) for index, i in order)
+        return Feed(weighted, steps, loader.device)
 
     def criterion(self, logits: Tensor, targets: Weighted) -> Tensor:
         """Σ w_y·CE / Σ w_y."""

@@ -14,6 +14,7 @@ from hnnlib._utils.derivatives import flatten, unflatten
 from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch
+from hnnlib.datasets.feeding import Feed
 from hnnlib.objectives.base import Options, Position, Stage
 from hnnlib.objectives.clean_set import CleanSetObjective, ObjectiveStage
 from hnnlib.objectives.evaluation import Evaluation
@@ -96,8 +97,7 @@ class EMLC(CleanSetObjective):
             for loss in self.meta_losses(steps):  # one graph at a time
                 total += _gradient(loss, weights)
         total = distributed.average(total)
-        if not total.isfinite().all():  # the student is diverging, which the loop will report
-            return
+        total = total.where(total.isfinite().all(), 0)  # the loop reports a student that diverges
         with torch.no_grad():
             for weight, gradient in zip(weights, unflatten(total, weights), strict=True):
                 weight.sub_(gradient, alpha=self.options.teacher_lr * steps[-1].lr)
@@ -108,12 +108,17 @@ class CorrectedStage(ObjectiveStage[EMLC]):
 
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
         self.pending: list[StudentStep] = []
-        cleans = self.objective.clean_batches(self.steps_per_epoch, generator)
-        for noisy, clean in zip(self.loader.epoch(generator), cleans, strict=True):
-            with torch.no_grad(), preserved(self.objective.teacher, training=True):
-                corrected = self.objective.correct(noisy)
-            state = {name: value.clone() for name, value in self.model.state_dict().items()}
-            yield Batch(noisy.x, corrected, {"state": state, "noisy": noisy, "clean": clean})
+        loader, cleans = self.loader, self.objective.clean_batches(self.steps_per_epoch, generator)
+        order = loader.epoch_indices(generator)
+        steps = ((loader.view(i, generator), loader.labels(i), *next(cleans.steps)) for i in order)
+        return Feed(self._corrected, steps, loader.device)
+
+    def _corrected(self, x: Tensor, y: Tensor, clean_x: Tensor, clean_y: Tensor) -> Batch:
+        noisy, clean = Batch(x, y), Batch(clean_x, clean_y)
+        with torch.no_grad(), preserved(self.objective.teacher, training=True):
+            corrected = self.objective.correct(noisy)
+        state = {name: value.clone() for name, value in self.model.state_dict().items()}
+        return Batch(x, corrected, {"state": state, "noisy": noisy, "clean": clean})
 
     def forward(self, batch: Batch) -> Tensor:
         if not self.objective.options.train_on_clean:

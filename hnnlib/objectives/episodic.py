@@ -15,8 +15,9 @@ from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch, in_order, seeded_generator
 from hnnlib.datasets.class_splits import split_by_class
-from hnnlib.datasets.data import Data, Split
+from hnnlib.datasets.data import Data, Split, send
 from hnnlib.datasets.episodes import EpisodeSampler
+from hnnlib.datasets.feeding import Feed
 from hnnlib.errors import SettingsError
 from hnnlib.objectives.base import Objective, Options, Stage
 from hnnlib.objectives.episode_heads import (
@@ -69,10 +70,10 @@ class EpisodeSource(Sequence[tuple[Tensor, Tensor]]):
         return self.sampler.draw(episodes, generator)[distributed.rank() :: ranks]
 
     def targets(self, indices: Tensor) -> Tensor:
-        return self.sampler.targets(len(indices)).to(self.task.device)
+        return send(self.sampler.targets(len(indices)), self.task.device)
 
     def read(self, indices: Tensor) -> tuple[Tensor, Tensor]:
-        x = self.split.read(indices.flatten()).to(self.task.device)
+        x = self.split.read(indices.flatten(), device=self.task.device)
         return x.unflatten(0, indices.shape), self.targets(indices)
 
     def __len__(self) -> int:
@@ -92,10 +93,10 @@ class EpisodicStage(Stage):
         return math.ceil(self.task.episodes.per_epoch / self.task.batch_size)
 
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
-        for _ in range(self.steps_per_epoch):
-            indices = self.source.draw(generator)
-            x = self.loader.inputs(indices.flatten(), generator).unflatten(0, indices.shape)
-            yield Batch(x, self.source.targets(indices))
+        source, device = self.source, self.task.device
+        drawn = (source.draw(generator) for _ in range(self.steps_per_epoch))
+        steps = ((self.loader.view(indices.flatten(), generator), indices) for indices in drawn)
+        return Feed(lambda x, i: Batch(x.unflatten(0, i.shape), source.targets(i)), steps, device)
 
 
 class ProtoNet(Objective):
@@ -174,22 +175,21 @@ class ProtoNet(Objective):
         source, device = self.sources[split], self.task.device
         # In evaluation mode a sample's features are its own, so each is computed only once.
         used, episodes = self.evaluation_episodes(split).unique(return_inverse=True)
-        accuracies, nll = [], 0.0
+        losses, hits = [], []
         with preserved(model, training=False):
             batches = in_order(source.split.take(used), device)
             features = torch.cat([model.features(x) for x, _ in batches])
             values = episodes[0].numel() * source.sampler.ways * features.shape[1]
-            for indices in episodes.split(max(_EVALUATION_VALUES // values, 1)):
-                logits, y = model.head(features[indices.to(device)]), source.targets(indices)
-                nll += float(F.cross_entropy(logits, y)) * len(indices)
-                right = (logits.argmax(1) == y).cpu().double()
-                accuracies.append(100 * right.view(len(indices), -1).mean(1))
-        deviation, mean = torch.std_mean(torch.cat(accuracies))
+            for indices in send(episodes, device).split(max(_EVALUATION_VALUES // values, 1)):
+                logits, y = model.head(features[indices]), source.targets(indices)
+                losses.append(F.cross_entropy(logits, y).expand(len(indices)))
+                hits.append((logits.argmax(1) == y).view(len(indices), -1))
+        deviation, mean = torch.std_mean(100 * torch.cat(hits).cpu().double().mean(1))
         return Evaluation(
             {
                 "accuracy": float(mean),
                 "accuracy_ci95": 1.96 * float(deviation) / math.sqrt(len(episodes)),
-                "nll": nll / len(episodes),
+                "nll": float(torch.cat(losses).cpu().double().sum()) / len(episodes),
             }
         )
 

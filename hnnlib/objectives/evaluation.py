@@ -27,20 +27,19 @@ def evaluate_classifier(
     model: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], train_counts: Tensor
 ) -> Evaluation:
     """Accuracy and loss. Where the training classes differ in size, also accuracy by size."""
-    classes = len(train_counts)
-    seen, right, nll = torch.zeros(classes), torch.zeros(classes), 0.0
+    classes, scores = len(train_counts), []
     with preserved(model, training=False):
         for x, y in batches:
             logits = model(x).float()
-            nll += float(F.cross_entropy(logits, y, reduction="sum"))
-            seen += y.bincount(minlength=classes).cpu()
-            right += y[logits.argmax(1) == y].bincount(minlength=classes).cpu()
+            scores.append((F.cross_entropy(logits, y, reduction="sum")[None], y, logits.argmax(1)))
+    losses, y, predicted = (torch.cat(parts).cpu() for parts in zip(*scores, strict=True))
+    seen, right = y.bincount(minlength=classes), y[predicted == y].bincount(minlength=classes)
     by_class = 100 * right.double() / seen
     total = float(seen.sum())
     metrics = {
         "accuracy": 100 * float(right.sum()) / total,
         "balanced_accuracy": float(by_class.nanmean()),
-        "nll": nll / total,
+        "nll": sum(losses.tolist()) / total,
     }
     many, few = train_counts > MANY_SHOT, train_counts <= FEW_SHOT
     groups = {"many": many, "medium": ~many & ~few, "few": few}

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 
 from hnnlib.backbones.classifier import Classifier
 from hnnlib.datasets.batches import Batch, class_balancing_weights
+from hnnlib.datasets.data import send
+from hnnlib.datasets.feeding import Feed
 from hnnlib.objectives.base import Objective, Options, Stage
 from hnnlib.objectives.cosine import make_cosine_classifier
-from hnnlib.objectives.mixing import draw_partners, draw_share, mixup
+from hnnlib.objectives.mixing import draw_partners, draw_share, mixup, one_hot
 from hnnlib.objectives.rebalancing import training_counts
 from hnnlib.objectives.schedule import Schedule
 from hnnlib.objectives.task import Architecture
@@ -61,15 +63,15 @@ class RepresentationStage(Stage):
         self.sampling: Tensor | None = None
 
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
-        for batch in self.loader.epoch(generator, self.sampling):
-            share = draw_share(self.options.mixup, generator)
-            partners = draw_partners(batch.x, generator)
-            noise = NOISE_DEVIATION * torch.randn(
-                len(batch.x), len(self.clouds), generator=generator
-            )
-            cloud = self.clouds * noise.abs().clamp(max=1).to(self.task.device)
-            targets = Clouded(batch.y, batch.y[partners], share, cloud)
-            yield Batch(mixup(batch.x, batch.x[partners], share), targets)
+        def draw(indices: Tensor) -> tuple:
+            x, y = self.loader.view(indices, generator), self.loader.labels(indices)
+            share, partners = draw_share(self.options.mixup, generator), draw_partners(y, generator)
+            noise = NOISE_DEVIATION * torch.randn(len(y), len(self.clouds), generator=generator)
+            cloud = self.clouds * send(noise.abs().clamp(max=1), y.device)
+            return x, partners, Clouded(y, y[partners], share, cloud)
+
+        steps = map(draw, self.loader.epoch_indices(generator, self.sampling))
+        return Feed(lambda x, i, y: Batch(mixup(x, x[i], y.share), y), steps, self.task.device)
 
     def criterion(self, logits: Tensor, targets: Clouded) -> Tensor:
         clouded = logits - self.scale * targets.cloud
@@ -102,7 +104,7 @@ class ClassifierStage(RepresentationStage):
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """(1−p_y)·CE, with no gradient through the factor."""
-        margins = self.options.classifier_margin * F.one_hot(labels, len(self.clouds))
+        margins = self.options.classifier_margin * one_hot(labels, len(self.clouds))
         losses = F.cross_entropy(logits - self.scale * margins, labels, reduction="none")
         return (-torch.expm1(-losses.detach()) * losses).mean()
 

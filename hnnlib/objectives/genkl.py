@@ -12,6 +12,8 @@ from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.classifier import Classifier
 from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch, in_order, seeded_generator
+from hnnlib.datasets.data import send
+from hnnlib.datasets.feeding import Feed
 from hnnlib.objectives.base import Options, Stage
 from hnnlib.objectives.clean_set import CleanSetObjective, ObjectiveStage
 from hnnlib.objectives.double_hot import (
@@ -143,7 +145,7 @@ class FreshStage(ObjectiveStage[GenKL]):
         self.objective.plateau.reset()
 
     def learning_rate(self, step: int) -> float:
-        return super().learning_rate(step) * float(self.objective.plateau.factor)
+        return super().learning_rate(step) * self.objective.plateau.host_factor
 
     def after_epoch(self, epoch: int, validation: Evaluation) -> None:
         self.best.offer(self.model, validation)
@@ -169,25 +171,37 @@ class StudentStage(FreshStage):
         objective, loader, classes = self.objective, self.loader, len(self.task.data.classes)
         rarity = 1 / objective.clean.class_counts(classes).clamp(min=1).to(objective.predictions)
         label_weights = objective.options.label_weight * rarity / rarity.mean()
-        conforming = objective.conforming().cpu()
-        cleans = objective.clean_batches(self.steps_per_epoch, generator)
-        for indices, clean in zip(loader.epoch_indices(generator), cleans, strict=True):
-            x, kept = loader.inputs(indices, generator), conforming[indices]
-            chosen = indices[kept]
-            labels = double_hot(loader.labels(chosen), objective.predictions[chosen], label_weights)
-            mixed, partners, share = self._mix(x[kept], generator)
-            clean_mixed, clean_partners, clean_share = self._mix(clean.x, generator)
-            clean_labels = mixed_labels(clean.y, clean.y[clean_partners], clean_share, classes)
+        conforming = objective.conforming().cpu()  # once an epoch, since it sizes the draws
+        cleans = objective.clean_batches(self.steps_per_epoch, generator).steps
+
+        def draw(indices: Tensor) -> tuple:
+            (clean_x, clean_y), x = next(cleans), loader.view(indices, generator)
+            kept = conforming[indices]
+            predictions = objective.predictions[send(indices[kept], loader.device)]
+            labels = double_hot(loader.labels(indices[kept]), predictions, label_weights)
+            share, partners = self._draw_mixture(labels, generator)
+            clean_share, clean_partners = self._draw_mixture(clean_y, generator)
+            clean_labels = mixed_labels(clean_y, clean_y[clean_partners], clean_share, classes)
             targets = Targets(labels, labels[partners], share, clean_labels)
-            yield Batch(torch.cat([mixed, x[~kept], clean_mixed]), targets)
+            kept_first = send((~kept).argsort(stable=True), loader.device)
+            return x, kept_first, partners, targets, clean_x, clean_partners, clean_share
+
+        def mix(x: Tensor, rows: Tensor, partners: Tensor, y: Targets, *clean: Any) -> Batch:
+            kept, others = x[rows].tensor_split([len(partners)])
+            return Batch(torch.cat([_mixed(kept, partners, y.share), others, _mixed(*clean)]), y)
+
+        return Feed(mix, map(draw, loader.epoch_indices(generator)), loader.device)
 
     def criterion(self, logits: Tensor, targets: Targets) -> Tensor:
         return genkl_loss(logits, targets, self.objective.options.conforming_weight)
 
-    def _mix(self, x: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor, float]:
+    def _draw_mixture(self, rows: Tensor, generator: torch.Generator) -> tuple[float, Tensor]:
         share = draw_share(self.objective.options.mixup, generator)
-        share, partners = max(share, 1 - share), draw_partners(x, generator)
-        return mixup(x, x[partners], share), partners, share
+        return max(share, 1 - share), draw_partners(rows, generator)
+
+
+def _mixed(x: Tensor, partners: Tensor, share: float) -> Tensor:
+    return mixup(x, x[partners], share)
 
 
 class FinetuneStage(ObjectiveStage[GenKL]):

@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch
+from hnnlib.datasets.data import send
+from hnnlib.datasets.feeding import Feed
 from hnnlib.objectives.base import Objective, Options, Stage
-from hnnlib.objectives.mixing import cutmix, draw_share, mixed_labels, mixup
+from hnnlib.objectives.mixing import draw_box, draw_share, mixed_labels, mixup
 from hnnlib.objectives.rebalancing import share_done, training_counts
 from hnnlib.objectives.task import Architecture
 
@@ -48,22 +50,27 @@ class MixtureStage(Stage):
         counts = training_counts(task)
         weights = (counts.min() / counts) ** self.options.reweight
         self.class_weights = weights / weights.mean()
-        self.sampling = counts.cpu().double()[task.data.train.labels] ** -self.options.resample
+        labels = task.data.train.labels
+        self.sampling = labels.bincount().double()[labels] ** -self.options.resample
 
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
         loader, classes = self.loader, len(self.class_weights)
         shuffled = loader.epoch_indices(generator)
         resampled = loader.epoch_indices(generator, self.sampling)
-        for index, (a, b) in enumerate(zip(shuffled, resampled, strict=True)):
+
+        def draw(index: int, a: Tensor, b: Tensor) -> tuple:
             share = draw_share(1.0, generator)
-            views = [loader.inputs(indices, generator) for indices in (a, b, a, b)]
+            views = [loader.view(indices, generator) for indices in (a, b, a, b)]
             labels = mixed_labels(loader.labels(a), loader.labels(b), share, classes)
-            extra = {
-                "local": cutmix(views[2], views[3], share, generator),
-                "labels": labels,
-                "plain_share": 1 - share_done(self, epoch, index) ** 2,
-            }
-            yield Batch(mixup(views[0], views[1], share), labels * self.class_weights, extra)
+            box = send(draw_box(views[0].shape, share, generator), loader.device)
+            return index, share, box, labels, *views
+
+        def mix(index: int, share: float, box: Tensor, labels: Tensor, *views: Tensor) -> Batch:
+            alpha = 1 - share_done(self, epoch, index) ** 2
+            extra = {"local": views[3].where(box, views[2]), "labels": labels, "plain_share": alpha}
+            return Batch(mixup(views[0], views[1], share), labels * self.class_weights, extra)
+
+        return Feed(mix, map(draw, range(len(loader)), shuffled, resampled), loader.device)
 
     def forward(self, batch: Batch) -> Tensor:
         """α·L_plain + (1−α)·L_rebalanced + γ·L_consistency, each summed over the two mixtures."""

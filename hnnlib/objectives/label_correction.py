@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.func import functional_call
 
+from hnnlib.objectives.mixing import one_hot
+
 GATE_WIDTH = 128
 
 
@@ -31,8 +33,7 @@ def corrected_labels(gate_logits: Tensor, teacher_logits: Tensor, labels: Tensor
     tensor([[0.2500, 0.7500]])
     """
     kept = gate_logits.sigmoid()
-    given = F.one_hot(labels, teacher_logits.shape[1])
-    return kept * given + (1 - kept) * teacher_logits.softmax(1)
+    return kept * one_hot(labels, teacher_logits.shape[1]) + (1 - kept) * teacher_logits.softmax(1)
 
 
 def gate_loss(gate: nn.Module, features: Tensor, teacher_logits: Tensor, labels: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """The label-distribution-aware margin loss, with deferred re-weighting (Cao et al., 2019)."""
 
-import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
@@ -8,6 +7,7 @@ from hnnlib.backbones.classifier import Classifier
 from hnnlib.objectives.base import Objective, Stage
 from hnnlib.objectives.cosine import make_cosine_classifier
 from hnnlib.objectives.drw import DeferredStage, DRWOptions, Weighted
+from hnnlib.objectives.mixing import one_hot
 from hnnlib.objectives.rebalancing import training_counts
 from hnnlib.objectives.task import Architecture
 
@@ -25,7 +25,7 @@ class MarginStage(DeferredStage):
 
     def criterion(self, logits: Tensor, targets: Weighted) -> Tensor:
         """DRW's loss of s·(cos_j − m_j·[j=y]), with m_j ∝ n_j^(−1/4)."""
-        margins = self.margins * F.one_hot(targets.labels, len(self.margins))
+        margins = self.margins * one_hot(targets.labels, len(self.margins))
         return super().criterion(logits - self.options.scale * margins, targets)
 
 

@@ -1,26 +1,33 @@
 """Mixing two batches into one."""
 
 import math
+from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from scipy.special import betaincinv
 from torch import Tensor
+
+from hnnlib.datasets.data import send
 
 
 def draw_share(alpha: float, generator: torch.Generator) -> float:
     """λ ~ Beta(alpha, alpha), by inversion, since torch's Beta takes no generator."""
-    return float(betaincinv(alpha, alpha, float(torch.rand((), generator=generator))))
+    return float(betaincinv(alpha, alpha, torch.rand(1, generator=generator).tolist()[0]))
 
 
 def draw_partners(x: Tensor, generator: torch.Generator) -> Tensor:
     """For each row of x, the row to mix it with."""
-    return torch.randperm(len(x), generator=generator).to(x.device)
+    return send(torch.randperm(len(x), generator=generator), x.device)
 
 
 def mixup(first: Tensor, second: Tensor, share: float) -> Tensor:
     """λ·first + (1−λ)·second (Zhang et al., 2018)."""
     return share * first + (1 - share) * second
+
+
+def one_hot(labels: Tensor, classes: int) -> Tensor:
+    """As booleans. torch's own reads the labels on some devices, to check their range."""
+    return labels[:, None] == torch.arange(classes, device=labels.device)
 
 
 def mixed_labels(first: Tensor, second: Tensor, share: float, classes: int) -> Tensor:
@@ -29,7 +36,7 @@ def mixed_labels(first: Tensor, second: Tensor, share: float, classes: int) -> T
     >>> mixed_labels(torch.tensor([0]), torch.tensor([2]), 0.75, classes=3)
     tensor([[0.7500, 0.0000, 0.2500]])
     """
-    return mixup(F.one_hot(first, classes), F.one_hot(second, classes), share)
+    return mixup(one_hot(first, classes), one_hot(second, classes), share)
 
 
 def cutmix(first: Tensor, second: Tensor, share: float, generator: torch.Generator) -> Tensor:
@@ -37,13 +44,15 @@ def cutmix(first: Tensor, second: Tensor, share: float, generator: torch.Generat
 
     Vectors have no boxes, so they take a random share 1−λ of the coordinates of `second`.
     """
-    if first.ndim == 2:
-        width = first.shape[1]
-        pasted = torch.randperm(width, generator=generator) < round((1 - share) * width)
-    else:
-        rows, columns = (_span(side, math.sqrt(1 - share), generator) for side in first.shape[2:])
-        pasted = rows[:, None] & columns
-    return torch.where(pasted.to(first.device), second, first)
+    return torch.where(send(draw_box(first.shape, share, generator), first.device), second, first)
+
+
+def draw_box(shape: Sequence[int], share: float, generator: torch.Generator) -> Tensor:
+    """Where `cutmix` pastes, in a batch of this shape."""
+    if len(shape) == 2:
+        return torch.randperm(shape[1], generator=generator) < round((1 - share) * shape[1])
+    rows, columns = (_span(side, math.sqrt(1 - share), generator) for side in shape[2:])
+    return rows[:, None] & columns
 
 
 def _span(side: int, fraction: float, generator: torch.Generator) -> Tensor:

@@ -47,9 +47,14 @@ class Plateau(nn.Module):
         super().__init__()
         for name in ("factor", "loss", "stalled"):
             self.register_buffer(name, torch.empty(()))
+        self.register_load_state_dict_post_hook(Plateau._read_factor)
         self.reset()
 
+    def _read_factor(self, *_: object) -> None:
+        self.host_factor = float(self.factor)  # so that no step need wait for the device
+
     def reset(self) -> None:
+        self.host_factor = 1.0
         self.factor.fill_(1)
         self.loss.fill_(math.inf)
         self.stalled.zero_()
@@ -61,6 +66,7 @@ class Plateau(nn.Module):
             self.stalled.zero_()
         elif self.stalled.add_(1) > patience:
             self.factor.mul_(0.1)
+            self._read_factor()
             self.stalled.zero_()
 
 

@@ -29,3 +29,6 @@ def test_the_rate_falls_when_torchs_scheduler_would_lower_it(patience):
         plateau.observe(Evaluation({"nll": loss}), patience)
         assert plateau.factor.item() == pytest.approx(optimizer.param_groups[0]["lr"], 1e-5, 0)
     assert plateau.factor < 1
+    resumed = Plateau()
+    resumed.load_state_dict(plateau.state_dict())
+    assert resumed.host_factor == plateau.host_factor == plateau.factor.item()
