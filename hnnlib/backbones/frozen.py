@@ -1,12 +1,14 @@
 """A pretrained timm network, used as a fixed feature extractor."""
 
+from difflib import get_close_matches
 from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hnnlib.errors import MissingDataError, SettingsError
+from hnnlib.backbones.timm_networks import timm_network
+from hnnlib.errors import DataError, SettingsError
 
 #: Smaller images are enlarged to this size: ImageNet networks shrink their input 32 times.
 MIN_IMAGE_SIZE = 64
@@ -23,14 +25,9 @@ class FrozenExtractor(nn.Module):
         import timm
 
         check_timm_name(name)
-        try:
-            self.network = timm.create_model(name, pretrained=pretrained, num_classes=0)
-        except (OSError, RuntimeError) as error:
-            raise MissingDataError(
-                f"The weights of the timm model {name!r} could not be loaded ({error}). "
-                "Download them on a machine that reaches huggingface.co, and copy its HF_HOME."
-            ) from None
+        self.network = timm_network(name, pretrained)
         config = timm.data.resolve_model_data_config(self.network)
+        self.own_size = config["input_size"][-1]
         fixed = getattr(self.network, "pretrained_cfg", {}).get("fixed_input_size")
         self.fixed_size = tuple(config["input_size"][1:]) if fixed else None
         self.register_buffer("mean", torch.tensor(config["mean"]).view(3, 1, 1))
@@ -45,14 +42,23 @@ class FrozenExtractor(nn.Module):
         if images.shape[-2:] != size:
             images = F.interpolate(images, size=size, mode="bilinear", antialias=True)
         images = (images - self.mean) / self.std  # one grey channel broadcasts to three
-        return self.network(images.contiguous(memory_format=torch.channels_last))
+        try:
+            return self.network(images.contiguous(memory_format=torch.channels_last))
+        except RuntimeError as error:
+            if type(error) is not RuntimeError or min(size) >= self.own_size:
+                raise
+            raise DataError(
+                f"The frozen backbone failed on images of {size[0]}x{size[1]} pixels ({error}). It "
+                f"is made for {self.own_size}: use larger ones, or another network."
+            ) from None
 
 
 def check_timm_name(name: str) -> None:
-    import difflib
-
     import timm
 
-    if ":" not in name and not timm.is_model(name):
-        nearest = difflib.get_close_matches(name.split(".")[0], timm.list_models(), n=1, cutoff=0)
-        raise SettingsError(f"timm has no model {name!r}. Did you mean 'frozen:{nearest[0]}'?")
+    family, _, tag = name.partition(".")
+    known = timm.list_models(f"{family}.*", include_tags=True) if tag else []
+    if ":" not in name and (not timm.is_model(name) or (known and name not in known)):
+        (near,) = get_close_matches(name if known else family, known or timm.list_models(), 1, 0)
+        lacked = f"tag {tag!r} for {family}" if known else f"model {name!r}"
+        raise SettingsError(f"timm has no {lacked}. Did you mean 'frozen:{near}'?")

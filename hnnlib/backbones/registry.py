@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
+import torch
 from torch import nn
 
 from hnnlib.backbones import (
@@ -13,6 +16,7 @@ from hnnlib.backbones import (
     timm_networks,
     wide_resnet,
 )
+from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.errors import DataError
 
 FROZEN_PREFIX = "frozen:"
@@ -69,6 +73,17 @@ def leaves_head_alone(backbone: str) -> bool:
 
 def find_backbone(name: str) -> Backbone:
     return BACKBONES[name] if frozen_name(name) is None else _AFTER_EXTRACTION
+
+
+@cache
+def timm_preprocessing(backbone: str) -> dict[str, Any]:
+    """What the `pretrained_cfg` of a frozen or an "imagenet_*" backbone asks of its inputs."""
+    from timm.data import resolve_model_data_config
+
+    with torch.random.fork_rng([]):
+        if name := frozen_name(backbone):
+            return resolve_model_data_config(FrozenExtractor(name, pretrained=False).network)
+        return resolve_model_data_config(build_backbone(backbone, (3, 224, 224))[0])
 
 
 def build_backbone(

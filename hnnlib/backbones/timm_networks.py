@@ -1,6 +1,6 @@
 """timm's ImageNet networks, to be trained from scratch or fine-tuned."""
 
-from typing import cast
+from typing import Any
 
 from torch import nn
 
@@ -32,16 +32,19 @@ def imagenet_resnext50(
 def _timm_network(
     name: str, input_shape: tuple[int, ...], pretrained: bool
 ) -> tuple[nn.Module, int]:
+    network = timm_network(name, pretrained, in_chans=image_channels(input_shape, name))
+    return network, network.num_features
+
+
+def timm_network(name: str, pretrained: bool, **options: Any) -> Any:
+    """The headless network. One named "hf-hub:..." needs its configuration even with no weights."""
     import timm
 
-    channels = image_channels(input_shape, name)
     try:
-        network = timm.create_model(name, pretrained=pretrained, in_chans=channels, num_classes=0)
-    except (OSError, RuntimeError) as error:
-        if not pretrained:
-            raise
+        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    except (OSError, RuntimeError, ValueError) as error:
+        part = "pretrained weights" if pretrained else "configuration of"
         raise MissingDataError(
-            f"The pretrained weights timm/{name} could not be loaded ({error}). Fetch them on a "
-            "machine that reaches huggingface.co and copy its HF_HOME, or train from scratch."
+            f"The {part} {name if ':' in name else f'timm/{name}'} could not be loaded ({error}). "
+            "Fetch the model on a machine that reaches huggingface.co, and copy its HF_HOME."
         ) from None
-    return network, cast(int, network.num_features)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from hnnlib.backbones.classifier import Classifier, Standardize
-from hnnlib.backbones.registry import build_backbone, leaves_head_alone
+from hnnlib.backbones.registry import build_backbone, leaves_head_alone, timm_preprocessing
 from hnnlib.datasets.batches import Loader, seeded_generator
 from hnnlib.datasets.data import Data, Split
 from hnnlib.nn.head import HyperbolicHead
@@ -92,12 +92,16 @@ class TrainingTask:
         return Loader(split, size, self.device, self.augment, self.data.mirror)
 
     def fit(self, model: Classifier) -> Classifier:
-        """Fit the model's input scaling to the training set."""
+        """Fit the model's input scaling to the training set, or to its pretrained weights."""
         train = self.data.train
         count = max(_STATISTICS_VALUES // torch.Size(self.data.input_shape).numel(), 2)
         sample = train.read(torch.randperm(len(train), generator=seeded_generator("scale"))[:count])
         bare = leaves_head_alone(self.architecture.backbone)
         model.standardize.fit(sample.cpu(), FEATURE_NORM if bare else None)
+        if self.pretrained and sample.shape[1] == 3 and sample.min() >= 0 and sample.max() <= 1:
+            config = timm_preprocessing(self.architecture.backbone)
+            model.standardize.mean.copy_(torch.tensor(config["mean"]).view(3, 1, 1))
+            model.standardize.scale.copy_(1 / torch.tensor(config["std"]).view(3, 1, 1))
         return model
 
 

@@ -1,5 +1,6 @@
 """Attacks on the test images, and telling them from another data set's."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from hnnlib.errors import DataError, SettingsError
 from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, fixed_sample, split_subset
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.planning.validation import nearest
-from hnnlib.experiments.training.views import as_backbone_inputs
+from hnnlib.experiments.training.views import as_backbone_inputs, framed
 from hnnlib.measure import attacks, ood
 from hnnlib.objectives.base import Objective
 from hnnlib.objectives.registry import find_objective
@@ -38,14 +39,14 @@ class ImageDiagnostic(Diagnostic):
     def __init__(self, plan: Plan, objective: Objective, argument: str) -> None:
         super().__init__(plan, objective, argument)
         self.frozen = frozen_name(str(plan.settings.backbone))
-        images = (plan.source.load(plan.request) if self.frozen else self.task.data).test
-        pixels = images.inputs
+        data = framed(plan.source.load(plan.request), plan) if self.frozen else self.task.data
+        pixels = data.test.inputs
         if isinstance(pixels, Tensor) and pixels.is_floating_point() and not _in_unit_range(pixels):
             raise SettingsError(
                 f"The diagnostic {self.name!r} needs pixels as uint8, or as floats in [0, 1], but "
                 f"these run from {pixels.min():.3g} to {pixels.max():.3g}."
             )
-        self.test_images = images
+        self.test_images = data.test
 
     @classmethod
     def check(cls, plan: Plan, argument: str) -> None:
@@ -97,8 +98,9 @@ class OutOfDistribution(ImageDiagnostic):
         if isinstance(images.inputs, ImageFiles):
             images.inputs.check()
         self.unknown_subset = split_subset("test" if argument in SOURCES else "folder", images)
-        images = _reshaped(images, channels, height, width)
-        data = Data(train=images, val=None, test=images, classes=())
+        data = framed(Data(train=images, val=None, test=images, classes=()), plan)
+        images = _reshaped(data.test, channels, height, width)
+        data = replace(data, train=images, test=images)
         self.unknown = as_backbone_inputs(data, plan, self.task.device).test
 
     @classmethod

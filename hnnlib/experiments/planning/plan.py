@@ -8,6 +8,7 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from hnnlib.backbones.registry import frozen_name
 from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.sources import SOURCES, Request, Source
 from hnnlib.errors import MissingDataError, SettingsError
@@ -114,4 +115,8 @@ def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan
     data_dir = folders.resolve_data_dir(execution.data_dir)
     request = Request(data_dir, image_size(given), given.split_seed, given.label_column)
     source = (sources or Sources()).find(given.dataset, request)
-    return Plan(resolve(given, source, request.image_size), execution, source, request)
+    settings = resolve(given, source, request.image_size)
+    if frozen_name(str(settings.backbone)) and given.image_size is None:
+        # It is the network's own, which a name must do without: timm may need to download it.
+        settings = settings.model_copy(update={"image_size": None})
+    return Plan(settings, execution, source, request)

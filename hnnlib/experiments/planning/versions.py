@@ -7,7 +7,8 @@ so that their old records are not served, and all other runs keep theirs.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hnnlib.backbones.registry import find_backbone
+from hnnlib.backbones.registry import find_backbone, frozen_name
+from hnnlib.datasets.sources import SOURCES
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.objectives.registry import find_objective
 
@@ -20,6 +21,12 @@ class Part(NamedTuple):
     used_by: Callable[[Settings], object]
 
 
+def _frozen_on_files(run: Settings) -> object:
+    arrays = run.dataset.lower().endswith(".npz")
+    files = SOURCES[run.dataset].streams if run.dataset in SOURCES else not arrays
+    return files and frozen_name(str(run.backbone))
+
+
 PARTS = {
     "head": Part(1, lambda run: run.geometry != "euclidean"),
     "sam": Part(1, lambda run: run.method != "sgd"),
@@ -29,6 +36,7 @@ PARTS = {
     "augmentation": Part(1, lambda run: run.augment),
     "imbalance": Part(1, lambda run: run.imbalance > 1),
     "noise": Part(1, lambda run: run.noise),
+    "preprocessing": Part(2, lambda run: run.pretrained or _frozen_on_files(run)),
 }
 
 

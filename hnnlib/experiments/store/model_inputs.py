@@ -14,7 +14,7 @@ from torch import Tensor
 
 from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.image_decoding import open_rgb, to_rgb
-from hnnlib.datasets.images import decode_image, list_images
+from hnnlib.datasets.images import USUAL, Framing, decode_image, list_images
 from hnnlib.datasets.user import read_vectors
 from hnnlib.datasets.user.table import name_key
 from hnnlib.errors import DataError
@@ -31,12 +31,13 @@ class InputForm:
     #: Image files, or arrays: of 8-bit levels, of floats in [0, 1], or in units of their own.
     kind: Literal["files", "levels", "unit", "raw"]
     feature_names: tuple[str, ...] | None
+    framing: Framing = USUAL
 
     @classmethod
     def of(cls, data: Data) -> Self:
         inputs, shape = data.train.inputs, data.input_shape
         if isinstance(inputs, LazyImages):
-            return cls(shape, "files", None)
+            return cls(shape, "files", None, getattr(inputs, "framing", USUAL))
         if inputs.dtype == torch.uint8:
             return cls(shape, "levels", None)
         unit = data.is_images and inputs.min() >= 0 and inputs.max() <= 1
@@ -73,7 +74,7 @@ class InputForm:
     def _decode(self, picture: Picture) -> Tensor:
         channels, height, width = self.shape
         if self.kind == "files":
-            return decode_image(picture, height)
+            return decode_image(picture, height, self.framing)
         if self.kind == "raw" or channels not in (1, 3):
             raise DataError(
                 f"This model was trained on arrays of shape {self.shape} that are not plain grey "

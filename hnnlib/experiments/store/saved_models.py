@@ -11,13 +11,14 @@ from torch import nn
 
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import BACKBONES, frozen_name
-from hnnlib.errors import RecordError, SettingsError
+from hnnlib.errors import MissingDataError, RecordError, SettingsError
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.store.formats import Format
 from hnnlib.experiments.store.model_inputs import InputForm
 from hnnlib.experiments.store.predictor import Predictor
 from hnnlib.experiments.store.tensor_files import read_tensors, write_tensors
 from hnnlib.experiments.training.devices import resolve_device
+from hnnlib.experiments.training.views import framed
 from hnnlib.nn.layers import curved_modules
 from hnnlib.objectives.base import Objective
 from hnnlib.objectives.registry import OBJECTIVES, find_objective
@@ -43,7 +44,7 @@ class ModelSaver:
 
     def __init__(self, plan: Plan, path: Path) -> None:
         self.plan, self.path = plan, path
-        self.inputs = InputForm.of(plan.source.load(plan.request))
+        self.inputs = InputForm.of(framed(plan.source.load(plan.request), plan))
         self.extractor = _extractor(str(plan.settings.backbone), pretrained=True)
 
     def save(self, objective: Objective) -> None:
@@ -65,7 +66,8 @@ class ModelSaver:
 def load(path: Path | str, *, device: str | torch.device = "cpu") -> Predictor:
     """Restore the model that `run(save_model=True)` left at its `model_path`.
 
-    It needs neither the data set nor the network, and runs no code from the file.
+    It needs no data set, and runs no code from the file. Only a "frozen:hf-hub:" backbone needs the
+    network, or a cached copy of its configuration.
     """
     if not isinstance(path, str | os.PathLike):
         raise RecordError(
@@ -96,7 +98,10 @@ def load(path: Path | str, *, device: str | torch.device = "cpu") -> Predictor:
             classifier = kind.make_model(header.architecture, options)
             model = _whole(_extractor(backbone, pretrained=False), classifier)
         model.load_state_dict(tensors)
-    except SettingsError as error:  # the file is sound, but timm lacks its network
+    except (
+        SettingsError,
+        MissingDataError,
+    ) as error:  # the file is sound, but timm lacks its network
         raise RecordError(f"The saved model {path} cannot be built here: {error}") from None
     except (ValueError, RuntimeError) as error:
         raise MODEL.damaged(path, f"it does not fit its settings: {error}") from None

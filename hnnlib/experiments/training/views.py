@@ -1,5 +1,6 @@
 """From a plan to the data that it trains on."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, cast
@@ -7,18 +8,19 @@ from typing import Literal, cast
 import torch
 
 from hnnlib.backbones.frozen import FrozenExtractor
-from hnnlib.backbones.registry import frozen_name
+from hnnlib.backbones.registry import frozen_name, timm_preprocessing
 from hnnlib.datasets.cifar_n import human_labels
 from hnnlib.datasets.data import Data, Split, tensor_fingerprint
 from hnnlib.datasets.features import extract_features
+from hnnlib.datasets.images import Framing, ImageFiles
 from hnnlib.datasets.long_tail import cut_long_tail
 from hnnlib.datasets.noise import corrupt, relabel
 from hnnlib.datasets.splits import hold_out_validation, subsample
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.objectives.registry import find_objective
 
-#: Larger training sets stay in main memory.
-_MAX_DEVICE_BYTES = 2**30
+#: A split moves to a GPU if it takes at most this share of the free memory.
+_DEVICE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Views:
 def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
     """The run's data, and a hash of which samples and labels it trains and validates on."""
     settings = plan.settings
-    data = as_backbone_inputs(plan.source.load(plan.request), plan, device)
+    data = as_backbone_inputs(framed(plan.source.load(plan.request), plan), plan, device)
     data = find_objective(settings.objective).prepare(data, settings.split_seed)
     # Views are taken of the samples' positions, so that no image is copied more than once.
     numbered = replace(data, train=Split(torch.arange(len(data.train)), data.train.labels))
@@ -48,12 +50,37 @@ def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
         return Split(data.train.inputs[split.inputs], split.labels)
 
     train = gather(positions.train)
-    if isinstance(train.inputs, torch.Tensor) and train.inputs.nbytes <= _MAX_DEVICE_BYTES:
-        train = Split(train.inputs.to(device), train.labels)
     val = gather(positions.validation) if data.val is None else data.val
     assert isinstance(positions.train.inputs, torch.Tensor)
     split_hash = tensor_fingerprint(positions.train.inputs, train.labels, val.labels)[:16]
-    return replace(positions, train=train, val=val), split_hash
+    train, val = _placed(train, device), _placed(val, device)
+    extra = {name: _placed(split, device) for name, split in data.extra.items()}
+    return replace(positions, train=train, val=val, extra=extra), split_hash
+
+
+def _placed(split: Split, device: torch.device) -> Split:
+    """With its inputs on the device, if they fit. A `Loader` takes the labels there."""
+    room = _DEVICE_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 2**30
+    if isinstance(split.inputs, torch.Tensor) and split.inputs.nbytes <= room:
+        return Split(split.inputs.to(device), split.labels)
+    return split
+
+
+def framed(data: Data, plan: Plan) -> Data:
+    """With its image files cut as a pretrained or frozen backbone expects."""
+    settings, backbone = plan.settings, str(plan.settings.backbone)
+    if not plan.source.streams or not (settings.pretrained or frozen_name(backbone)):
+        return data
+    config = timm_preprocessing(backbone)
+    squash = config["crop_mode"] == "squash"
+
+    def convert(split: Split) -> Split:
+        if isinstance(files := copy(split.inputs), ImageFiles):
+            files.size = settings.image_size or max(config["input_size"][1:])
+            files.framing = Framing(min(config["crop_pct"], 1.0), squash, config["interpolation"])
+        return Split(files, split.labels)
+
+    return data.converted(convert)
 
 
 def as_backbone_inputs(data: Data, plan: Plan, device: torch.device) -> Data:

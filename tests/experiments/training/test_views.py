@@ -101,3 +101,13 @@ def test_a_label_set_and_its_key_name_the_same_run():
 def test_a_bad_noise_fails_before_any_data_is_read(dataset, noise, message):
     with pytest.raises(SettingsError, match=message):
         make_plan({"dataset": dataset, "noise": noise})
+
+
+@pytest.mark.parametrize(("free", "moved"), [(4 * 180_000, 2), (4 * 180_000 - 1, 1), (1000, 0)])
+def test_a_split_moves_to_a_gpu_if_it_takes_a_quarter_of_what_is_free(free, moved, monkeypatch):
+    plan, *_ = load(val_fraction=0.1)
+    to = torch.Tensor.to
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 2**40))
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, _: to(tensor, "meta"))
+    data, _ = load_data(plan, torch.device("cuda"))
+    assert [data.val.inputs.is_meta, data.train.inputs.is_meta] == [moved > 0, moved > 1]
