@@ -42,4 +42,9 @@ def list_clothing1m(folder: Path) -> Listing:
                     f"{origin}, line {line}: {quoted(path)} has no label in {kind}_label_kv.txt."
                 )
         splits[split] = Files(list(lines), [CLASSES[labels[kind][path]] for path in lines], origin)
-    return Listing(folder, splits, CLASSES)
+    note = (
+        "EMLC and GenKL, as published, start from torchvision's ResNet-50 and crop 224 pixels out "
+        "of 256, and EMLC gives clean images AutoAugment. Here pretrained weights are timm's "
+        "a1_in1k, with its test crop, and training crops take as little as 8% of the area."
+    )
+    return Listing(folder, splits, CLASSES, [note])

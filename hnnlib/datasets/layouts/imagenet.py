@@ -46,4 +46,9 @@ def list_imagenet_lt(folder: Path) -> Listing:
                 )
             files.paths.append(path)
             files.labels.append(name)
-    return Listing(folder.parent / "imagenet", splits, tuple(names[n] for n in sorted(names)))
+    note = (
+        "Augmentation is crops and flips alone. GLMC, as published, adds colour jitter, and either "
+        "RandAugment or blur and greying."
+    )
+    classes = tuple(names[n] for n in sorted(names))
+    return Listing(folder.parent / "imagenet", splits, classes, [note])
