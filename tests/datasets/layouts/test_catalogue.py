@@ -160,3 +160,8 @@ def test_a_whole_run_streams_from_the_files(data_dir, tmp_path, name):
     assert (run.status, run.details["steps"]) == ("completed", 2)
     assert run.data["sizes"]["test"] == len(load(name, data_dir).test)
     assert any("where the published" in note for note in run.data["notes"])
+
+
+@pytest.mark.parametrize(("name", "baseline"), [("clothing1m", "EMLC"), ("imagenet_lt", "GLMC")])
+def test_the_notes_say_where_a_set_departs_from_its_baseline(data_dir, name, baseline):
+    assert any(baseline in note for note in load(name, data_dir).notes)
