@@ -8,12 +8,14 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from hnnlib.backbones.registry import frozen_name
 from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.sources import SOURCES, Request, Source
 from hnnlib.errors import MissingDataError, SettingsError
 from hnnlib.experiments import folders
 from hnnlib.experiments.planning import versions
 from hnnlib.experiments.planning.defaults import image_size, resolve
+from hnnlib.experiments.planning.devices import has_bfloat16
 from hnnlib.experiments.planning.settings import Execution, Settings
 from hnnlib.experiments.planning.validation import nearest, validate
 
@@ -116,4 +118,8 @@ def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan
     data_dir = folders.resolve_data_dir(execution.data_dir)
     request = Request(data_dir, image_size(given), given.split_seed, given.label_column)
     source = (sources or Sources()).find(given.dataset, request)
-    return Plan(resolve(given, source, request.image_size, False), execution, source, request)
+    settings = resolve(given, source, request.image_size, has_bfloat16(execution.device))
+    if frozen_name(str(settings.backbone)) and given.image_size is None:
+        # It is the network's own, which a name must do without: timm may need to download it.
+        settings = settings.model_copy(update={"image_size": None})
+    return Plan(settings, execution, source, request)
