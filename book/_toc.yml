@@ -39,6 +39,7 @@ parts:
       - file: manual/baselines
       - file: manual/few-shot
       - file: manual/diagnostics
+      - file: manual/gpu
       - file: manual/machines
       - file: manual/paper-profile
   - caption: Reference

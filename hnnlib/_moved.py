@@ -11,8 +11,8 @@ from types import CodeType, ModuleType
 from typing import Any
 
 
-def _recipes(experiment: str) -> Iterator[Any]:
-    return iter(resolve_name("hnnbook.studies.paper:recipes")(experiment))
+def _recipes(experiment: str) -> Callable[[], Iterator[Any]]:
+    return lambda: iter(resolve_name("hnnbook.studies.paper:recipes")(experiment))
 
 
 def _paper_tasks(experiment: str, detail: object) -> list[Any]:
@@ -23,188 +23,117 @@ def _long_tail_tasks(chapter: Any) -> list[Any]:
     return chapter.tasks(resolve_name("hnnbook.studies.long_tail_study:TABLE_4"))
 
 
+def _expanded(table: dict[str, Any]) -> dict[str, Any]:
+    """A row for each word in a key's braces, which also fills the braces of its value."""
+    rows = {}
+    for key, place in table.items():
+        start, _, words = key.removesuffix("}").partition("{")
+        for word in words.split() or [""]:
+            rows[start + word] = place.format(word) if isinstance(place, str) else place(word)
+    return rows
+
+
 #: A module leads to the one that holds its names now, or to several. A "module:name" that did not
-#: go with the others leads to its own place, or to a function that stands in for it.
-MOVED: dict[str, str | Callable[..., Any]] = {
-    "hnnlib.attacks": "hnnlib.measure.attacks",
+#: go with the others leads to its own place, or to a function that makes its stand-in.
+_TABLE: dict[str, str | Callable[[str], Any]] = {
+    # The method
+    "hnnlib.{charts geometry head layers mlr ratios}": "hnnlib.nn.{}",
+    "hnnlib.{bilevel curvature cycle hypergradients normalised_steps}": "hnnlib.optim.{}",
+    "hnnlib.{sam sharpness solvers}": "hnnlib.optim.{}",
+    "hnnlib.{attacks hessian hyperbolicity lanczos landscape loss_probe ood}": "hnnlib.measure.{}",
+    "hnnlib.{derivatives distributed files precision}": "hnnlib._utils.{}",
+    "hnnlib.{model_state model_wrappers}": "hnnlib._utils.{}",
+    "hnnlib.curvature:{MIN_REACH}": "hnnlib.optim.step_rules:{}",
+    "hnnlib.hypergradients:Estimator": "hnnlib.optim.estimators:EstimatorName",
+    "hnnlib.hypergradients:{check_estimator}": "hnnlib.optim.estimators:{}",
+    # Data, backbones and baselines
     "hnnlib.backbones.few_shot": "hnnlib.backbones.few_shot_networks",
     "hnnlib.backbones.imagenet": "hnnlib.backbones.timm_networks",
-    "hnnlib.bilevel": "hnnlib.optim.bilevel",
-    "hnnlib.charts": "hnnlib.nn.charts",
-    "hnnlib.curvature": "hnnlib.optim.curvature",
-    "hnnlib.curvature:MIN_REACH": "hnnlib.optim.step_rules:MIN_REACH",
-    "hnnlib.cycle": "hnnlib.optim.cycle",
     "hnnlib.datasets.layouts.few_shot": "hnnlib.datasets.layouts.few_shot_sets",
     "hnnlib.datasets.user.assembly": "hnnlib.datasets.user.numbering",
     "hnnlib.datasets.user.folders": "hnnlib.datasets.user.image_folders",
     "hnnlib.datasets.user.source": "hnnlib.datasets.user.reading",
     "hnnlib.datasets.user.source:Source": "hnnlib.datasets.user.reading:Reading",
-    "hnnlib.derivatives": "hnnlib._utils.derivatives",
-    "hnnlib.distributed": "hnnlib._utils.distributed",
-    "hnnlib.experiments.assembly": "hnnlib.experiments.training.assembly",
-    "hnnlib.experiments.checkpoints": "hnnlib.experiments.store.checkpoints",
-    "hnnlib.experiments.checkpoints:Snapshot": "hnnlib.experiments.training.state:Snapshot",
+    "hnnlib.objectives.emlc:StudentStage": "hnnlib.objectives.emlc:CorrectedStage",
+    "hnnlib.objectives.few_shot": "hnnlib.objectives.episodic",
+    "hnnlib.objectives.task:Task": "hnnlib.objectives.task:TrainingTask",
+    # Experiments
+    "hnnlib.experiments.{defaults devices label_sets}": "hnnlib.experiments.planning.{}",
+    "hnnlib.experiments.{plan settings validation}": "hnnlib.experiments.planning.{}",
+    "hnnlib.experiments.{assembly methods monitor ranks}": "hnnlib.experiments.training.{}",
     "hnnlib.experiments.data": "hnnlib.experiments.training.views",
-    "hnnlib.experiments.defaults": "hnnlib.experiments.planning.defaults",
-    "hnnlib.experiments.devices": "hnnlib.experiments.training.devices",
-    "hnnlib.experiments.devices:autocast": "hnnlib.experiments.training.mixed_precision:autocast",
+    "hnnlib.experiments.loop": (
+        "hnnlib.experiments.training.loop hnnlib.experiments.training.trainer"
+    ),
+    "hnnlib.experiments.joint": "hnnlib.optim.joint",
+    "hnnlib.experiments.{checkpoints formats model_inputs}": "hnnlib.experiments.store.{}",
+    "hnnlib.experiments.{predictor provenance records storage}": "hnnlib.experiments.store.{}",
+    "hnnlib.experiments.{results_folder saved_models}": "hnnlib.experiments.store.{}",
+    "hnnlib.experiments.{state_trees tensor_files}": "hnnlib.experiments.store.{}",
+    "hnnlib.experiments.{dry_run grids jobs pool slurm timing}": "hnnlib.experiments.executors.{}",
+    "hnnlib.experiments.devices:{autocast}": "hnnlib.experiments.training.mixed_precision:{}",
+    "hnnlib.experiments.methods:{LearnerOptions}": "hnnlib.experiments.planning.settings:{}",
+    "hnnlib.experiments.plan:{ALGORITHM_VERSION}": "hnnlib.experiments.planning.versions:{}",
+    "hnnlib.experiments.runner:{recorded}": "hnnlib.experiments.store.results_folder:{}",
     "hnnlib.experiments.diagnostics.base": "hnnlib.experiments.diagnostics.diagnostic",
     "hnnlib.experiments.diagnostics.features": "hnnlib.experiments.diagnostics.embeddings",
     "hnnlib.experiments.diagnostics.features:Hyperbolicity": (
         "hnnlib.experiments.diagnostics.embeddings:FeatureHyperbolicity"
     ),
-    "hnnlib.experiments.dry_run": "hnnlib.experiments.executors.dry_run",
-    "hnnlib.experiments.formats": "hnnlib.experiments.store.formats",
-    "hnnlib.experiments.grids": "hnnlib.experiments.executors.grids",
-    "hnnlib.experiments.jobs": "hnnlib.experiments.executors.jobs",
-    "hnnlib.experiments.joint": "hnnlib.optim.joint",
-    "hnnlib.experiments.label_sets": "hnnlib.experiments.planning.label_sets",
-    "hnnlib.experiments.loop": (
-        "hnnlib.experiments.training.loop hnnlib.experiments.training.trainer"
-    ),
-    "hnnlib.experiments.loop:History": "hnnlib.experiments.training.state:History",
-    "hnnlib.experiments.methods": "hnnlib.experiments.training.methods",
-    "hnnlib.experiments.methods:LearnerOptions": (
-        "hnnlib.experiments.planning.settings:LearnerOptions"
-    ),
-    "hnnlib.experiments.model_inputs": "hnnlib.experiments.store.model_inputs",
-    "hnnlib.experiments.monitor": "hnnlib.experiments.training.monitor",
-    "hnnlib.experiments.plan": "hnnlib.experiments.planning.plan",
-    "hnnlib.experiments.plan:ALGORITHM_VERSION": (
-        "hnnlib.experiments.planning.versions:ALGORITHM_VERSION"
-    ),
-    "hnnlib.experiments.pool": "hnnlib.experiments.executors.pool",
-    "hnnlib.experiments.predictor": "hnnlib.experiments.store.predictor",
-    "hnnlib.experiments.profiles": "hnnbook.studies",
+    # The book
+    "hnnlib.experiments.{profiles studies}": "hnnbook.studies",
+    "hnnlib.experiments.profiles.{paper recipe}": "hnnbook.studies.{}",
     "hnnlib.experiments.profiles.fan": (
         "hnnbook.studies.long_tail_study hnnbook.studies.few_shot_study "
-        "hnnbook.studies.sensitivity_study hnnbook.studies.controls"
+        "hnnbook.studies.sensitivity_study"
     ),
-    "hnnlib.experiments.profiles.fan:classification": partial(_recipes, "classification"),
-    "hnnlib.experiments.profiles.fan:few_shot": partial(_recipes, "few_shot"),
-    "hnnlib.experiments.profiles.fan:fixed_curvature": partial(_recipes, "fixed_curvature"),
-    "hnnlib.experiments.profiles.fan:inner_iterations": partial(_recipes, "inner_iterations"),
-    "hnnlib.experiments.profiles.fan:long_tail": partial(_recipes, "long_tail"),
-    "hnnlib.experiments.profiles.fan:noisy_labels": partial(_recipes, "noisy_labels"),
-    "hnnlib.experiments.profiles.fan:sam_radius": partial(_recipes, "sam_radius"),
     "hnnlib.experiments.profiles.guo": "hnnbook.studies.poster_study",
     "hnnlib.experiments.profiles.guo:DIMENSIONS": (
         "hnnbook.studies.poster_study:PUBLISHED_DIMENSIONS"
     ),
-    "hnnlib.experiments.profiles.guo:clipping_radius": partial(_recipes, "clipping_radius"),
-    "hnnlib.experiments.profiles.guo:dimension": partial(_recipes, "dimension"),
-    "hnnlib.experiments.profiles.guo:gradients": partial(_recipes, "gradients"),
-    "hnnlib.experiments.profiles.guo:robustness": partial(_recipes, "robustness"),
-    "hnnlib.experiments.profiles.paper": "hnnbook.studies.paper",
-    "hnnlib.experiments.profiles.recipe": "hnnbook.studies.recipe",
-    "hnnlib.experiments.provenance": "hnnlib.experiments.store.provenance",
-    "hnnlib.experiments.ranks": "hnnlib.experiments.training.ranks",
-    "hnnlib.experiments.records": "hnnlib.experiments.store.records",
-    "hnnlib.experiments.results_folder": "hnnlib.experiments.store.results_folder",
-    "hnnlib.experiments.runner:recorded": "hnnlib.experiments.store.results_folder:recorded",
-    "hnnlib.experiments.saved_models": "hnnlib.experiments.store.saved_models",
-    "hnnlib.experiments.settings": "hnnlib.experiments.planning.settings",
-    "hnnlib.experiments.slurm": "hnnlib.experiments.executors.slurm",
-    "hnnlib.experiments.state_trees": "hnnlib.experiments.store.state_trees",
-    "hnnlib.experiments.storage": "hnnlib.experiments.store.storage",
-    "hnnlib.experiments.studies": "hnnbook.studies",
-    "hnnlib.experiments.studies.__main__": "hnnbook.studies.__main__",
-    "hnnlib.experiments.studies.ablation": "hnnbook.studies.ablation_study",
+    "hnnlib.experiments.profiles.fan:{classification few_shot long_tail noisy_labels}": _recipes,
+    "hnnlib.experiments.profiles.fan:{fixed_curvature inner_iterations sam_radius}": _recipes,
+    "hnnlib.experiments.profiles.guo:{clipping_radius dimension gradients robustness}": _recipes,
+    "hnnlib.experiments.studies.{__main__}": "hnnbook.studies.{}",
     "hnnlib.experiments.studies.arms": "hnnbook.studies.arms hnnbook.studies.tasks",
-    "hnnlib.experiments.studies.classification": "hnnbook.studies.classification_study",
     "hnnlib.experiments.studies.comparison": "hnnbook.studies.controls",
     "hnnlib.experiments.studies.comparison:STARTS": (
         "hnnlib.experiments.planning.defaults:STARTING_C"
     ),
-    "hnnlib.experiments.studies.comparison:paper_tasks": _paper_tasks,
-    "hnnlib.experiments.studies.few_shot": "hnnbook.studies.few_shot_study",
-    "hnnlib.experiments.studies.long_tail": "hnnbook.studies.long_tail_study",
-    "hnnlib.experiments.studies.noisy_labels": "hnnbook.studies.noisy_labels_study",
-    "hnnlib.experiments.studies.poster": "hnnbook.studies.poster_study",
-    "hnnlib.experiments.studies.sensitivity": "hnnbook.studies.sensitivity_study",
-    "hnnlib.experiments.studies.sweeps": "hnnbook.studies.sweeps_study",
-    "hnnlib.experiments.studies.variants": "hnnbook.studies.variants_study",
-    "hnnlib.experiments.tensor_files": "hnnlib.experiments.store.tensor_files",
-    "hnnlib.experiments.timing": "hnnlib.experiments.executors.timing",
-    "hnnlib.experiments.validation": "hnnlib.experiments.planning.validation",
-    "hnnlib.files": "hnnlib._utils.files",
-    "hnnlib.geometry": "hnnlib.nn.geometry",
-    "hnnlib.head": "hnnlib.nn.head",
-    "hnnlib.hessian": "hnnlib.measure.hessian",
-    "hnnlib.hyperbolicity": "hnnlib.measure.hyperbolicity",
-    "hnnlib.hypergradients": "hnnlib.optim.hypergradients",
-    "hnnlib.hypergradients:Estimator": "hnnlib.optim.estimators:EstimatorName",
-    "hnnlib.hypergradients:check_estimator": "hnnlib.optim.estimators:check_estimator",
-    "hnnlib.lanczos": "hnnlib.measure.lanczos",
-    "hnnlib.landscape": "hnnlib.measure.landscape",
-    "hnnlib.layers": "hnnlib.nn.layers",
-    "hnnlib.loss_probe": "hnnlib.measure.loss_probe",
-    "hnnlib.mlr": "hnnlib.nn.mlr",
-    "hnnlib.model_state": "hnnlib._utils.model_state",
-    "hnnlib.model_wrappers": "hnnlib._utils.model_wrappers",
-    "hnnlib.normalised_steps": "hnnlib.optim.normalised_steps",
-    "hnnlib.objectives.emlc:StudentStage": "hnnlib.objectives.emlc:CorrectedStage",
-    "hnnlib.objectives.few_shot": "hnnlib.objectives.episodic",
-    "hnnlib.objectives.task:Task": "hnnlib.objectives.task:TrainingTask",
-    "hnnlib.ood": "hnnlib.measure.ood",
-    "hnnlib.precision": "hnnlib._utils.precision",
-    "hnnlib.ratios": "hnnlib.nn.ratios",
-    "hnnlib.report:claims_table": "hnnbook.evidence.verdicts:claims_table",
-    "hnnlib.report.chapters": "hnnbook.chapters",
-    "hnnlib.report.chapters.animation": "hnnbook.chapters.animation",
-    "hnnlib.report.chapters.chapter": "hnnbook.evidence.chapter",
-    "hnnlib.report.chapters.chapter:QUICK": "hnnbook.studies.profiles:QUICK",
-    "hnnlib.report.chapters.classification": "hnnbook.chapters.classification",
-    "hnnlib.report.chapters.clipping": "hnnbook.chapters.clipping",
-    "hnnlib.report.chapters.comparison": "hnnbook.evidence.comparison",
-    "hnnlib.report.chapters.contrasts": "hnnbook.evidence.contrasts",
-    "hnnlib.report.chapters.cross_references": "hnnbook.chapters.cross_references",
-    "hnnlib.report.chapters.curvature": "hnnbook.chapters.curvature",
-    "hnnlib.report.chapters.differences": "hnnbook.chapters.differences",
-    "hnnlib.report.chapters.disk": "hnnbook.disk",
-    "hnnlib.report.chapters.estimators": "hnnbook.chapters.estimators",
-    "hnnlib.report.chapters.few_shot": "hnnbook.chapters.few_shot",
-    "hnnlib.report.chapters.front": "hnnbook.chapters.front",
-    "hnnlib.report.chapters.geometry": "hnnbook.chapters.geometry",
-    "hnnlib.report.chapters.landscapes": "hnnbook.evidence.landscapes",
-    "hnnlib.report.chapters.long_tail": "hnnbook.chapters.long_tail",
-    "hnnlib.report.chapters.long_tail:tasks": _long_tail_tasks,
-    "hnnlib.report.chapters.measures": "hnnbook.evidence.measures",
-    "hnnlib.report.chapters.noisy_labels": "hnnbook.chapters.noisy_labels",
-    "hnnlib.report.chapters.overhead": "hnnbook.chapters.overhead",
-    "hnnlib.report.chapters.poster_claims": "hnnbook.chapters.poster_claims",
-    "hnnlib.report.chapters.results": "hnnbook.evidence.results",
-    "hnnlib.report.chapters.scoreboard": "hnnbook.chapters.scoreboard",
-    "hnnlib.report.chapters.sensitivity": "hnnbook.chapters.sensitivity",
-    "hnnlib.report.chapters.sharpness": "hnnbook.chapters.sharpness",
-    "hnnlib.report.chapters.speed": "hnnbook.chapters.speed",
-    "hnnlib.report.chapters.sweep": "hnnbook.chapters.sweep",
-    "hnnlib.report.chapters.theorems": "hnnbook.chapters.theorems",
-    "hnnlib.report.chapters.unrecorded": "hnnbook.evidence.unrecorded",
-    "hnnlib.report.published": "hnnbook.published",
-    "hnnlib.report.verdicts": "hnnbook.evidence.verdicts",
-    "hnnlib.sam": "hnnlib.optim.sam",
-    "hnnlib.sharpness": "hnnlib.optim.sharpness",
-    "hnnlib.solvers": "hnnlib.optim.solvers",
+    "hnnlib.experiments.studies.comparison:paper_tasks": lambda _: _paper_tasks,
+    "hnnlib.experiments.studies.{ablation classification few_shot}": "hnnbook.studies.{}_study",
+    "hnnlib.experiments.studies.{long_tail noisy_labels poster}": "hnnbook.studies.{}_study",
+    "hnnlib.experiments.studies.{sensitivity sweeps variants}": "hnnbook.studies.{}_study",
+    "hnnlib.report.{chapters published}": "hnnbook.{}",
+    "hnnlib.report.{verdicts}": "hnnbook.evidence.{}",
+    "hnnlib.report:{claims_table}": "hnnbook.evidence.verdicts:{}",
+    "hnnlib.report.chapters.{animation classification clipping curvature}": "hnnbook.chapters.{}",
+    "hnnlib.report.chapters.{cross_references differences estimators}": "hnnbook.chapters.{}",
+    "hnnlib.report.chapters.{few_shot front geometry long_tail overhead}": "hnnbook.chapters.{}",
+    "hnnlib.report.chapters.{noisy_labels poster_claims scoreboard speed}": "hnnbook.chapters.{}",
+    "hnnlib.report.chapters.{sensitivity sharpness sweep theorems}": "hnnbook.chapters.{}",
+    "hnnlib.report.chapters.{chapter comparison contrasts landscapes}": "hnnbook.evidence.{}",
+    "hnnlib.report.chapters.{measures results unrecorded}": "hnnbook.evidence.{}",
+    "hnnlib.report.chapters.{disk}": "hnnbook.{}",
+    "hnnlib.report.chapters.chapter:{QUICK}": "hnnbook.studies.profiles:{}",
+    "hnnlib.report.chapters.long_tail:tasks": lambda _: _long_tail_tasks,
+    "hnnlib.report.training": "hnnbook.training_report",
+    "hnnlib.report.training.{classes launch overview}": "hnnbook.training_report.{}",
+    "hnnlib.report.training.comparison": "hnnbook.training_report.twins",
+    "hnnlib.report.training:{comparison}": "hnnbook.training_report:{}",
     "hnnlib.theory": "hnnbook.theory",
-    "hnnlib.theory.approximation": "hnnbook.theory.approximation",
-    "hnnlib.theory.checks": "hnnbook.theory.checks",
-    "hnnlib.theory.constants": "hnnbook.theory.constants",
-    "hnnlib.theory.convergence": "hnnbook.theory.convergence",
-    "hnnlib.theory.examples": "hnnbook.theory.examples",
-    "hnnlib.theory.generalisation": "hnnbook.theory.generalisation",
-    "hnnlib.theory.ground_truth": "hnnbook.theory.ground_truth",
-    "hnnlib.theory.lipschitz": "hnnbook.theory.lipschitz",
-    "hnnlib.theory.rescaling": "hnnbook.theory.rescaling",
+    "hnnlib.theory.{approximation checks constants convergence examples}": "hnnbook.theory.{}",
+    "hnnlib.theory.{generalisation ground_truth lipschitz rescaling}": "hnnbook.theory.{}",
 }
+MOVED = _expanded(_TABLE)
 
 
 def find(module: str, name: str) -> Any:
     """What `name` stood for in `module`."""
-    if f"{module}.{name}" in MOVED:
-        return import_module(f"{module}.{name}")
     if (place := MOVED.get(f"{module}:{name}")) is not None:
         return resolve_name(place) if isinstance(place, str) else place
+    if f"{module}.{name}" in MOVED:
+        return import_module(f"{module}.{name}")
     for heir in _heirs(module):
         if not name.startswith("__") and hasattr(heir, name):
             return getattr(heir, name)
@@ -223,6 +152,10 @@ class _GoneLoader(Loader):
         names = [name for heir in _heirs(old) for name in vars(heir) if not name.startswith("_")]
         names += [key.removeprefix(f"{old}:") for key in MOVED if key.startswith(f"{old}:")]
         vars(module).update(__getattr__=partial(find, old), __all__=names, __dir__=names.copy)
+        for name in names:
+            if {f"{old}.{name}", f"{old}:{name}"} <= MOVED.keys():  # a function hid its module
+                import_module(f"{old}.{name}")
+                setattr(module, name, find(old, name))
 
     def get_code(self, name: str) -> CodeType:
         """For `python -m`."""

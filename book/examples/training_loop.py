@@ -22,7 +22,7 @@ def fit(
     model.to(device).train()
     autocast = partial(torch.autocast, device, dtype, enabled=dtype != torch.float32)
     scaler = torch.amp.GradScaler(device, enabled=dtype == torch.float16)
-    sgd = torch.optim.SGD(model.parameters(), lr=lr, momentum=0.9, weight_decay=5e-4)
+    sgd = torch.optim.SGD(model.parameters(), lr=lr, momentum=0.9, weight_decay=5e-4, fused=True)
     optimizer = hnnlib.SAM(sgd, model, scaler=scaler)
     scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * len(train_loader))
     learner = hnnlib.CurvatureLearner(model, F.cross_entropy, val_loader, optimizer)
@@ -36,7 +36,7 @@ def fit(
 
     for _ in range(epochs):
         for x, y in train_loader:
-            x, y = x.to(device), y.to(device)
+            x, y = x.to(device, non_blocking=True), y.to(device, non_blocking=True)
             optimizer.step(partial(closure, x, y))
             scheduler.step()
             with autocast():

@@ -12,6 +12,7 @@ from hnnlib._utils import distributed
 from hnnlib.datasets.data import Data
 from hnnlib.experiments.diagnostics import check_diagnostics, make_diagnostics
 from hnnlib.experiments.planning import versions
+from hnnlib.experiments.planning.devices import choose_device, resolve_device
 from hnnlib.experiments.planning.plan import Plan, Sources, make_plan
 from hnnlib.experiments.store import results_folder
 from hnnlib.experiments.store.checkpoints import Checkpoints
@@ -20,13 +21,12 @@ from hnnlib.experiments.store.records import Divergence, Run
 from hnnlib.experiments.store.saved_models import ModelSaver
 from hnnlib.experiments.training import ranks
 from hnnlib.experiments.training.assembly import make_objective
-from hnnlib.experiments.training.devices import resolve_device
 from hnnlib.experiments.training.loop import train
 from hnnlib.experiments.training.methods import Stepping
 from hnnlib.experiments.training.mixed_precision import isolated
 from hnnlib.experiments.training.monitor import final_results
 from hnnlib.experiments.training.state import History
-from hnnlib.experiments.training.suitability import check_capture, warn_of_waste
+from hnnlib.experiments.training.suitability import check_capture, check_device_suits, warn_of_waste
 from hnnlib.experiments.training.trainer import Diverged
 from hnnlib.experiments.training.views import load_data
 
@@ -50,7 +50,8 @@ def checked_plan(
 ) -> Plan:
     plan = make_plan(values, sources)
     if check_device:
-        resolve_device(plan.execution.device)
+        device = resolve_device(plan.execution.device)
+        check_device_suits(device, plan.settings, plan.execution.diagnostics)
     check_capture(plan)
     check_diagnostics(plan)
     return plan
@@ -126,18 +127,24 @@ def _train(plan: Plan, device: torch.device, known: dict[str, Any]) -> Run:
             "labels": list(objective.labels()),
         },
         curves=_columns(history.epochs),
-        provenance=_provenance(device, time.perf_counter() - start, checkpoints.attempts)
-        | {"parts": versions.part_versions(plan.settings)},
+        provenance=_provenance(plan, time.perf_counter() - start, checkpoints.attempts),
         **outcome,
     )
 
 
-def _provenance(
-    device: torch.device, seconds: float, attempts: list[dict[str, Any]]
-) -> dict[str, Any]:
+def _provenance(plan: Plan, seconds: float, attempts: list[dict[str, Any]]) -> dict[str, Any]:
     total = seconds + sum(attempt["seconds"] for attempt in attempts)
     resumed = {"earlier_attempts": attempts} if attempts else {}
-    return provenance(device, total) | {"ranks": distributed.world_size()} | resumed
+    device, reason = choose_device(plan.execution.device)
+    return (
+        provenance(device, total)
+        | resumed
+        | {
+            "device_reason": reason,
+            "ranks": distributed.world_size(),
+            "parts": versions.part_versions(plan.settings),
+        }
+    )
 
 
 def _describe(data: Data) -> dict[str, Any]:

@@ -15,7 +15,13 @@ from hnnlib.nn.ratios import artanh_ratio, scaled_asinh, tanh_ratio
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # geoopt's use of torch.jit.script is deprecated
-    from geoopt.manifolds.stereographic import math as stereographic  # noqa: F401
+    from geoopt.manifolds.stereographic import math as stereographic
+
+# geoopt's own Python. Its TorchScript cannot be exported, and is fused anew on a GPU.
+_lambda_x, _mobius_add = (
+    getattr(scripted, "_torchdynamo_inline", scripted)
+    for scripted in (stereographic._lambda_x, stereographic._mobius_add)
+)
 
 Curvature = float | Tensor
 
@@ -55,7 +61,7 @@ def squared_norm(x: Tensor) -> Tensor:
 
 def conformal_factor(x: Tensor, c: Curvature) -> Tensor:
     """λ = 2 / (1 − c‖x‖²), keeping the last axis."""
-    return 2 / (1 - as_curvature(c, x) * squared_norm(x)).clamp(min=1e-15)
+    return _lambda_x(x, -as_curvature(c, x), keepdim=True)
 
 
 def mobius_add(x: Tensor, y: Tensor, c: Curvature) -> Tensor:
@@ -64,10 +70,7 @@ def mobius_add(x: Tensor, y: Tensor, c: Curvature) -> Tensor:
     >>> mobius_add(torch.tensor([0.5]), torch.tensor([0.5]), 1.0)
     tensor([0.8000])
     """
-    c = as_curvature(c, x)
-    xx, yy = c * squared_norm(x), c * squared_norm(y)
-    shared = 1 + 2 * c * (x * y).sum(-1, keepdim=True)
-    return ((shared + yy) * x + (1 - xx) * y) / (shared + xx * yy).clamp(min=1e-15)  # Eq. 1
+    return _mobius_add(x, y, -as_curvature(c, x))  # Eq. 1
 
 
 def distance(x: Tensor, y: Tensor, c: Curvature) -> Tensor:

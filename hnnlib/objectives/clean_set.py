@@ -22,6 +22,8 @@ class CleanSetObjective(Objective):
     `method` differ in the student alone.
     """
 
+    replayable = False
+
     def __init__(self, task: TrainingTask, options: Any) -> None:
         super().__init__(task, options)
         self.clean = task.data.extra.get("clean", task.data.validation)

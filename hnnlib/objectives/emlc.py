@@ -106,6 +106,10 @@ class EMLC(CleanSetObjective):
 class CorrectedStage(ObjectiveStage[EMLC]):
     """`batch.y` holds the corrected labels."""
 
+    @property
+    def can_pause(self) -> bool:
+        return not self.pending
+
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
         self.pending: list[StudentStep] = []
         loader, cleans = self.loader, self.objective.clean_batches(self.steps_per_epoch, generator)

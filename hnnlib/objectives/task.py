@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from hnnlib._utils.precision import without_autocast
 from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.backbones.registry import build_backbone, leaves_head_alone, timm_preprocessing
 from hnnlib.datasets.batches import Loader, seeded_generator
@@ -20,6 +21,14 @@ Geometry = Literal["euclidean", "hnn", "clipped"]
 FEATURE_NORM = 4.0
 #: Input statistics come from a sample of about this many values.
 _STATISTICS_VALUES = 2**23
+
+
+class ExactLinear(nn.Linear):
+    """A Euclidean head, which stays in float32 under autocast as the hyperbolic ones do."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        with without_autocast(features):
+            return super().forward(features.to(self.weight.dtype))
 
 
 @dataclass(frozen=True)
@@ -56,9 +65,9 @@ class Architecture:
                 rescale_gradient=self.rescale_gradient,
             )
         if self.dim is None:
-            return nn.Linear(in_features, self.num_classes)
+            return ExactLinear(in_features, self.num_classes)
         return nn.Sequential(
-            nn.Linear(in_features, self.dim), nn.Linear(self.dim, self.num_classes)
+            ExactLinear(in_features, self.dim), ExactLinear(self.dim, self.num_classes)
         )
 
 

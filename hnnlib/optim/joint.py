@@ -25,10 +25,11 @@ class JointCurvature:
         self.theta = c + (-torch.expm1(-c)).log()
         self.velocity = torch.zeros_like(self.theta)
         self._failures = c.new_zeros((), dtype=torch.long)
+        self._loaded_counts: Counter[str] = Counter()
 
     @property
     def counts(self) -> Counter[str]:
-        return +Counter(non_finite=int(self._failures))
+        return self._loaded_counts + Counter(non_finite=int(self._failures))
 
     def step(self, x: Tensor, y: Any) -> None:
         self.update(x, y)
@@ -52,4 +53,5 @@ class JointCurvature:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.theta.copy_(state["theta"])
         self.velocity.copy_(state["velocity"])
-        self._failures.fill_(state["counts"].get("non_finite", 0))
+        self._failures.zero_()
+        self._loaded_counts = Counter(state["counts"])

@@ -43,6 +43,11 @@ def test_a_pickle_finds_its_class():
     assert pickle.loads(b"chnnlib.head\nHyperbolicHead\n.") is hnnlib.HyperbolicHead
 
 
+def test_a_function_that_hid_its_module_still_does():
+    import_module("hnnlib.report.training.comparison")
+    assert inspect.isfunction(import_module("hnnlib.report.training").comparison)
+
+
 def test_a_star_import_gives_the_public_names():
     for path in ("hnnlib.hessian", "hnnlib.report", "hnnlib.experiments.studies.arms"):
         names = {}

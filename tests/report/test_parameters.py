@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from hnnbook.training_report import Parameters
 from hnnlib.errors import SettingsError
 from hnnlib.report import read_parameters
 from hnnlib.report.parameters import BOOK_RECORDS
-from hnnlib.report.training import Parameters
 
 
 def after(*cells):

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from hnnlib.experiments.executors import pool
+from hnnlib.experiments.planning import devices
 from hnnlib.experiments.store import results_folder
-from hnnlib.experiments.training import devices
 
 #: The pinned torch's.
 BUILT = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]

@@ -35,7 +35,7 @@ class Chapter(Validated):
     settings: dict[str, Any] = Field({}, description="Settings for every run, as JSON.")
     recompute: bool = Field(False, description="Train even the runs that are recorded.")
     workers: PositiveInt = Field(1, description="Processes to train on.")
-    device: str = Field("auto", description="`auto` is CUDA, else MPS, else the CPU.")
+    device: str = Field("auto", description="`auto` is CUDA if it is usable, else the CPU.")
     data_dir: Path | None = Field(None, description="Downloads and cached features.")
     results_dir: Path | None = Field(None, description="Run records. Published ones are only read.")
 

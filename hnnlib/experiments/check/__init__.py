@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 
 from hnnlib.experiments.check import pace, trials
+from hnnlib.experiments.planning.devices import choose_device
 from hnnlib.experiments.store.provenance import provenance
-from hnnlib.experiments.training.devices import choose_device
 
 
 def self_check(device: str = "auto", report: Path | str = "hnnlib-check.txt") -> bool:

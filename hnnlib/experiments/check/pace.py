@@ -68,6 +68,6 @@ def _step_seconds(device: torch.device, method: str, capture: str) -> float:
         def ours() -> None:
             trainer.step(next(batches), Position(0, 0.01))
 
-        step: Callable[[], None] = bare if method == "bare" else ours
+        step: Callable[[], object] = bare if method == "bare" else ours
         timed(lambda: [step() for _ in range(warm_up)], device)
         return timed(lambda: [step() for _ in range(steps)], device) / steps

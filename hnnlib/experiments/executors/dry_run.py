@@ -9,9 +9,9 @@ from typing import Any, Literal
 from hnnlib.errors import HnnlibError
 from hnnlib.experiments.executors.grids import check_run, merged
 from hnnlib.experiments.executors.timing import cost_key, estimate_seconds
+from hnnlib.experiments.planning.devices import resolve_device
 from hnnlib.experiments.planning.plan import Plan, Sources
 from hnnlib.experiments.store.results_folder import recorded
-from hnnlib.experiments.training.devices import resolve_device
 
 Status = Literal["recorded", "to train", "repeat", "blocked"]
 

@@ -9,9 +9,9 @@ import torch
 
 from hnnlib._utils.model_state import preserved
 from hnnlib.datasets.batches import Batch, in_order, seeded_generator
+from hnnlib.experiments.planning.devices import resolve_device
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.training.assembly import make_objective
-from hnnlib.experiments.training.devices import resolve_device
 from hnnlib.experiments.training.methods import Stepping
 from hnnlib.experiments.training.mixed_precision import autocast, isolated
 from hnnlib.experiments.training.monitor import EPOCH_SAMPLES, FINAL_SAMPLES, Monitor

@@ -12,12 +12,12 @@ from torch import nn
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import BACKBONES, frozen_name
 from hnnlib.errors import MissingDataError, RecordError, SettingsError
+from hnnlib.experiments.planning.devices import resolve_device
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.store.formats import Format
 from hnnlib.experiments.store.model_inputs import InputForm
 from hnnlib.experiments.store.predictor import Predictor
 from hnnlib.experiments.store.tensor_files import read_tensors, write_tensors
-from hnnlib.experiments.training.devices import resolve_device
 from hnnlib.experiments.training.views import framed
 from hnnlib.nn.layers import curved_modules
 from hnnlib.objectives.base import Objective

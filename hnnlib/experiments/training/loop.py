@@ -85,6 +85,7 @@ def _train_epoch(
 
     def pause() -> None:
         if checkpoints.due(within_epoch=True) and trainer.stage.can_pause:
+            trainer.catch_up(history)
             checkpoints.write(trainer.snapshot(stage, epoch, history))
 
     with checkpoints.holding_signals():

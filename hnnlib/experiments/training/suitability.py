@@ -1,14 +1,31 @@
-"""Refusing, before training, a way of stepping that cannot work, and naming one that wastes."""
+"""Refusing, before training, what a device or a graph cannot do, and naming what is wasteful."""
 
 import warnings
+from collections.abc import Sequence
 
 import torch
 
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.planning.defaults import rounds_away
 from hnnlib.experiments.planning.plan import Plan
+from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.training import ranks, replay
 from hnnlib.objectives.registry import find_objective
+
+_HESSIAN_DIAGNOSTICS = ("spectrum", "spectrum_128", "spectrum_power", "trace", "density")
+
+
+def check_device_suits(
+    device: torch.device, settings: Settings, diagnostics: Sequence[str]
+) -> None:
+    """Refuse by name all that the run needs and the device lacks."""
+    needs = {
+        f"method={settings.method!r} needs float64": settings.method not in ("sgd", "sam"),
+        "objective='emlc' needs forward-mode derivatives": settings.objective == "emlc",
+        "several ranks need Gloo": ranks.launched(),
+    } | {f"{name!r} needs second derivatives": name in diagnostics for name in _HESSIAN_DIAGNOSTICS}
+    if device.type == "mps" and (unmet := [need for need, applies in needs.items() if applies]):
+        raise SettingsError(f"device='mps' cannot do this run: {'; '.join(unmet)}. Use 'cpu'.")
 
 
 def check_capture(plan: Plan) -> None:

@@ -96,7 +96,8 @@ class StageTrainer:
         if done := self.progress.steps:
             skip(batches, done)
             self._restore_generators()
-        for index, batch in enumerate(islice(batches, self.steps_per_epoch - done), done):
+        batches = islice(batches, self.steps_per_epoch - done)  # at its end, it lets workers go
+        for index, batch in enumerate(batches, done):
             if self.precision != "float32" and history.steps == index == 0:
                 check_gradient(self.stage, batch, self.precision)
             rate = self.stage.learning_rate(epoch * self.stage.steps_per_epoch + index)
@@ -135,7 +136,6 @@ class StageTrainer:
         return counts + (Counter() if self.learner is None else self.learner.counts)
 
     def snapshot(self, stage: int, epochs: int, history: History) -> Snapshot:
-        self.catch_up(history)
         own = None if self.device.type == "cpu" else torch.get_device_module(self.device)
         return Snapshot(
             stage=stage,

@@ -60,7 +60,7 @@ def test_every_step_of_every_stage_is_counted(tmp_path, charge, changes):
 
 def test_updates_of_the_curvature_are_counted_at_their_own_rate(tmp_path, charge):
     settings = small(tmp_path, geometry="clipped", method="paper", learner_options={"every": 3})
-    estimate, spent = estimated_and_spent(settings, charge(curvature, "hypergradient"))
+    estimate, spent = estimated_and_spent(settings, charge(curvature, "estimate"))
     assert estimate == pytest.approx(spent)
 
 

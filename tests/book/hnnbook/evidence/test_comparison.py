@@ -162,7 +162,7 @@ def test_a_claim_with_no_runs_is_not_tested(page):
 @pytest.mark.parametrize("page", [*scoreboard.EXPERIMENTS, "clipping"])
 def test_the_paper_profile_asks_for_valid_runs(page, tmp_path, monkeypatch):
     def refuse(jobs, *_):
-        return [job.failure(RuntimeError("no GPU")) for job in jobs]
+        return [job.failure(RuntimeError("no GPU")) for job in jobs.values()]
 
     miniatures.every_set(tmp_path)
     monkeypatch.setattr(grids, "_train", refuse)

@@ -1,9 +1,9 @@
 """What `book/train.ipynb` does and shows. Every sentence is worked out from the run's record."""
 
-from hnnlib.report.training.classes import embedding, hyperbolicity, per_class
-from hnnlib.report.training.comparison import comparison
-from hnnlib.report.training.launch import Parameters, obtain
-from hnnlib.report.training.overview import curves, data, saved_model, summary
+from hnnbook.training_report.classes import embedding, hyperbolicity, per_class
+from hnnbook.training_report.launch import Parameters, obtain
+from hnnbook.training_report.overview import curves, data, saved_model, summary
+from hnnbook.training_report.twins import comparison
 
 __all__ = [
     "Parameters",

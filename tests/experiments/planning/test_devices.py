@@ -15,12 +15,12 @@ from hnnlib.errors import SettingsError
 from hnnlib.experiments.diagnostics import DIAGNOSTICS
 from hnnlib.experiments.executors import pool
 from hnnlib.experiments.executors.grids import product
+from hnnlib.experiments.planning.devices import choose_device, resolve_device
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training import ranks
-from hnnlib.experiments.training.devices import check_device_suits, choose_device, resolve_device
+from hnnlib.experiments.training.suitability import check_device_suits
 
 pytestmark = pytest.mark.filterwarnings("error:A GPU is passed over")
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 CPU, MPS = torch.device("cpu"), torch.device("mps")
 OLD_DRIVER = RuntimeError("The NVIDIA driver on your system is too old (found version 12040).")
@@ -216,14 +216,14 @@ def test_mps_refuses_ranks(monkeypatch):
         suits(MPS)
 
 
-@needs_cuda
+@pytest.mark.cuda
 def test_auto_takes_a_gpu_that_computes():
     device = resolve_device("auto")
     assert device.type == "cuda" and torch.ones(2, device=device).sum() == 2
     assert str(torch.cuda.get_device_properties(device).uuid)  # by which ranks tell GPUs apart
 
 
-@needs_cuda
+@pytest.mark.cuda
 @pytest.mark.slow
 def test_more_workers_than_gpus_give_the_records_of_one_process(tmp_path):
     workers = torch.cuda.device_count() + 1

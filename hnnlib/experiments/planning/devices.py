@@ -1,21 +1,17 @@
-"""Choosing a device and its precision."""
+"""Choosing a device."""
 
 import os
 import re
 import shutil
 import warnings
-from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import torch
 
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.planning.settings import Execution, Settings
+from hnnlib.experiments.planning.settings import Execution
 from hnnlib.experiments.planning.validation import validate
-from hnnlib.experiments.training import ranks
-
-_HESSIAN_DIAGNOSTICS = ("spectrum", "spectrum_128", "spectrum_power", "trace", "density")
 
 
 class DeviceChoice(NamedTuple):
@@ -44,17 +40,13 @@ def resolve_device(name: str) -> torch.device:
     return choose_device(name).device
 
 
-def check_device_suits(
-    device: torch.device, settings: Settings, diagnostics: Sequence[str]
-) -> None:
-    """Refuse by name all that the run needs and the device lacks."""
-    needs = {
-        f"method={settings.method!r} needs float64": settings.method not in ("sgd", "sam"),
-        "objective='emlc' needs forward-mode derivatives": settings.objective == "emlc",
-        "several ranks need Gloo": ranks.launched(),
-    } | {f"{name!r} needs second derivatives": name in diagnostics for name in _HESSIAN_DIAGNOSTICS}
-    if device.type == "mps" and (unmet := [need for need, applies in needs.items() if applies]):
-        raise SettingsError(f"device='mps' cannot do this run: {'; '.join(unmet)}. Use 'cpu'.")
+def has_bfloat16(name: str) -> bool:
+    """Whether the device is a GPU of this machine that has the type natively."""
+    try:
+        device = resolve_device(name)
+    except SettingsError:  # a cluster's login node need not have the device of its jobs
+        return False
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
 @cache

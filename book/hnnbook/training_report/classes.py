@@ -10,10 +10,10 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
+from hnnbook.training_report.overview import DIVERGED
 from hnnlib.experiments.store.records import Run
 from hnnlib.report.markup import Html, figure, folded, paragraph, table
 from hnnlib.report.style import PALETTE, PANEL_SIZE, arm, drawable, literal, panel
-from hnnlib.report.training.overview import DIVERGED
 
 #: The most classes that get a bar, and that get a colour and a marker on the disk.
 _BARS = 15

@@ -1,14 +1,14 @@
 import pytest
 from support.made_up_runs import made_up_run
 
-from hnnlib.report import training
+from hnnbook import training_report
 
 SECTIONS = [
-    training.summary,
-    training.per_class,
-    training.hyperbolicity,
-    training.embedding,
-    training.saved_model,
+    training_report.summary,
+    training_report.per_class,
+    training_report.hyperbolicity,
+    training_report.embedding,
+    training_report.saved_model,
 ]
 
 
@@ -29,8 +29,8 @@ def flat(accuracy, **options):
 )
 def test_the_verdict_follows_the_margin(hyperbolic, euclidean, samples, verdict):
     runs = made_up_run(hyperbolic, test=samples), flat(euclidean, test=samples)
-    assert verdict in training.comparison(*runs).text
-    assert training.comparison(*runs) == training.comparison(*runs[::-1])
+    assert verdict in training_report.comparison(*runs).text
+    assert training_report.comparison(*runs) == training_report.comparison(*runs[::-1])
 
 
 def test_episodes_bring_their_own_margin():
@@ -38,14 +38,14 @@ def test_episodes_bring_their_own_margin():
         return {"results": {"accuracy": accuracy, "accuracy_ci95": margin, "nll": 1, "c": 0}}
 
     curved, twin = made_up_run(fields=results(60, 0.3)), flat(0, fields=results(59, 0.4))
-    assert "+0.50 to +1.50 on 1,000 test episodes" in training.comparison(curved, twin).text
-    assert "no class has a score" in training.per_class(curved).text
+    assert "+0.50 to +1.50 on 1,000 test episodes" in training_report.comparison(curved, twin).text
+    assert "no class has a score" in training_report.per_class(curved).text
 
 
 def test_a_diverged_run_is_never_shown_as_a_result(tmp_path):
-    run, origin = training.obtain({"lr": 1e30, "epochs": 1, "results_dir": tmp_path})
+    run, origin = training_report.obtain({"lr": 1e30, "epochs": 1, "results_dir": tmp_path})
     assert f"It diverged. At step {run.divergence.step}" in origin.text
-    for section in [training.curves, *SECTIONS]:
+    for section in [training_report.curves, *SECTIONS]:
         assert "diverged" in section(run).text and "%" not in section(run).text
 
 
@@ -57,28 +57,28 @@ def test_hundreds_of_classes_are_all_listed_but_not_all_drawn():
         "diagnostics": {"embedding": points | {"kind": "exact", "description": ""}},
     }
     run = made_up_run(classes=names, fields=fields)
-    shown = training.per_class(run)
+    shown = training_report.per_class(run)
     assert "from 0.3% to 99.7%. First the 15 weakest, then all 299." in shown.text
     assert shown.markup.count("&lt;b&gt;") == 300
-    assert "Of 300 classes, the 10 commonest" in training.embedding(run).text
+    assert "Of 300 classes, the 10 commonest" in training_report.embedding(run).text
 
 
 def test_a_missing_or_failed_measurement_is_explained():
     run = made_up_run(fields={"diagnostics": {"hyperbolicity": {"error": "too few points"}}})
-    assert "too few points" in training.hyperbolicity(run).text
-    assert "not measured" in training.embedding(run).text
+    assert "too few points" in training_report.hyperbolicity(run).text
+    assert "not measured" in training_report.embedding(run).text
 
 
 @pytest.mark.parametrize("geometry, other", [("hnn", "euclidean"), ("euclidean", "clipped")])
 def test_the_twin_differs_only_in_geometry(geometry, other):
-    twin = training.Parameters(geometry=geometry, seed=3, lr=0.2).twin_settings()
+    twin = training_report.Parameters(geometry=geometry, seed=3, lr=0.2).twin_settings()
     assert (twin["geometry"], twin["seed"], twin["lr"]) == (other, 3, 0.2)
 
 
 def test_a_name_that_a_figure_cannot_show_is_given_in_its_caption():
     names = ["鳥", "robin", *(f"the long name of {n} of two like classes" for n in ("one", "two"))]
     fields = {"details": {"per_class_accuracy": [50.0] * 4}}
-    assert training.per_class(made_up_run(classes=names, fields=fields)).text.startswith(
+    assert training_report.per_class(made_up_run(classes=names, fields=fields)).text.startswith(
         "Figure: Test accuracy by class, 50.0% in each. "
         f"No. 1 is “鳥”. No. 3 is “{names[2]}”. No. 4 is “{names[3]}”.\n"
     )
