@@ -14,8 +14,8 @@ ARMS: dict[str, dict[str, Any]] = {
     "learned": {"method": "learned"},
     "economy": {"method": "learned", "economy": True},
 }
-#: Multiples of 40, so that every arm goes through whole periods of SAM and of the learner.
-STEPS = {"convnet": 120, "resnet32": 40}
+#: Multiples of 200, so that every arm goes through whole periods of SAM and of the learner.
+STEPS = {"convnet": 200, "resnet32": 200}
 
 
 def measure(settings: dict[str, Any] = SETTINGS, steps: dict[str, int] = STEPS) -> dict[str, Any]:

@@ -41,7 +41,8 @@ def read_benchmark(name: str, folder: Path | None = None) -> dict[str, Any]:
 
 def ratios(name: str, results: dict[str, Any]) -> list[Ratio]:
     if name == "mlr":
-        return [ratio for shape in results["shapes"] for ratio in _mlr(shape)]
+        against_peers = [ratio for shape in results["shapes"] for ratio in _mlr(shape)]
+        return against_peers + [ratio for pair in results["tenfold"] for ratio in _tenfold(pair)]
     if name == "learner":
         return [ratio for network in results["networks"] for ratio in _learner(network)]
     if name == "epoch":
@@ -74,9 +75,24 @@ def origin(record: dict[str, Any]) -> Html:
 
 def _mlr(shape: dict[str, Any]) -> list[Ratio]:
     seconds, size = shape["seconds"], f"{shape['rows']} × {shape['classes']} × {shape['dim']}"
+    pairs = {
+        "Speed over geoopt's": ("geoopt", "hnnlib", 60),
+        "Speed over HypLL's": ("hypll", "hnnlib", 2),
+        "Compiled, over HypLL's uncompiled": ("hypll", "hnnlib_compiled", 2),
+        "Compiled, over HypLL's compiled": ("hypll_compiled", "hnnlib_compiled", 2),
+        "The matrix product alone, over HypLL's": ("hypll", "linear", 2),
+    }
     return [
-        Ratio(f"Speed over {label}'s, at {size}", seconds[peer] / seconds["hnnlib"], target, True)
-        for peer, label, target in [("geoopt", "geoopt", 60), ("hypll", "HypLL", 1)]
+        Ratio(f"{label}, at {size}", seconds[peer] / seconds[ours], target, True)
+        for label, (peer, ours, target) in pairs.items()
+    ]
+
+
+def _tenfold(pair: dict[str, Any]) -> list[Ratio]:
+    classes = f"{pair['classes']['many']:,} classes over {pair['classes']['few']:,}"
+    return [
+        Ratio(f"{name} for {classes}", pair[cost]["many"] / pair[cost]["few"], 10, False)
+        for name, cost in (("Time", "seconds"), ("Memory", "peak_bytes"))
     ]
 
 
@@ -84,7 +100,7 @@ def _learner(network: dict[str, Any]) -> list[Ratio]:
     name = NETWORKS.get(network["backbone"], network["backbone"])
     seconds, peak = network["seconds"], network["peak_bytes"]
     return [
-        Ratio(f"{name}: time, learned over SAM", seconds["learned"] / seconds["sam"], 1.1, False),
+        Ratio(f"{name}: time, learned over SAM", seconds["learned"] / seconds["sam"], 1.03, False),
         Ratio(f"{name}: memory, learned over SAM", peak["learned"] / peak["sam"], 1.1, False),
-        Ratio(f"{name}: time, economy over SGD", seconds["economy"] / seconds["sgd"], 1.2, False),
+        Ratio(f"{name}: time, economy over SGD", seconds["economy"] / seconds["sgd"], 1.1, False),
     ]

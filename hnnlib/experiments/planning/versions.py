@@ -33,6 +33,7 @@ PARTS = {
     "learner": Part(1, lambda run: run.method == "learned"),
     "printed": Part(1, lambda run: run.method == "paper"),
     "joint": Part(1, lambda run: run.method == "joint"),
+    "economy": Part(2, lambda run: run.economy),
     "augmentation": Part(1, lambda run: run.augment),
     "imbalance": Part(1, lambda run: run.imbalance > 1),
     "noise": Part(1, lambda run: run.noise),

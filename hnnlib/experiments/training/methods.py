@@ -17,8 +17,8 @@ from hnnlib.optim.joint import JointCurvature
 from hnnlib.optim.sam import SAM
 
 #: With `economy`, the steps between SAM's perturbations, and between updates of c.
-ECONOMY_SAM_EVERY = 10
-ECONOMY_LEARNER_EVERY = 20
+ECONOMY_SAM_EVERY = 25
+ECONOMY_LEARNER_EVERY = 40
 
 Learner = CurvatureLearner | JointCurvature
 

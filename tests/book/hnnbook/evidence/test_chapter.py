@@ -119,12 +119,12 @@ def test_bad_seeds_are_refused(seeds):
 
 
 def test_a_ratio_is_judged_in_its_own_direction(tmp_path):
-    seconds = {"sgd": 1.0, "sam": 2.0, "learned": 2.1, "economy": 1.3}
+    seconds = {"sgd": 1.0, "sam": 2.0, "learned": 2.04, "economy": 1.3}
     network = {"backbone": "convnet", "seconds": seconds, "peak_bytes": {"sam": 4, "learned": 5}}
     ratios = speed.ratios("learner", {"networks": [network]})
     ratios += speed.ratios("epoch", {"seconds": {"bare": 8, "loop": 10}})
     assert [(r.value, r.met) for r in ratios] == [
-        (1.05, True),
+        (1.02, True),
         (1.25, False),
         (1.3, False),
         (0.8, False),
