@@ -5,8 +5,8 @@ import os
 import pytest
 from nbval.plugin import IPyNbFile
 
+from hnnbook.parameters import BOOK_RECORDS
 from hnnlib.experiments.folders import published_results
-from hnnlib.report.parameters import BOOK_RECORDS
 
 collect_ignore = ["_build", "_tools", ".ipynb_checkpoints"]
 

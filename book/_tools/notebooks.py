@@ -17,11 +17,11 @@ import papermill
 import yaml
 from nbformat import NotebookNode
 
+from hnnbook.parameters import BOOK_RECORDS
 from hnnbook.training_report import Parameters
 from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.runner import checked_plan
 from hnnlib.experiments.store.results_folder import recorded
-from hnnlib.report.parameters import BOOK_RECORDS
 
 BOOK = Path(__file__).resolve().parents[1]
 LINE_LENGTH = 100

@@ -119,7 +119,9 @@ def send(tensor: Tensor, device: Device) -> Tensor:
 
 def as_inputs(batch: Tensor, device: Device) -> Tensor:
     """Pixels are sent as bytes, and scaled to [0, 1] on the device."""
-    return send(batch, device) / 255 if batch.dtype == torch.uint8 else send(batch, device)
+    sent = send(batch, device)
+    # CUDA would multiply by a number's reciprocal, which rounds unlike the CPU's division.
+    return sent / sent.new_full((), 255) if sent.dtype == torch.uint8 else sent
 
 
 def tensor_fingerprint(*tensors: Tensor) -> str:

@@ -50,6 +50,6 @@ class Schedule:
         fused = params[0].device.type in ("cpu", "cuda")
         shared: dict[str, Any] = {"weight_decay": self.weight_decay, "fused": fused}
         if self.optimizer == "adam":
-            return torch.optim.Adam(params, self.lr, capturable=params[0].is_cuda, **shared)
+            return torch.optim.Adam(params, self.lr, **shared)
         nesterov = self.optimizer == "nesterov" and self.momentum > 0
         return torch.optim.SGD(params, self.lr, self.momentum, nesterov=nesterov, **shared)

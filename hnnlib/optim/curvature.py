@@ -150,6 +150,14 @@ class CurvatureLearner:
         self.rule.lr = value
 
     @property
+    def guard(self) -> float | None:
+        return getattr(self.rule, "guard", None)
+
+    @guard.setter
+    def guard(self, value: float | None) -> None:
+        vars(self.rule)["guard"] = value
+
+    @property
     def counts(self) -> Counter[str]:
         """How many updates ended in each solver status, and how many were "guarded".
 

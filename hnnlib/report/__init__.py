@@ -11,8 +11,6 @@ from hnnlib.report.curves import curve_panel, training_curves
 from hnnlib.report.frames import paired_difference, summarise, to_frame
 from hnnlib.report.intervals import Interval, accuracy_gap, mean_interval, paired_interval
 from hnnlib.report.markup import Html, bullets, figure, folded, paragraph, table
-from hnnlib.report.parameters import read_parameters
-from hnnlib.report.progress import visible_progress
 from hnnlib.report.style import PALETTE, arm, literal, panel, use_style
 
 __all__ = [
@@ -22,7 +20,6 @@ __all__ = [
     "accuracy_gap",
     "arm",
     "bullets",
-    "claims_table",  # served by hnnlib._moved
     "curve_panel",
     "figure",
     "folded",
@@ -32,11 +29,11 @@ __all__ = [
     "paired_interval",
     "panel",
     "paragraph",
-    "read_parameters",
     "summarise",
     "table",
     "to_frame",
     "training_curves",
     "use_style",
-    "visible_progress",
 ]
+# These are the book's own, and `hnnlib._moved` serves them here.
+__all__ += ["claims_table", "read_parameters", "visible_progress"]

@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 import hnnlib
+from hnnbook.parameters import BOOK_RECORDS
 from hnnbook.training_report import Parameters, obtain
 from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.planning.plan import SETTING_NAMES
-from hnnlib.report.parameters import BOOK_RECORDS
 
 BOOK = notebooks.BOOK
 PAGES = list(notebooks.pages(yaml.safe_load((BOOK / "_toc.yml").read_text("utf-8"))))

@@ -1,6 +1,8 @@
+import gc
 import json
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from support.small_runs import small, substance, write_npz
 
 import hnnlib
 from hnnlib.errors import DivergedError, MissingDataError
+from hnnlib.experiments.training import loop
 
 LEARNED = {"geometry": "clipped", "method": "learned", "learner_options": {"every": 2}}
 
@@ -37,6 +40,24 @@ def test_a_recorded_run_is_read_and_not_trained(tmp_path, monkeypatch):
     first = hnnlib.run(**small(tmp_path))
     monkeypatch.delattr("hnnlib.experiments.runner.train")
     assert hnnlib.run(**small(tmp_path)) == first
+
+
+def test_a_finished_run_lets_its_model_go_without_the_garbage_collector(tmp_path, monkeypatch):
+    trainers, start = [], loop._start
+
+    def watched(*arguments, **options):
+        trainer = start(*arguments, **options)
+        trainers.append(weakref.ref(trainer))
+        return trainer
+
+    hnnlib.run(**small(tmp_path, **LEARNED, seed=1))  # torch's lazy imports keep their frames
+    monkeypatch.setattr(loop, "_start", watched)
+    gc.disable()
+    try:
+        hnnlib.run(**small(tmp_path, **LEARNED))
+        assert [trainer() for trainer in trainers] == [None]
+    finally:
+        gc.enable()
 
 
 def test_test_labels_steer_nothing(tmp_path):

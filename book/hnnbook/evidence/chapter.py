@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from hnnbook.evidence.results import Results
+from hnnbook.progress import visible_progress
 from hnnbook.studies.arms import SEEDS, Arm, Task, data_name, seeded
 from hnnbook.studies.experiment import Experiment, Scale
 from hnnbook.studies.profiles import PROFILES, ScaleProfile
@@ -17,7 +18,6 @@ from hnnlib.errors import SettingsError
 from hnnlib.experiments.executors.grids import run_grid
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.planning.validation import Validated
-from hnnlib.report.progress import visible_progress
 
 #: A chapter's results, by the name of the section that shows them.
 Parts = dict[str, Results]

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import Field
 
+from hnnbook.progress import visible_progress
 from hnnlib.experiments.planning.settings import Execution, Settings
 from hnnlib.experiments.runner import checked_plan, execute
 from hnnlib.experiments.store.records import Run
 from hnnlib.experiments.store.results_folder import recorded
 from hnnlib.report.markup import Html, paragraph
-from hnnlib.report.progress import visible_progress
 from hnnlib.report.style import arm
 
 

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from hnnlib._utils.derivatives import flatten
 from hnnlib.datasets.batches import Batch, seeded_generator
+from hnnlib.datasets.digits import load_digits
 from hnnlib.experiments.diagnostics import DIAGNOSTICS
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.planning.settings import Capture, Method
@@ -36,6 +37,13 @@ SMALL |= {"epochs": 3, "max_epoch_steps": 4, "lr": 0.02, "learner_options": {"ev
 SMALL |= {"ways": 2, "queries": 4, "test_episodes": 4}
 #: Relative errors. A fault is far larger, but rounding can flip a ReLU, and training magnifies it.
 TOLERANCE, REDUCED_TOLERANCE = 0.02, 0.2
+_CAPTURED: list[tuple[Capture, str, str]] = [
+    *(("graph", "method", name) for name in get_args(Method)),
+    *(("graph", "objective", name) for name in ("drw", "glmc", "maml")),
+    *(("graph", "precision", name) for name in ("bfloat16", "float16")),
+    ("graph", "optimizer", "adam"),
+    *(("compiled", "precision", name) for name in ("float32", "bfloat16")),
+]
 _STEPS = 4
 _CPU = torch.device("cpu")
 
@@ -55,13 +63,15 @@ def every_trial(device: torch.device, folder: Path) -> dict[str, Trial]:
     for name in ("bfloat16", "float16"):
         changes = {"precision": name}
         trials[f"precision={name}"] = partial(_against_plain, base, changes, REDUCED_TOLERANCE)
-    for capture in get_args(Capture)[1:]:
-        for name in ("sgd", "learned", "paper"):
-            trial = partial(_captured, base | {"method": name}, capture, device)
-            trials[f"capture={capture}, method={name}"] = trial
     for name in DIAGNOSTICS:
         trials[f"diagnostic {name.rstrip(':')}"] = partial(_measured, base, name, folder)
-    return trials | {"resuming": partial(_resumed, base, device)}
+    trials["image files"] = partial(_from_files, base, device, folder / "files")
+    trials["resuming"] = partial(_resumed, base, device)
+    # These come last, since a capture that fails can leave the device unusable.
+    for capture, key, name in _CAPTURED:
+        trial = partial(_captured, base | {key: name}, capture, device)
+        trials[f"capture={capture}, {key}={name}"] = trial
+    return trials
 
 
 def _agreement(found: dict[str, Any], expected: dict[str, Any], tolerance: float) -> str:
@@ -116,7 +126,26 @@ def require_capture(device: torch.device) -> None:
 
 def _captured(settings: dict[str, Any], capture: Capture, device: torch.device) -> str:
     require_capture(device)
-    return _against_plain(settings, {"capture": capture}, TOLERANCE)
+    tolerance = TOLERANCE if settings["precision"] == "float32" else REDUCED_TOLERANCE
+    return _against_plain(settings | {"epochs": 5}, {"capture": capture}, tolerance)
+
+
+def _from_files(settings: dict[str, Any], device: torch.device, folder: Path) -> str:
+    """Enough of them to start the workers that decode ahead."""
+    digits = load_digits().train
+    for index, (pixels, label) in enumerate(
+        zip(digits.read(torch.arange(len(digits))), digits.labels.tolist(), strict=True)
+    ):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray((255 * pixels[0]).byte().numpy()).save(folder / f"{label}/{index}.png")
+    files = {
+        "dataset": folder,
+        "image_size": 8,
+        "epochs": 1,
+        "max_epoch_steps": 6,
+        "batch_size": 128,
+    }
+    return _against_plain(settings | files | {"device": _CPU}, {"device": device}, TOLERANCE)
 
 
 def _measured(settings: dict[str, Any], name: str, folder: Path) -> str:
@@ -140,7 +169,8 @@ def _resumed(settings: dict[str, Any], device: torch.device) -> str:
         objective = make_objective(plan.settings, load_data(plan, device)[0], device)
         keeper, stepping = Checkpoints(checkpoint_path(plan), 0, {}), plan.settings.part(Stepping)
         train(objective, stepping, History(), observers=[interrupt], checkpoints=keeper)
-    if not keeper.path.exists():
-        raise FileNotFoundError("no checkpoint was written")
+    resumed = run(**settings | {"recompute": False})
+    if "earlier_attempts" not in resumed.provenance:
+        raise FileNotFoundError("the run found no checkpoint")
     # Only a CPU's kernels are sure to repeat themselves.
     return _against_plain(settings, {"recompute": False}, 0 if device == _CPU else TOLERANCE)

@@ -41,6 +41,11 @@ def discard_checkpoint(path: Path) -> None:
         file.unlink(missing_ok=True)
 
 
+def _alone() -> bool:
+    """Several ranks agree on their state only at an epoch's end."""
+    return distributed.world_size() == 1
+
+
 class Checkpoints:
     """A run's one checkpoint, rewritten after each `interval` seconds, and on a signal."""
 
@@ -85,7 +90,7 @@ class Checkpoints:
     @contextmanager
     def holding_signals(self) -> Iterator[None]:
         """Hold the handlers of Slurm's warnings, such as submitit's, until the next checkpoint."""
-        allowed = threading.current_thread() is threading.main_thread()
+        allowed = _alone() and threading.current_thread() is threading.main_thread()
         handlers = {n: own for n in _WARNINGS if allowed and callable(own := signal.getsignal(n))}
 
         def hold(number: int, frame: Any) -> None:
@@ -107,9 +112,8 @@ class Checkpoints:
     def due(self, within_epoch: bool = False) -> bool:
         waited = time.perf_counter() - self._written
         if not within_epoch:
-            return distributed.rank() == 0 and waited >= self.interval
-        alone = distributed.world_size() == 1  # ranks agree on their state only at an epoch's end
-        return alone and (bool(self._held) or waited >= max(self.interval, LEAST_INTERVAL))
+            return distributed.rank() == 0 and (bool(self._held) or waited >= self.interval)
+        return _alone() and (bool(self._held) or waited >= max(self.interval, LEAST_INTERVAL))
 
     def write(self, snapshot: Snapshot) -> None:
         tensors: dict[str, Tensor] = {}

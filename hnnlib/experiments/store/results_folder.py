@@ -1,5 +1,6 @@
 """What a plan finds in its results folders, and what it leaves there."""
 
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,9 @@ def _existing(plan: Plan) -> Run | None:
     record = None if plan.execution.recompute else find_record(plan.id, plan.results_dirs)
     if record is None:
         return None
+    if (trained := record.settings["precision"]) != plan.settings.precision:
+        message = f"Run {record.id} was trained in {trained}, when names did not hold a precision."
+        warnings.warn(f"{message} recompute=True trains it in float32.", stacklevel=2)
     return record.model_copy(update={"diagnostics": still_valid(plan, record.diagnostics)})
 
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
 
 import torch
 from tqdm.auto import tqdm
@@ -41,14 +43,12 @@ def train(
                 trainer.restore(resuming)
         done, epochs = resuming.epochs if resuming else 0, stage.schedule.epochs
         steps = trainer.steps_per_epoch
-        with tqdm(
-            desc=stage.name,
-            initial=done * steps + trainer.progress.steps,
-            total=epochs * steps,
-            disable=not progress,
-        ) as bar:
+        first = done * steps + trainer.progress.steps
+        bar = tqdm(desc=stage.name, initial=first, total=epochs * steps, disable=not progress)
+        with bar, nullcontext() if checkpoints is None else checkpoints.holding_signals():
             for epoch in range(done, epochs):
-                loss = _train_epoch(trainer, index, epoch, history, bar, checkpoints)
+                pause = partial(_pause, checkpoints, trainer, index, epoch, history)
+                loss = trainer.train_epoch(epoch, history, bar, pause)
                 validation = _validate(objective, stage, history)
                 row = monitor.measure(stage, validation)
                 history.epochs.append(
@@ -72,24 +72,16 @@ def _start(objective: Objective, stage: Stage, stepping: Stepping, fresh: bool) 
     return StageTrainer(objective, stage, stepping)
 
 
-def _train_epoch(
+def _pause(
+    checkpoints: SnapshotKeeper | None,
     trainer: StageTrainer,
     stage: int,
     epoch: int,
     history: History,
-    bar: tqdm,
-    checkpoints: SnapshotKeeper | None,
-) -> float:
-    if checkpoints is None:
-        return trainer.train_epoch(epoch, history, bar)
-
-    def pause() -> None:
-        if checkpoints.due(within_epoch=True) and trainer.stage.can_pause:
-            trainer.catch_up(history)
-            checkpoints.write(trainer.snapshot(stage, epoch, history))
-
-    with checkpoints.holding_signals():
-        return trainer.train_epoch(epoch, history, bar, pause)
+) -> None:
+    if checkpoints is not None and checkpoints.due(within_epoch=True) and trainer.stage.can_pause:
+        trainer.catch_up(history)
+        checkpoints.write(trainer.snapshot(stage, epoch, history))
 
 
 def _validate(objective: Objective, stage: Stage, history: History) -> Evaluation:

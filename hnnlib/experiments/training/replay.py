@@ -1,5 +1,6 @@
 """Replaying a step as a CUDA graph, so that the host no longer sets its pace."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -43,6 +44,7 @@ class Replayed:
         if self._calls[form] <= WARM_UP_CALLS:
             return self._warm_up(tree.unflatten(leaves))
         if form not in self._recordings:
+            gc.collect()  # or an earlier run's graph might be freed amid this capture, and end it
             graph = torch.cuda.CUDAGraph()
             inputs = [leaf.clone() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
             # Other threads may be pinning the next batches.

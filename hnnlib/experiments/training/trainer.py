@@ -51,21 +51,22 @@ class StageTrainer:
         #: For each step that `progress` lacks: its loss, and whether it was skipped.
         self._unread: list[tuple[Tensor, Tensor]] = []
         self._rate: Tensor | None = None
-        self._step_weights: Callable[..., Tensor] = self._update_weights
+        self._replayed: replay.Replayed | None = None
         if stepping.capture == "compiled":
             self.module = torch.compile(module, dynamic=False)
         if stepping.capture != "off" and replay.can_capture(self.device):
             self._rate = torch.zeros((), device=self.device)
-            self._step_weights = replay.Replayed(self._update_weights, self.device)
+            self._replayed = replay.Replayed(self._update_weights, self.device)
             if self.learner is not None:
                 vars(self.learner)["update"] = replay.Replayed(self.learner.update, self.device)
 
     def step(self, batch: Batch, position: Position) -> Tensor:
         rate = position.lr if self._rate is None else self._rate.fill_(position.lr)
         for group in self.optimizer.param_groups:
-            group["lr"] = rate
+            group.update(lr=rate, capturable=self._replayed is not None)
         steps, perturbs = (0, False) if self.sam is None else (self.sam.steps, self.sam.perturbs)
-        loss = self._step_weights(batch.x, batch.y, batch.extra, perturbs).clone()
+        update = self._replayed or self._update_weights
+        loss = update(batch.x, batch.y, batch.extra, perturbs).clone()
         if self.sam is not None:
             self.sam.steps = steps + 1  # a replay does not count itself
         self.stage.after_step(batch, position)

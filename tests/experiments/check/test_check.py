@@ -30,7 +30,7 @@ def test_the_command_passes_and_leaves_only_its_report(device, tmp_path):
     titles = [f"method={name}" for name in get_args(Method)]
     titles += [f"objective={name}" for name in OBJECTIVES]
     titles += [f"diagnostic {name.rstrip(':')}" for name in DIAGNOSTICS]
-    for title in [*titles, "resuming", "precision=float16", "speed, capture=off"]:
+    for title in [*titles, "resuming", "image files", "precision=float16", "speed, capture=off"]:
         assert f"ok    {title}:" in done.stdout
 
 
@@ -83,6 +83,15 @@ def test_it_fails_on_a_planted_fault(plant, title, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match="1"):
         main(["check", "device=cpu", f"report={report}"])
     assert f"FAIL  {title}: ArithmeticError: errors of" in report.read_text("utf-8")
+
+
+def test_every_captured_trial_passes_on_a_sound_graph(tmp_path, monkeypatch):
+    graphs = fake_graphs.install(monkeypatch)
+    monkeypatch.setattr(trials, "can_capture", replay.can_capture)
+    for title, trial in trials.every_trial(torch.device("cpu"), tmp_path).items():
+        if title.startswith("capture=graph"):
+            graphs.clear()
+            assert trial().startswith("errors of") and graphs[0].replays > 2, title
 
 
 def test_an_unknown_option_is_named():

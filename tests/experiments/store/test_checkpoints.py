@@ -95,8 +95,8 @@ def warn_at(monkeypatch):
     def stop(*_):
         raise Warned
 
-    def run_until(settings, last):
-        step, calls = loop.StageTrainer.step, itertools.count(1)
+    def run_until(settings, last, place=(loop.StageTrainer, "step")):
+        step, calls = getattr(*place), itertools.count(1)
 
         def warned(*arguments):
             if next(calls) == last:
@@ -104,7 +104,7 @@ def warn_at(monkeypatch):
             return step(*arguments)
 
         with monkeypatch.context() as patch, pytest.raises(Warned):
-            patch.setattr(loop.StageTrainer, "step", warned)
+            patch.setattr(*place, warned)
             hnnlib.run(**settings)
         assert signal.getsignal(signal.SIGUSR2) is stop
 
@@ -130,6 +130,12 @@ def test_a_signal_checkpoints_within_an_epoch(tmp_path, warn_at, changes, steps)
         settings |= {"dataset": write_folder(tmp_path / "birds", *pictures()), "image_size": 16}
     warn_at(settings, 2), warn_at(settings, 2)
     assert assert_as_if_never_killed(settings, tmp_path) == steps
+
+
+def test_a_signal_during_validation_waits_for_the_epochs_checkpoint(tmp_path, warn_at):
+    settings = resumable(tmp_path, checkpoint_seconds=1e6)
+    warn_at(settings, 2, (loop, "_validate"))
+    assert assert_as_if_never_killed(settings, tmp_path) == [2 * STEPS]
 
 
 def test_a_long_epoch_is_checkpointed_as_it_goes(tmp_path, monkeypatch):

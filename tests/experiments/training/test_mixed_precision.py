@@ -55,7 +55,9 @@ def test_a_released_record_says_what_its_device_trained_in(tmp_path):
     assert read_record(path).settings["precision"] == "float32"
     record, copied = json.loads(path.read_bytes()), Path(shutil.copy(path, tmp_path))
     copied.write_text(json.dumps(record | {"provenance": {"device": "cuda"}}))
-    assert read_record(copied).settings["precision"] == "bfloat16"
+    settings = record["settings"] | {"results_dir": tmp_path, "precision": "float32"}
+    with pytest.warns(UserWarning, match="was trained in bfloat16"):
+        assert hnnlib.run(**settings).settings["precision"] == "bfloat16"
 
 
 @pytest.fixture

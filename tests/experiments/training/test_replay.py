@@ -22,6 +22,7 @@ RUNS = {
     "paper": (LEARNED | {"method": "paper"}, 2),
     "joint": ({"geometry": "hnn", "method": "joint"}, 2),
     "float16": (LEARNED | {"precision": "float16"}, 2),
+    "bfloat16": (LEARNED | {"precision": "bfloat16"}, 2),
     "economy": (LEARNED | {"economy": True, "epochs": 11, "batch_size": 4}, 3),
     "drw": ({"objective": "drw", "imbalance": 2, "objective_options": {"defer": 0.4}}, 2),
     "ldam": (LEARNED | {"objective": "ldam", "objective_options": {"defer": 0}}, 2),

@@ -2,10 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from hnnbook.parameters import BOOK_RECORDS, read_parameters
 from hnnbook.training_report import Parameters
 from hnnlib.errors import SettingsError
-from hnnlib.report import read_parameters
-from hnnlib.report.parameters import BOOK_RECORDS
 
 
 def after(*cells):
