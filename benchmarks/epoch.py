@@ -24,7 +24,7 @@ CPU = torch.device("cpu")
 SETTINGS = {"dataset": "cifar10", "backbone": "convnet", "train_size": 5000, "method": "sgd"}
 
 
-def measure(settings: dict[str, Any] = SETTINGS, rounds: int = 7) -> dict[str, Any]:
+def measure(settings: dict[str, Any] = SETTINGS, rounds: int = 21) -> dict[str, Any]:
     plan = make_plan(settings | {"epochs": 1})
     data, _ = load_data(plan, CPU)
     objective, bare = (make_objective(plan.settings, data, CPU) for _ in range(2))
