@@ -94,8 +94,9 @@ def _train(plan: Plan, device: torch.device, known: dict[str, Any]) -> Run:
     try:
         train(
             objective,
-            plan.settings.part(Stepping, capture=execution.capture),
+            plan.settings.part(Stepping),
             history,
+            capture=execution.capture,
             progress=execution.progress and first,
             observers=[diagnostic.after_epoch for diagnostic in diagnostics.values()],
             checkpoints=checkpoints,

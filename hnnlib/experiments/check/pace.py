@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import cycle
-from typing import Any
+from typing import Any, get_args
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +12,7 @@ from hnnlib.datasets.data import Data, Split
 from hnnlib.experiments.check.trials import Trial, require_capture
 from hnnlib.experiments.executors.timing import timed
 from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.methods import Stepping
 from hnnlib.experiments.training.mixed_precision import autocast, isolated
@@ -26,7 +27,7 @@ SIZES = {"cuda": (128, 40, 80), "other": (8, 2, 8)}
 def every_trial(device: torch.device) -> dict[str, Trial]:
     seconds = cache(partial(_step_seconds, device))
 
-    def compared(capture: str) -> str:
+    def compared(capture: Capture) -> str:
         if capture != "off":
             require_capture(device)
         bare = seconds("bare", "off")
@@ -37,10 +38,10 @@ def every_trial(device: torch.device) -> dict[str, Trial]:
             "times SAM's."
         )
 
-    return {f"speed, capture={c}": partial(compared, c) for c in ("off", "graph", "compiled")}
+    return {f"speed, capture={c}": partial(compared, c) for c in get_args(Capture)}
 
 
-def _step_seconds(device: torch.device, method: str, capture: str) -> float:
+def _step_seconds(device: torch.device, method: str, capture: Capture) -> float:
     batch_size, warm_up, steps = SIZES.get(device.type, SIZES["other"])
     given: dict[str, Any] = {"dataset": "cifar100", "backbone": "resnet32", "device": device}
     given |= {"geometry": "euclidean", "method": "sgd"} if method == "bare" else {"method": method}
@@ -49,11 +50,8 @@ def _step_seconds(device: torch.device, method: str, capture: str) -> float:
         pixels = torch.randint(256, (1000, 3, 32, 32), dtype=torch.uint8, device=device)
         noise = Split(pixels, torch.arange(1000) % 100)
         data = Data(noise, noise, noise, tuple(map(str, range(100))))
-        objective, stepping = (
-            make_objective(settings, data, device),
-            settings.part(Stepping, capture=capture),
-        )
-        trainer = StageTrainer(objective, objective.stages()[0], stepping)
+        objective, stepping = make_objective(settings, data, device), settings.part(Stepping)
+        trainer = StageTrainer(objective, objective.stages()[0], stepping, capture)
         batches = cycle(list(trainer.stage.batches(0, torch.Generator())))
         sgd = torch.optim.SGD(objective.parameters(), 0.01, 0.9, weight_decay=5e-4)
 

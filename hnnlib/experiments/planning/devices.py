@@ -46,7 +46,7 @@ def has_bfloat16(name: str) -> bool:
         device = resolve_device(name)
     except SettingsError:  # a cluster's login node need not have the device of its jobs
         return False
-    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cuda" and torch.cuda.get_device_capability(device.index)[0] >= 8
 
 
 @cache

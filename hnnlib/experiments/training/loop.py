@@ -9,6 +9,7 @@ import torch
 from tqdm.auto import tqdm
 
 from hnnlib.datasets.batches import derive_seed
+from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.training import ranks
 from hnnlib.experiments.training.methods import Stepping
 from hnnlib.experiments.training.monitor import Monitor
@@ -23,6 +24,7 @@ def train(
     stepping: Stepping,
     history: History,
     *,
+    capture: Capture = "off",
     progress: bool = False,
     observers: Sequence[Callable[[Stage, int], None]] = (),
     checkpoints: SnapshotKeeper | None = None,
@@ -37,7 +39,7 @@ def train(
             unfreeze(stage)  # which weights are left trainable matters to later measurements
             continue
         resuming = resumed if resumed is not None and index == resumed.stage else None
-        trainer = _start(objective, stage, stepping, fresh=resuming is None)
+        trainer = _start(objective, stage, stepping, capture, fresh=resuming is None)
         if checkpoints is not None and resuming is not None:
             with checkpoints.loading():
                 trainer.restore(resuming)
@@ -64,12 +66,14 @@ def train(
         history.counts += trainer.counts()
 
 
-def _start(objective: Objective, stage: Stage, stepping: Stepping, fresh: bool) -> StageTrainer:
+def _start(
+    objective: Objective, stage: Stage, stepping: Stepping, capture: Capture, fresh: bool
+) -> StageTrainer:
     torch.manual_seed(derive_seed(stage.task.seed, stage.name))
     if fresh:
         stage.begin()
         ranks.agree(objective)
-    return StageTrainer(objective, stage, stepping)
+    return StageTrainer(objective, stage, stepping, capture)
 
 
 def _pause(

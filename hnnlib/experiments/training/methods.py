@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.amp import GradScaler
 from torch.optim import Optimizer
 
-from hnnlib.experiments.planning.settings import Capture, Method, Precision
+from hnnlib.experiments.planning.settings import Method, Precision
 from hnnlib.nn.layers import curved_modules
 from hnnlib.objectives.base import Stage
 from hnnlib.optim.curvature import CurvatureLearner
@@ -35,7 +35,6 @@ class Stepping:
     learner_options: dict[str, Any]
     max_epoch_steps: int | None
     precision: Precision
-    capture: Capture = "off"
 
 
 def make_optimizer(stepping: Stepping, stage: Stage, module: nn.Module) -> Optimizer:

@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 
 from hnnlib._utils import distributed
 from hnnlib.datasets.batches import Batch, derive_seed, seeded_generator, skip
+from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.training import ranks, replay
 from hnnlib.experiments.training.methods import Stepping, make_learner, make_optimizer
 from hnnlib.experiments.training.mixed_precision import autocast, check_gradient
@@ -36,7 +37,9 @@ class Diverged(Exception):
 class StageTrainer:
     """A stage with its optimiser and curvature learner."""
 
-    def __init__(self, objective: Objective, stage: Stage, stepping: Stepping) -> None:
+    def __init__(
+        self, objective: Objective, stage: Stage, stepping: Stepping, capture: Capture = "off"
+    ) -> None:
         self.objective, self.stage, self.device = objective, stage, objective.task.device
         self.precision = stepping.precision
         unfreeze(stage)
@@ -52,9 +55,9 @@ class StageTrainer:
         self._unread: list[tuple[Tensor, Tensor]] = []
         self._rate: Tensor | None = None
         self._replayed: replay.Replayed | None = None
-        if stepping.capture == "compiled":
+        if capture == "compiled":
             self.module = torch.compile(module, dynamic=False)
-        if stepping.capture != "off" and replay.can_capture(self.device):
+        if capture != "off" and replay.can_capture(self.device):
             self._rate = torch.zeros((), device=self.device)
             self._replayed = replay.Replayed(self._update_weights, self.device)
             if self.learner is not None:

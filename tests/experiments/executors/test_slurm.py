@@ -239,7 +239,7 @@ def test_a_run_that_advances_outlasts_four_time_outs(tmp_path):
     # submitit takes every signal in the last ten minutes for a time-out.
     parameters = {"cluster": "local", "local_python": python, "timeout_min": 5}
     parameters["local_max_num_timeout"] = slurm.DEFAULTS["slurm_max_num_timeout"]
-    settings = small(tmp_path, epochs=6, checkpoint_seconds=0, recompute=True)
+    settings = small(tmp_path, epochs=9, checkpoint_seconds=0, recompute=True)
     (run,) = hnnlib.run_grid([{}], executor="slurm", slurm=parameters, **settings)
     assert run.status == "completed", run.message
     (log,) = tmp_path.glob("results/slurm/*.err")

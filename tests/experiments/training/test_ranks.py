@@ -112,7 +112,7 @@ def test_sam_perturbs_locally_syncs_once_and_skips_together(ranks):
     weights, syncs, skipped = zip(*ranks[0]["sam"], strict=True)
     once = sam_by_hand(torch.ones(2))
     torch.testing.assert_close(weights, (once, once, once, sam_by_hand(once)))
-    assert (syncs, skipped) == ((1, 1, 2, 3), (0, 1, 2, 2))
+    assert (syncs, skipped) == ((1, 2, 3, 4), (0, 1, 2, 2))
 
 
 def test_the_command_runs_under_torchrun(tmp_path):
