@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.types import Device
 
+from hnnlib.errors import DataError
+
 
 class LazyImages(ABC):
     """Images that stay on disk until a batch is read."""
@@ -101,7 +103,7 @@ class Data:
     @property
     def validation(self) -> Split:
         if self.val is None:
-            raise ValueError("No validation split has been held out of this data set yet.")
+            raise DataError("This run learns from validation data, so it needs val_fraction > 0.")
         return self.val
 
     def converted(self, convert: Callable[[Split], Split]) -> Self:

@@ -42,7 +42,7 @@ def subsample(data: Data, size: int, seed: int) -> Data:
 
 def hold_out_validation(data: Data, fraction: float, seed: int) -> Data:
     """Move part of the training set to `val`, unless the source has its own."""
-    if data.val is not None:
+    if data.val is not None or not fraction:
         return data
     kept, held_out = stratified_indices(data.train.labels, fraction, seed)
     if not len(held_out):

@@ -150,7 +150,7 @@ def _provenance(plan: Plan, seconds: float, attempts: list[dict[str, Any]]) -> d
 
 def _describe(data: Data) -> dict[str, Any]:
     return {
-        "sizes": {"train": len(data.train), "val": len(data.validation), "test": len(data.test)},
+        "sizes": {"train": len(data.train), "val": len(data.val or ()), "test": len(data.test)},
         "classes": list(data.classes),
         "notes": list(data.notes),
     }

@@ -142,8 +142,9 @@ class Objective(nn.Module):
 
     def evaluate(self, model: nn.Module, split: Literal["val", "test"]) -> Evaluation:
         data = self.task.data
-        chosen = data.validation if split == "val" else data.test
-        counts = data.class_sizes
+        chosen, counts = data.val if split == "val" else data.test, data.class_sizes
+        if chosen is None:
+            return Evaluation({})
         if counts is None:
             counts = data.train.class_counts(len(data.classes))
         return evaluate_classifier(model, in_order(chosen, self.task.device), counts)

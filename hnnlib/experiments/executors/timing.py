@@ -86,7 +86,8 @@ def _epoch(objective: Objective, stage: Stage, stepping: Stepping) -> float:
 @torch.no_grad()
 def _evaluation(objective: Objective, name: Literal["val", "test"]) -> float:
     model, task = objective.model, objective.task
-    split = task.data.validation if name == "val" else task.data.test
+    if (split := task.data.val if name == "val" else task.data.test) is None:
+        return 0.0
     with preserved(model, training=False):
         x, _ = next(in_order(split, task.device))
         backbone = _warm(lambda: model.features(next(in_order(split, task.device))[0]), task.device)

@@ -125,6 +125,8 @@ def _check_combination(settings: Settings) -> None:
             f"backbone={settings.backbone!r} has no pretrained weights to start from. "
             "Use an 'imagenet_*' backbone, or leave pretrained out."
         )
+    if settings.pretrained and settings.init != "own":
+        raise SettingsError("init='fan_in' would overwrite the pretrained weights: give only one.")
     if (settings.lr_decay == "step") != bool(settings.milestones):
         raise SettingsError("lr_decay='step' and milestones go together: give both or neither.")
     _check_learner_options(settings)

@@ -70,6 +70,7 @@ class Settings(Validated):
     shift_scale: PositiveFloat = Field(0.1, description="1 gives the usual, less stable MLR.")
     rescale_gradient: bool = Field(False, description="Khrulkov's rescaled backbone gradient.")
     pretrained: bool = Field(False, description="Start an `imagenet_*` backbone from ImageNet.")
+    init: Literal["own", "fan_in"] = Field("own", description="`fan_in` is He's, in every layer.")
 
     epochs: PositiveInt | None = Field(None, description="Passes over the training set.")
     max_epoch_steps: PositiveInt | None = Field(None, description="Cut each epoch short.")
@@ -91,9 +92,7 @@ class Settings(Validated):
     learner_options: dict[str, Any] = Field({}, description="Keywords of `CurvatureLearner`.")
 
     train_size: PositiveInt | None = Field(None, description="Samples kept, with validation's.")
-    val_fraction: Annotated[float, Field(gt=0, lt=1)] = Field(
-        0.1, description="The share held out for validation, if the data has no such split."
-    )
+    val_fraction: Share = Field(0.1, description="Held out, if the data has no validation split.")
     split_seed: Seed = Field(0, description="Fixes splits, long tails and noise.")
     image_size: PositiveInt | None = Field(None, description="The side of resized image files.")
     label_column: str | None = Field(None, description="A table's labels, if not `label`.")

@@ -45,4 +45,7 @@ def make_objective(settings: Settings, data: Data, device: torch.device) -> Obje
         if type(error) is not ValueError:
             raise
         raise SettingsError(str(error)) from error  # a layer refused its arguments
+    for layer in objective.modules() if settings.init == "fan_in" else ():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+            torch.nn.init.kaiming_normal_(layer.weight)
     return objective.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -93,6 +93,6 @@ def _validate(objective: Objective, stage: Stage, history: History) -> Evaluatio
     ranks.agree(objective)
     own = objective.evaluate(stage.model, "val")
     validation = ranks.from_first(lambda: own)
-    if not math.isfinite(validation.metrics["nll"]):
+    if not math.isfinite(validation.metrics.get("nll", 0)):
         raise Diverged(history.steps, "the validation loss was not finite")
     return validation

@@ -1,6 +1,6 @@
 """The optimiser and the curvature rule that each `method` stands for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +53,7 @@ def make_learner(
     stepping: Stepping,
     stage: Stage,
     optimizer: Optimizer,
-    val_batches: Sequence[tuple[Tensor, Tensor]],
+    val_batches: Callable[[], Sequence[tuple[Tensor, Tensor]]],
 ) -> Learner | None:
     model, criterion = stage.model, stage.criterion
     if stepping.method in ("sgd", "sam") or not stage.uses_method or not curved_modules(model):
@@ -63,4 +63,5 @@ def make_learner(
     make = CurvatureLearner.as_printed if stepping.method == "paper" else CurvatureLearner
     economy = {"every": ECONOMY_LEARNER_EVERY} if stepping.economy else {}
     options: dict[str, Any] = economy | stepping.learner_options
-    return make(model, criterion, val_batches, optimizer, val_criterion=F.cross_entropy, **options)
+    options["val_criterion"] = F.cross_entropy
+    return make(model, criterion, val_batches(), optimizer, **options)

@@ -28,8 +28,8 @@ class Monitor:
     def measure(self, stage: Stage, validation: Evaluation) -> dict[str, float | None]:
         sharpness = _sharpness(stage.model, self.batches)
         return {
-            "val_accuracy": validation.metrics["accuracy"],
-            "val_nll": validation.metrics["nll"],
+            "val_accuracy": validation.metrics.get("accuracy"),
+            "val_nll": validation.metrics.get("nll"),
             "sharpness": sharpness if math.isfinite(sharpness) else None,
             **_geometry(stage.model),
         }

@@ -48,7 +48,7 @@ class StageTrainer:
         self.optimizer = make_optimizer(stepping, stage, module)
         self.sam = self.optimizer if isinstance(self.optimizer, SAM) else None
         self.scaler = None if self.sam is None else self.sam.scaler
-        self.learner = make_learner(stepping, stage, self.optimizer, objective.validation_batches())
+        self.learner = make_learner(stepping, stage, self.optimizer, objective.validation_batches)
         self.steps_per_epoch = min(stage.steps_per_epoch, stepping.max_epoch_steps or 2**62)
         self.progress = EpochProgress()
         #: For each step that `progress` lacks: its loss, and whether it was skipped.

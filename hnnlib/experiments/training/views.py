@@ -50,12 +50,12 @@ def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
         return Split(data.train.inputs[split.inputs], split.labels)
 
     train = gather(positions.train)
-    val = gather(positions.validation) if data.val is None else data.val
+    val = gather(positions.val) if data.val is None and positions.val else data.val
     assert isinstance(positions.train.inputs, torch.Tensor)
-    split_hash = tensor_fingerprint(positions.train.inputs, train.labels, val.labels)[:16]
-    train, val = _placed(train, device), _placed(val, device)
+    split_hash = tensor_fingerprint(positions.train.inputs, train.labels, (val or train).labels)
+    train, val = _placed(train, device), val and _placed(val, device)
     extra = {name: _placed(split, device) for name, split in data.extra.items()}
-    return replace(positions, train=train, val=val, extra=extra), split_hash
+    return replace(positions, train=train, val=val, extra=extra), split_hash[:16]
 
 
 def _placed(split: Split, device: torch.device) -> Split:
