@@ -1,16 +1,23 @@
 """The hyperbolic classifier that replaces a network's last linear layer."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from hnnlib._utils.precision import at_least_float32
 from hnnlib.nn import geometry
+from hnnlib.nn.charts import MAX_REACH
 from hnnlib.nn.layers import ToBall
 from hnnlib.nn.mlr import tangent_mlr_logits
 from hnnlib.nn.numerics import narrowed
+from hnnlib.nn.ratios import sinh_ratio
+
+#: How much steeper than flat ones the logits are at c = 1, with features clipped to norm 1.
+CLIPPED_SLOPE = math.sinh(2) / 2
 
 
 class HyperbolicHead(ToBall):
@@ -30,6 +37,7 @@ class HyperbolicHead(ToBall):
             form, learning rates that suit `nn.Linear` can therefore throw it to the boundary.
         rescale_gradient: Multiply the features' gradient by (1−c‖x‖²)²/4, as Khrulkov et al.
             (2020) do. It is then no longer the loss's gradient, so use it only as a baseline.
+        logit_scale: The logits are multiplied by the buffer `gain`, which starts at this.
 
     >>> head = HyperbolicHead(512, 100, c=0.1)
     >>> head(torch.randn(8, 512)).shape
@@ -37,6 +45,10 @@ class HyperbolicHead(ToBall):
     >>> head.c
     tensor(0.1000)
     """
+
+    gain: Tensor
+    #: Whether `steady_gain` takes c's effect on the logits' scale away.
+    can_steady: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -49,19 +61,22 @@ class HyperbolicHead(ToBall):
         balls: int = 1,
         shift_scale: float = 0.1,
         rescale_gradient: bool = False,
+        logit_scale: float = 1.0,
     ) -> None:
         super().__init__(in_features, dim=dim, c=c, clip=clip)
         if num_classes < 1:
             raise ValueError(f"num_classes must be positive, not {num_classes}.")
-        if not shift_scale > 0:
-            raise ValueError(f"shift_scale must be positive, not {shift_scale}.")
+        for name, scale in {"shift_scale": shift_scale, "logit_scale": logit_scale}.items():
+            if not scale > 0:
+                raise ValueError(f"{name} must be positive, not {scale}.")
         if balls < 1 or self.dim % balls:
             raise ValueError(f"balls={balls} must divide the head's {self.dim} dimensions.")
         if self.c.numel() not in (1, balls):
             raise ValueError(f"c has {self.c.numel()} values, but balls={balls}.")
         self.c = self.c.reshape(()) if balls == 1 else self.c.expand(balls).clone()
         self.num_classes = num_classes
-        self.shift_scale = shift_scale
+        self.shift_scale, self.logit_scale = shift_scale, logit_scale
+        self.register_buffer("gain", self.c.new_tensor(logit_scale))
         self.rescale_gradient = rescale_gradient
         bound = self.dim**-0.5
         self.shift = nn.Parameter(torch.empty(num_classes, self.dim).uniform_(-bound, bound))
@@ -71,8 +86,17 @@ class HyperbolicHead(ToBall):
         u = self.tangent(features).reshape(-1, self.dim)
         if self.rescale_gradient:
             u = self._with_riemannian_gradient(u)
-        logits = self._logits(u).view(*features.shape[:-1], self.num_classes)
+        logits = (self._logits(u) * self.gain).view(*features.shape[:-1], self.num_classes)
         return narrowed(logits, features, self.normal.dtype)
+
+    def steady_gain(self, reach_square: Tensor) -> Tensor:
+        """The `gain` that gives the logits one slope at their hyperplanes, whatever c is.
+
+        At the reach θ = √c‖u‖ the ball multiplies that slope by g = sinh 2θ / 2θ. The slope that is
+        kept is the one that default rates suit: that of θ = 1 with clipping, and of θ = 0 without.
+        """
+        slope = sinh_ratio(4 * reach_square.clamp(max=MAX_REACH**2)).mean()
+        return self.logit_scale * (1.0 if self.clip is None else CLIPPED_SLOPE) / slope
 
     def _logits(self, u: Tensor) -> Tensor:
         u, shift, normal, c = at_least_float32(u, self.shift, self.normal, self.c)
@@ -88,6 +112,10 @@ class HyperbolicHead(ToBall):
         fixed = u.detach()
         factor = geometry.conformal_factor(geometry.expmap0(fixed, c), c) ** -2
         return (fixed + factor * (u - fixed)).flatten(-2)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        state.setdefault(f"{prefix}gain", torch.tensor(1.0))  # the first release had none
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def extra_repr(self) -> str:
         clip = self.clip if self.clip is None or self.clip.is_meta else f"{self.clip:.4g}"

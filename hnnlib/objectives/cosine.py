@@ -46,6 +46,7 @@ class HyperbolicCosineHead(HyperbolicHead):
     """
 
     scale: Tensor
+    can_steady = False  # a gain would change what its margins mean
 
     def __init__(self, in_features: int, num_classes: int, *, scale: float, **ball: Any) -> None:
         super().__init__(in_features, num_classes, **ball)

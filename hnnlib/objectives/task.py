@@ -46,6 +46,7 @@ class Architecture:
     balls: int
     shift_scale: float
     rescale_gradient: bool
+    logit_scale: float = 1.0
 
     def make_backbone(self, pretrained: bool = False) -> tuple[nn.Module, int]:
         return build_backbone(self.backbone, self.input_shape, pretrained=pretrained)
@@ -63,6 +64,7 @@ class Architecture:
                 balls=self.balls,
                 shift_scale=self.shift_scale,
                 rescale_gradient=self.rescale_gradient,
+                logit_scale=self.logit_scale,
             )
         if self.dim is None:
             return ExactLinear(in_features, self.num_classes)

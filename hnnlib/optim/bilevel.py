@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,9 @@ from torch.func import functional_call
 from hnnlib._utils.derivatives import Loss
 from hnnlib._utils.kernels import twice_differentiable
 from hnnlib._utils.model_state import preserved
+from hnnlib.nn.head import HyperbolicHead
 from hnnlib.nn.layers import CurvedModule, ToBall, curved_modules
+from hnnlib.nn.numerics import autocasts
 
 Criterion = Callable[[Any, Any], Tensor]
 Scope = Literal["head", "network"]
@@ -45,6 +47,10 @@ def find_head(model: nn.Module) -> ToBall:
             f"{[module.c.tolist() for module in curved]}. Call hnnlib.set_curvature(model, c)."
         )
     return heads[0]
+
+
+def can_steady(layer: nn.Module) -> TypeGuard[HyperbolicHead]:
+    return isinstance(layer, HyperbolicHead) and layer.can_steady
 
 
 @torch.no_grad()
@@ -84,15 +90,16 @@ def as_loss(
     criterion: Criterion,
     params: list[nn.Parameter],
     decays: list[float] | None = None,
+    radius: Tensor | None = None,
 ) -> Loss:
     """The batch's loss as a function of `params` and of (c, then the clipping radius if any).
 
+    Given the tangent vectors' `radius`, the heads' gains follow c so as to keep the logits' slope.
     If it is made under bfloat16 autocast, the model runs under that too. float16 would need its
     derivatives scaled, so it is not taken up.
     """
     module, device = batch.module, batch.norms.device
-    reduced = device.type != "meta" and torch.is_autocast_enabled(device.type)
-    reduced = reduced and torch.get_autocast_dtype(device.type) == torch.bfloat16
+    reduced = autocasts(batch.norms) and torch.get_autocast_dtype(device.type) == torch.bfloat16
     names = {p: name for name, p in module.named_parameters()}
     curved = {name: m for name, m in module.named_modules() if isinstance(m, CurvedModule)}
 
@@ -105,6 +112,8 @@ def as_loss(
             state[f"{prefix}c"] = hyper[:balls].view_as(layer.c)
             if len(hyper) > balls and getattr(layer, "clip", None) is not None:
                 state[f"{prefix}clip"] = hyper[balls]
+            if radius is not None and can_steady(layer):
+                state[f"{prefix}gain"] = layer.steady_gain(hyper[:balls] * radius.to(hyper) ** 2)
         with (
             preserved(module, training=batch.training),
             twice_differentiable(device),

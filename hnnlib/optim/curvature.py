@@ -18,17 +18,18 @@ from hnnlib.nn.geometry import check_curvature
 from hnnlib.nn.layers import ToBall, curved_modules
 from hnnlib.optim import bilevel
 from hnnlib.optim.bilevel import Criterion, Pass, Scope
+from hnnlib.optim.calibration import calibrated
 from hnnlib.optim.cycle import Cycle
 from hnnlib.optim.estimators import Estimator, EstimatorName, as_estimator
 from hnnlib.optim.hypergradients import Hypergradient, estimate
 from hnnlib.optim.sharpness import sharpest_perturbation
 from hnnlib.optim.solvers import STATUSES, unread
-from hnnlib.optim.step_rules import PrintedSteps, ReachSteps, StepRule
+from hnnlib.optim.step_rules import PlainDescent, PrintedSteps, ReachSteps, StepRule
 
 #: The reach is √c times this quantile of the tangent norms.
 REACH_QUANTILE = 0.9
 #: A few steps near the boundary do lasting damage, so a start beyond the first reach is moved to
-#: the second. The clipped head's usual c = r = 1 stays.
+#: the second. The clipped head's usual c = r = 1 stays, if its slope can be held.
 SAFE_START, RESTART_REACH = 1.05, 0.3
 FAILURES_BEFORE_WARNING = 10
 #: Whether to warn is read from the device once in this many steps.
@@ -71,9 +72,14 @@ class CurvatureLearner:
             "network" costs several passes through the backbone for each update.
         guard: The largest reach. Gradients vanish at the boundary, which ŝn mistakes for flatness.
             With a guard, building the learner also lowers a c whose reach is beyond 1.05, to a
-            reach of 0.3. None switches both off.
+            reach of 0.3. Under `steady`, a head with no such gain starts at 0.3 or less. None
+            switches all that off.
         learn_clip: Learn the clipping radius too, in steps of its logarithm.
         val_criterion: The validation loss, if it differs from `criterion`.
+        calibrate: Fit a temperature and class biases to each validation batch before its loss is
+            taken, so that c is not spent on them. It applies to logits (B, C) and class labels.
+        steady: Keep the logits' slope as c changes, through the head's `gain`, which building the
+            learner sets. Otherwise c also acts as a learning rate.
     """
 
     def __init__(
@@ -84,17 +90,19 @@ class CurvatureLearner:
         optimizer: Optimizer,
         *,
         lr: float = 0.1,
-        every: int = 8,
+        every: int = 20,
         estimator: EstimatorName | Estimator = "implicit",
         steps: int = 2,
         damping: float = 1.0,
-        sharpness_weight: float = 0.3,
+        sharpness_weight: float = 0.03,
         sharpness_radius: float = 0.05,
         sharpness_order: int = 2,
         scope: Scope = "head",
         guard: float | None = 2.5,
         learn_clip: bool = False,
         val_criterion: Criterion | None = None,
+        calibrate: bool = True,
+        steady: bool = True,
     ) -> None:
         self.estimator = as_estimator(estimator, steps, damping)
         if scope not in get_args(Scope):
@@ -107,6 +115,7 @@ class CurvatureLearner:
         self.val_criterion = val_criterion or criterion
         self.optimizer = optimizer
         self.every, self.scope, self.learn_clip = every, scope, learn_clip
+        self.calibrate, self.steady = calibrate, steady
         self.options: dict[str, Any] = {
             "sharpness_weight": sharpness_weight,
             "sharpness_radius": sharpness_radius,
@@ -120,13 +129,15 @@ class CurvatureLearner:
         self._ddp = find_ddp(model) or find_ddp(getattr(optimizer, "model", model))
         self._validation = Cycle(val_batches)
         self.rule: StepRule = ReachSteps(len(self._hyperparameters()), lr, guard)
-        if guard is not None:
-            self._start_away_from_boundary()
+        self._steadied = [m for m in self.model.modules() if steady and bilevel.can_steady(m)]
+        if guard is not None or self._steadied:
+            self._start()
 
     @classmethod
-    def as_printed(cls, *args: Any, **options: Any) -> Self:
-        """Algorithm 1 as the paper prints it, with Adam on log c. For comparison, not for use.
+    def as_printed(cls, *args: Any, descent: bool = False, **options: Any) -> Self:
+        """Algorithm 1 as the paper prints it. For comparison, not for use.
 
+        With `descent` c takes Eq. 132's plain steps, and otherwise Adam's in log c.
         Its series has no step size and often diverges. That is counted, but c steps all the same.
         """
         printed: dict[str, Any] = {
@@ -136,9 +147,12 @@ class CurvatureLearner:
             "guard": None,
             "sharpness_weight": 1.0,
             "lr": 0.02,
+            "calibrate": False,
+            "steady": False,
         }
         learner = cls(*args, **printed | options)
-        learner.rule = PrintedSteps(len(learner._hyperparameters()), learner.lr)
+        rule = PlainDescent if descent else PrintedSteps
+        learner.rule = rule(len(learner._hyperparameters()), learner.lr)
         return learner
 
     @property
@@ -197,19 +211,24 @@ class CurvatureLearner:
         train = bilevel.trace(self.model, x, self.scope, training=None)
         val = bilevel.trace(self.model, val_x, self.scope, training=False)
         params = bilevel.scoped_parameters(train.module, self.scope)
-        radius = self.options["sharpness_radius"]
+        radius, rho = self._radius(train), self.options["sharpness_radius"]
+        as_loss = partial(bilevel.as_loss, params=params, radius=radius if self.steady else None)
         result = estimate(
-            bilevel.as_loss(train, y, self.criterion, params, self._weight_decays(params)),
-            bilevel.as_loss(val, val_y, self.val_criterion, params),
+            as_loss(train, y, self.criterion, decays=self._weight_decays(params)),
+            as_loss(val, val_y, self._validation_loss),
             [p.detach() for p in params],
             self._hyperparameters(),
             self.estimator,
-            partial(sharpest_perturbation, radius=radius, minibatch=True),
+            partial(sharpest_perturbation, radius=rho, minibatch=True),
             self.options["sharpness_weight"],
             self.options["sharpness_order"],
         )
-        self._move(result, self._radius(train))
+        self._move(result, radius)
         return result
+
+    def _validation_loss(self, output: Any, targets: Any) -> Tensor:
+        output = calibrated(output, targets) if self.calibrate else output
+        return self.val_criterion(output, targets)
 
     def _move(self, result: Hypergradient, radius: Tensor) -> None:
         device, balls = radius.device, len(radius)
@@ -223,6 +242,7 @@ class CurvatureLearner:
         )
         moved = torch.cat([move.c, move.clip])
         self._set_hyperparameters(moved.where(usable & moved.isfinite().all(), values))
+        self._set_gains(radius)
 
         status = unread(result, "status", result.value).to(device)
         self._tally[:-1].add_(status == torch.arange(len(STATUSES), device=device))
@@ -230,15 +250,23 @@ class CurvatureLearner:
         self._failures[0].add_(1).mul_(~usable)
         self._failures[1].add_(self._failures[0] == FAILURES_BEFORE_WARNING)
 
-    def _start_away_from_boundary(self) -> None:
+    def _start(self) -> None:
         with self._leaving_no_trace():
             x, _ = self._next_validation_batch()
             radius = self._radius(bilevel.trace(self.model, x, self.scope, training=None))
         self._validation.seek(0)
         values = _in_float64(self._hyperparameters())
         c = values[: len(radius)]
-        c.copy_(torch.where(c.sqrt() * radius > SAFE_START, (RESTART_REACH / radius) ** 2, c))
+        if self.guard is not None:
+            limit = RESTART_REACH if self.steady and not self._steadied else SAFE_START
+            c.copy_(torch.where(c.sqrt() * radius > limit, (RESTART_REACH / radius) ** 2, c))
         self._set_hyperparameters(values)
+        self._set_gains(radius)
+
+    def _set_gains(self, radius: Tensor) -> None:
+        for head in self._steadied:
+            gain = head.steady_gain(head.c * radius.to(head.c) ** 2)
+            head.gain.copy_(gain.where(gain.isfinite(), head.gain))
 
     def _radius(self, batch: Pass) -> Tensor:
         return self._shared(batch.norms.quantile(REACH_QUANTILE, dim=0))
@@ -284,6 +312,7 @@ class CurvatureLearner:
         """Plain numbers and lists, c among them. Load it after the model's own."""
         return {
             "values": self._hyperparameters().tolist(),
+            "gains": [float(head.gain) for head in self._steadied],
             "calls": self.calls,
             "counts": dict(self.counts),
             "updates": int(self.rule.normalised.updates),
@@ -298,6 +327,8 @@ class CurvatureLearner:
         )
         check_curvature(values)
         self._set_hyperparameters(values)
+        for head, gain in zip(self._steadied, state.get("gains", ()), strict=False):
+            head.gain.fill_(gain)
         self.calls = state["calls"]
         self._tally.copy_(torch.tensor([state["counts"].get(event, 0) for event in _EVENTS]))
         normalised.updates.fill_(state["updates"])

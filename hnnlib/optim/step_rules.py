@@ -23,7 +23,7 @@ class Move(NamedTuple):
 
 
 class StepRule(ABC):
-    """Adam's steps of `lr`, in a coordinate of the rule's choice, for `size` hyper-parameters."""
+    """Steps of `lr`, in a coordinate of the rule's choice, for `size` hyper-parameters."""
 
     #: The worst solve whose estimate it steps along.
     worst_followed = TRUNCATED
@@ -46,7 +46,7 @@ class StepRule(ABC):
 
 
 class ReachSteps(StepRule):
-    """hnnlib's rule: steps in the reach √c·radius, up to `guard`."""
+    """hnnlib's rule: Adam's steps in the reach √c·radius, up to `guard`."""
 
     def __init__(self, size: int, lr: float, guard: float | None) -> None:
         super().__init__(size, lr)
@@ -62,10 +62,18 @@ class ReachSteps(StepRule):
 
 
 class PrintedSteps(StepRule):
-    """Algorithm 1's rule, as steps in log c. It follows the series even when that diverges."""
+    """Algorithm 1's rule, as Adam's steps in log c. It follows even a diverging series."""
 
     worst_followed = DIVERGED
 
     def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
         step = self.lr * self.normalised(slope * torch.cat([c, clip]))
         return Move(c * (-step[: len(c)]).exp(), clip, c.new_zeros((), dtype=torch.bool))
+
+
+class PlainDescent(PrintedSteps):
+    """Eq. 132 to the letter. It stops at c = 0, below which there is no ball."""
+
+    def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
+        moved = (c - self.lr * slope[: len(c)]).clamp(min=0)  # Eq. 132
+        return Move(moved, clip, c.new_zeros((), dtype=torch.bool))

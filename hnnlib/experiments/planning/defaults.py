@@ -26,7 +26,7 @@ SGD_LR = {"euclidean": (1.0, 0.1), "clipped": (0.1, 0.1), "hnn": (0.03, 0.03)}
 #: Below this, SAM's second gradient in bfloat16 is more rounding than sharpness.
 LEAST_BFLOAT16_RHO = 0.01
 
-_HEAD = ("c", "clip", "balls", "shift_scale", "rescale_gradient")
+_HEAD = ("c", "clip", "balls", "shift_scale", "logit_scale", "rescale_gradient")
 _SAM = ("rho", "adaptive_sam", "economy")
 _EPISODES = ("ways", "shots", "queries", "epoch_episodes", "test_episodes")
 
@@ -141,6 +141,8 @@ def _check_learner_options(settings: Settings) -> None:
         check_numbers(settings.learner_options)
     except ValueError as error:
         raise SettingsError(f"learner_options: {error}") from None
+    if "descent" in settings.learner_options and settings.method != "paper":
+        raise SettingsError("learner_options['descent'] needs method='paper'.")
     if not settings.learner_options.get("learn_clip"):
         return
     if settings.geometry != "clipped":

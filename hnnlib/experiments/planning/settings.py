@@ -51,6 +51,9 @@ class LearnerOptions(Validated):
     scope: Scope = _NOT_GIVEN
     guard: float | None = _NOT_GIVEN
     learn_clip: bool = _NOT_GIVEN
+    calibrate: bool = _NOT_GIVEN
+    steady: bool = _NOT_GIVEN
+    descent: bool = _NOT_GIVEN
 
 
 class Settings(Validated):
@@ -68,6 +71,7 @@ class Settings(Validated):
     dim: PositiveInt | None = Field(None, description="Project features to this dimension.")
     balls: PositiveInt = Field(1, description="The number of balls, each with its own c.")
     shift_scale: PositiveFloat = Field(0.1, description="1 gives the usual, less stable MLR.")
+    logit_scale: PositiveFloat = Field(1.0, description="Multiplies a hyperbolic head's logits.")
     rescale_gradient: bool = Field(False, description="Khrulkov's rescaled backbone gradient.")
     pretrained: bool = Field(False, description="Start an `imagenet_*` backbone from ImageNet.")
     init: Literal["own", "fan_in"] = Field("own", description="`fan_in` is He's, in every layer.")

@@ -30,7 +30,7 @@ def _frozen_on_files(run: Settings) -> object:
 PARTS = {
     "head": Part(1, lambda run: run.geometry != "euclidean"),
     "sam": Part(1, lambda run: run.method != "sgd"),
-    "learner": Part(1, lambda run: run.method == "learned"),
+    "learner": Part(2, lambda run: run.method == "learned"),
     "printed": Part(1, lambda run: run.method == "paper"),
     "joint": Part(1, lambda run: run.method == "joint"),
     "economy": Part(2, lambda run: run.economy),
