@@ -122,6 +122,8 @@ class ProtoNet(Objective):
     ) -> Classifier:
         if architecture.rescale_gradient:
             raise SettingsError("Few-shot heads use true gradients. Leave rescale_gradient out.")
+        if architecture.logit_scale != 1:
+            raise SettingsError("Few-shot heads have a temperature. Leave logit_scale out.")
         backbone, width = architecture.make_backbone(pretrained)
         dim, euclidean = architecture.dim, architecture.geometry == "euclidean"
         classifier = cls.make_classifier(dim or width, euclidean, options)

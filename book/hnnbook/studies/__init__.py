@@ -12,10 +12,13 @@ from hnnlib.experiments.planning.validation import nearest
 STUDIES = (
     *("sweeps", "ablation", "variants", "poster"),
     *("classification", "long_tail", "noisy_labels", "few_shot", "sensitivity"),
+    "causes",
 )
+#: It takes days on a CPU, so only some of its runs are recorded.
+FULL_SCALE = "full_scale"
 
 
 def study_runs(name: str) -> list[dict[str, Any]]:
-    if name not in STUDIES:
-        raise SettingsError(f"There is no study {name!r}. {nearest(name, STUDIES)}")
+    if name not in (names := (*STUDIES, FULL_SCALE)):
+        raise SettingsError(f"There is no study {name!r}. {nearest(name, names)}")
     return import_module(f"{__name__}.{name}_study").runs()

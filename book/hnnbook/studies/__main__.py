@@ -5,18 +5,19 @@ import sys
 from collections.abc import Sequence
 
 import hnnlib
-from hnnbook.studies import STUDIES, study_runs
+from hnnbook.studies import FULL_SCALE, STUDIES, study_runs
 from hnnlib.errors import HnnlibError
 from hnnlib.experiments.executors.jobs import Failure
 
 
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("python -m hnnbook.studies", description=__doc__)
-    parser.add_argument("names", nargs="+", metavar="NAME", help=", ".join(STUDIES))
+    parser.add_argument("names", nargs="+", metavar="NAME", help=", ".join([*STUDIES, FULL_SCALE]))
     parser.add_argument("--workers", type=int, default=1, help="processes to train on")
     parser.add_argument("--dry-run", action="store_true", help="list the runs, and time them")
     parser.add_argument("--recompute", action="store_true", help="train recorded runs too")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--capture", default="off", help="off, graph or compiled")
     parser.add_argument("--data-dir", help="default: data/raw")
     parser.add_argument("--results-dir", help="default: read data/results, and write data/local")
     options = vars(parser.parse_args(arguments))

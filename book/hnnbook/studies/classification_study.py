@@ -21,6 +21,8 @@ FROZEN_TASKS = (FROZEN_CIFAR10, FROZEN_CIFAR100)
 TASKS = (*SCRATCH_TASKS, *FROZEN_TASKS)
 #: Those that the paper's text names for Figure 1.
 FIGURE_1_SWEEP = (1e-4, 0.01, 0.5, 1.0)
+#: Clouds with no hierarchy, each of which shares something else with the features.
+DELTA_CONTROLS = ("hyperbolicity_gaussian", "hyperbolicity_shuffled", "hyperbolicity_radial")
 
 
 def _cifar(dataset: str, backbone: str) -> Recipe:
@@ -82,7 +84,7 @@ def perturbed(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
 def hyperbolicity(tasks: Iterable[Task] = FROZEN_TASKS) -> list[Arm]:
     """δ is of the features under the head, so one head is enough."""
     arms = (head_arm(task, "euclidean", "sgd") for task in tasks)
-    return [arm.measuring("hyperbolicity", "hyperbolicity_gaussian") for arm in arms]
+    return [arm.measuring("hyperbolicity", *DELTA_CONTROLS) for arm in arms]
 
 
 TABLE_3 = Experiment(compared, TASKS, as_published())

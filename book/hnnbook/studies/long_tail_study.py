@@ -30,6 +30,12 @@ RATIOS = (200, 100, 50)
 _LONG_TAIL_C = 1e-3
 TABLE_10_SWEEP = (0.0, 1e-4, 5e-4, 1e-3, 5e-3)
 
+#: Rangwani et al.'s (2022), whose radii Table 2 repeats. It replaces the paper's batch of 64 and
+#: its cosine, which leaves next to no rate for the re-weighted epochs. Each step is a hundredfold.
+_SADDLE_RECIPE = chosen(
+    batch_size=128, lr_decay="step", milestones=(0.8, 0.8, 0.9, 0.9), init="fan_in"
+)
+
 _DATA = {"cifar10": "CIFAR-10-LT features", "cifar100": "CIFAR-100-LT features"}
 _SCHEDULE = FEATURES | {"epochs": 6, "batch_size": 256}
 #: Chosen on validation data, with plain SGD at ratio 100. A cosine classifier hardly cares.
@@ -43,7 +49,7 @@ IMAGENET_LT_RATIO = 256
 OBJECTIVES = ("ce", "drw", "ldam", "gcl", "glmc")
 
 
-def _task(dataset: str, ratio: int, objective: str) -> Task:
+def feature_task(dataset: str, ratio: int, objective: str) -> Task:
     own = {"ldam": _COSINE_RATES, "gcl": _COSINE_RATES, "glmc": _GLMC_RATES}
     rates = own.get(objective, _PLAIN_RATES[dataset])
     return Task(_DATA[dataset], _SCHEDULE | {"dataset": dataset}, rates=rates).showing(
@@ -52,18 +58,22 @@ def _task(dataset: str, ratio: int, objective: str) -> Task:
 
 
 TASKS = tuple(
-    _task(dataset, ratio, objective)
+    feature_task(dataset, ratio, objective)
     for dataset in _DATA
     for objective in OBJECTIVES
     for ratio in RATIOS
 )
 #: Enough for every section of the chapter to have runs.
-QUICK_TASKS = (_task("cifar100", 100, "ce"), _task("cifar100", 200, "glmc"))
+QUICK_TASKS = (feature_task("cifar100", 100, "ce"), feature_task("cifar100", 200, "glmc"))
 FROM_SCRATCH = Task(
     "CIFAR-100-LT from scratch",
     SCRATCH | {"dataset": "cifar100", "epochs": 16},
     rates=SCRATCH_RATES,
 ).showing(imbalance=100, objective="ce")
+
+
+def radius(dataset: str, objective: str) -> float:
+    return _TABLE_2[objective][1][dataset]
 
 
 def _cifar_lt(dataset: str, objective: str, ratio: int) -> Recipe:
@@ -75,7 +85,7 @@ def _cifar_lt(dataset: str, objective: str, ratio: int) -> Recipe:
         | chosen(epochs=200, weight_decay=2e-4, warmup=0.025, val_fraction=0.05, c=_LONG_TAIL_C)
     )
     if objective != "glmc":
-        return recipe
+        return recipe if objective == "gcl" else recipe | _SADDLE_RECIPE
     resample, consistency = (
         (0.0, 1.0) if dataset == "cifar10" else (0.2, 6.0) if ratio == 50 else (0.0, 4.0)
     )
@@ -96,6 +106,11 @@ def as_published() -> list[Task]:
     shown = ("imbalance", "objective")
     cifar = [Task.of(_cifar_lt(*cell), *shown) for cell in product(_DATA, OBJECTIVES, RATIOS)]
     return [*cifar, Task.of(imagenet, *shown, imbalance=IMAGENET_LT_RATIO)]
+
+
+def main_published_cell() -> Task:
+    """The one that is trained at full scale."""
+    return Task.of(_cifar_lt("cifar100", "drw", 100), "imbalance", "objective")
 
 
 def glmc_tasks(tasks: Iterable[Task], **settings: Any) -> list[Task]:

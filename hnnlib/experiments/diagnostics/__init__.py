@@ -21,6 +21,8 @@ DIAGNOSTICS: dict[str, type[Diagnostic]] = {
     "density": weights.Density,
     "hyperbolicity": embeddings.FeatureHyperbolicity,
     "hyperbolicity_gaussian": embeddings.GaussianHyperbolicity,
+    "hyperbolicity_shuffled": embeddings.ShuffledHyperbolicity,
+    "hyperbolicity_radial": embeddings.RadialHyperbolicity,
     "embedding": embeddings.Embedding,
     "gradients": gradients.Gradients,
     "attacks": robustness.Attacks,

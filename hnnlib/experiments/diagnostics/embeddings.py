@@ -44,6 +44,21 @@ class GaussianHyperbolicity(FeatureHyperbolicity):
         return gaussian_twin(features)
 
 
+class ShuffledHyperbolicity(FeatureHyperbolicity):
+    """Each coordinate keeps its values, in an order of its own."""
+
+    def points(self, features: Tensor) -> Tensor:
+        return features.cpu().gather(0, torch.rand(features.shape).argsort(0))
+
+
+class RadialHyperbolicity(FeatureHyperbolicity):
+    """Each point keeps its distance from the mean, in a random direction."""
+
+    def points(self, features: Tensor) -> Tensor:
+        norms = (features - features.mean(0)).norm(dim=1, keepdim=True).cpu()
+        return norms * F.normalize(torch.randn(features.shape))
+
+
 def gaussian_twin(features: Tensor) -> Tensor:
     """As many Gaussian points, with the mean and covariance of `features`."""
     mean = features.mean(0)

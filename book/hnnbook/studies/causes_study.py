@@ -1,0 +1,128 @@
+"""The method's gain, split by cause, and Eq. 132 over the constants that the paper leaves open.
+
+Here every arm has a learning rate of its own, so which runs there are depends on earlier ones.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from hnnbook.studies import few_shot_study, long_tail_study, noisy_labels_study
+from hnnbook.studies.arms import Arm, Task, seeded
+from hnnbook.studies.classification_study import main_published_task
+from hnnbook.studies.controls import printed
+from hnnbook.studies.experiment import Experiment, each
+from hnnbook.studies.tasks import FROZEN_CIFAR100
+from hnnbook.studies.tuning import Score, Search, tune, validation_accuracy
+from hnnlib.experiments.folders import published_results
+from hnnlib.experiments.planning.plan import Sources, make_plan
+from hnnlib.experiments.store.results_folder import recorded
+from hnnlib.nn.head import CLIPPED_SLOPE
+
+_FLAT = {"geometry": "clipped", "c": 0.0}
+_CURVED = {"geometry": "clipped", "c": 1.0}
+_SCALED = {"logit_scale": round(CLIPPED_SLOPE, 2)}
+#: Each arm is named for what it adds to the one before.
+STEPS: dict[str, dict[str, Any]] = {
+    "Euclidean SGD": {"geometry": "euclidean", "method": "sgd"},
+    "Clipping": _FLAT | {"method": "sgd"},
+    "The logits' scale": _FLAT | _SCALED | {"method": "sgd"},
+    "SAM": _FLAT | _SCALED | {"method": "sam"},
+    "A fixed curvature": _CURVED | {"method": "sam"},
+    "A learned curvature": _CURVED | {"method": "learned"},
+}
+START, _, SCALE, FLAT_CONTROL, NEVER_MOVED, LEARNED = STEPS
+#: The paper's own baseline, and its method.
+BASELINE, PRINTED = "Clipped HNN", "Eq. 132"
+#: What the paper leaves open: η_c, and K with the radius of the scope.
+CONSTANTS = [
+    {"lr": lr, "sharpness_order": order, "sharpness_radius": radius}
+    for lr, (order, radius) in product((1e-4, 1e-3, 0.01, 0.1), [(2, 0.05), (5, 0.05), (2, 0.5)])
+]
+
+
+def _long_tail(dataset: str) -> Task:
+    task = long_tail_study.feature_task(dataset, 100, "drw")
+    return replace(task, settings=task.settings | {"rho": long_tail_study.radius(dataset, "drw")})
+
+
+TASKS = (
+    FROZEN_CIFAR100,
+    _long_tail("cifar100"),
+    _long_tail("cifar10"),
+    noisy_labels_study.TASKS[0],
+    few_shot_study.TASKS[0],
+)
+
+
+def walk(task: Task) -> list[Arm]:
+    """A few-shot head learns its own temperature, so it has no step for the logits' scale."""
+    steps = dict(STEPS)
+    if "shots" in task.settings:
+        del steps[SCALE]
+        steps[FLAT_CONTROL] = _FLAT | {"method": "sam"}
+    if has_printed_arms(task):
+        steps[BASELINE] = _CURVED | {"method": "sgd"}
+    return [task.arm(name, **settings) for name, settings in steps.items()]
+
+
+def has_printed_arms(task: Task) -> bool:
+    """The printed algorithm is costly, so it takes one cell of Table 4."""
+    return task.has(objective="drw") and not task.has(dataset="cifar10")
+
+
+def with_constants(fixed: Arm, constants: dict[str, Any]) -> Arm:
+    """Algorithm 1 with Eq. 132, in place of an arm's fixed c."""
+    settings = printed(every=2).settings
+    settings["learner_options"] |= constants | {"descent": True}
+    return replace(fixed, name=PRINTED).changed(**settings)
+
+
+WALK = Experiment(
+    each(walk), TASKS, [main_published_task(), long_tail_study.main_published_cell()], TASKS[1:2]
+)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    searches: list[Search]
+    #: The printed algorithm at each of `CONSTANTS`, and at the rate of the fixed c.
+    constants: list[Arm]
+
+    @property
+    def arms(self) -> list[Arm]:
+        return [search.arm for search in self.searches]
+
+
+def tuned(arms: Sequence[Arm], usual_rate: Callable[[Arm], float], score: Score) -> Tuned:
+    searches = tune([arm.changed(lr=usual_rate(arm)) for arm in arms], score)
+    grids = []
+    for fixed in [search.arm for search in searches]:
+        if fixed.name == NEVER_MOVED and has_printed_arms(fixed.task):
+            choices = [with_constants(fixed, constants) for constants in CONSTANTS]
+            grids += (grid := [arm.varied(number) for number, arm in enumerate(choices)])
+            scores = list(score(grid))
+            searches += tune([choices[scores.index(max(scores))]], score)
+    return Tuned(searches, grids)
+
+
+def runs() -> list[dict[str, Any]]:
+    """As the published records lead to them, up to the first trial that has none."""
+    asked: list[dict[str, Any]] = []
+    sources, where = Sources(), {"results_dir": published_results()}
+
+    def score(arms: Sequence[Arm]) -> list[float]:
+        asked.extend(seeded(arms))
+        found = [[recorded(make_plan(r | where, sources)) for r in seeded([arm])] for arm in arms]
+        if not all(map(all, found)):
+            raise LookupError
+        return [validation_accuracy(list(filter(None, records))) for records in found]
+
+    def usual_rate(arm: Arm) -> float:
+        return make_plan(arm.settings, sources).settings.lr or 0.0
+
+    with suppress(LookupError):
+        asked.extend(seeded(tuned(WALK.arms("cpu"), usual_rate, score).arms))
+    return asked

@@ -1,0 +1,41 @@
+"""A column of Table 4 at the paper's own scale: DRW on CIFAR-100-LT at ratio 100.
+
+A run takes hours on a CPU, so the book only reads those that are recorded.
+"""
+
+from typing import Any
+
+from hnnbook.studies.arms import Arm, seeded
+from hnnbook.studies.causes_study import with_constants
+from hnnbook.studies.long_tail_study import main_published_cell
+
+#: They repeat published figures, so they train on every image, as those did.
+EUCLIDEAN = ("Euclidean", "Euclidean + SAM")
+BASELINE, FIXED, LEARNED = "Clipped HNN", "SAM at c = 1", "Learned c"
+FLAT, PRINTED = "SAM at c = 0", "Eq. 132"
+#: Those that validation chose on frozen features, in the study of causes.
+PRINTED_CONSTANTS = {"lr": 0.001, "sharpness_order": 2, "sharpness_radius": 0.05}
+
+
+def arms() -> list[Arm]:
+    """The hyperbolic ones share a held-out split, and all share the recipe and its rate."""
+    task = main_published_cell()
+    flat, ball = {"geometry": "euclidean", "val_fraction": 0}, {"geometry": "clipped", "c": 1.0}
+    return [
+        task.arm(EUCLIDEAN[0], **flat, method="sgd"),
+        task.arm(EUCLIDEAN[1], **flat, method="sam"),
+        task.arm(BASELINE, **ball, method="sgd"),
+        fixed := task.arm(FIXED, **ball, method="sam"),
+        task.arm(LEARNED, **ball, method="learned"),
+        task.arm(FLAT, **ball | {"c": 0.0}, method="sam"),
+        with_constants(fixed, PRINTED_CONSTANTS),
+    ]
+
+
+def runs() -> list[dict[str, Any]]:
+    """In the order of their worth, so that training can stop anywhere."""
+    named = {arm.name: arm for arm in arms()}
+    repeated = [named[name] for name in (FIXED, LEARNED, BASELINE)]
+    first = seeded([arm for name, arm in named.items() if name != PRINTED], [0])
+    first += seeded(repeated, [1]) + seeded(repeated, [2]) + seeded([named[PRINTED]], [0])
+    return first + [run for run in seeded(arms()) if run not in first]

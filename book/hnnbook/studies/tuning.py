@@ -1,0 +1,89 @@
+"""Choosing each arm's learning rate on validation data, by one rule for all."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+from hnnbook.studies.arms import Arm
+from hnnlib.experiments.executors.jobs import Failure
+from hnnlib.experiments.store.records import Run
+
+#: Every arm gets the first number of rates, and more only while its best is at an edge.
+LEAST_RATES, MOST_RATES = 4, 10
+#: No comparison uses this seed.
+TRIAL_SEED = 100
+#: A long tail leaves its rare classes one validation sample, so its trials take several splits.
+LONG_TAIL_SPLITS = 3
+
+#: From arms to the validation accuracy of each.
+Score = Callable[[Sequence[Arm]], Sequence[float]]
+
+
+def validation_accuracy(runs: Sequence[Run | Failure]) -> float:
+    """The mean, with every class counting the same. A run that was lost makes it the worst."""
+    done = [run.metrics for run in runs if isinstance(run, Run) and run.status == "completed"]
+    if len(done) < len(runs):
+        return -math.inf
+    return fmean(each.get("val_balanced_accuracy", each["val_accuracy"]) for each in done)
+
+
+@dataclass
+class Search:
+    """The rates that an arm has tried: its own `lr`, times powers of 2."""
+
+    start: Arm
+    #: By the power.
+    scores: dict[int, float] = field(default_factory=dict)
+
+    def rate(self, power: int) -> float:
+        return self.start.settings["lr"] * 2.0**power
+
+    @property
+    def best(self) -> int:
+        """Of equal scores, the one that was tried first."""
+        return max(self.scores, key=self.scores.__getitem__)
+
+    @property
+    def at_edge(self) -> bool:
+        return self.best in (min(self.scores), max(self.scores))
+
+    @property
+    def arm(self) -> Arm:
+        return self.start.changed(lr=self.rate(self.best))
+
+    def next_power(self) -> int | None:
+        """One step beyond the better end of those tried, or None when the search is over."""
+        if not self.scores:
+            return 0
+        low, high, tried = min(self.scores), max(self.scores), len(self.scores)
+        if tried >= (MOST_RATES if self.at_edge else LEAST_RATES):
+            return None
+        upwards = self.best == high if self.at_edge else self.scores[high] > self.scores[low]
+        return high + 1 if upwards and self.scores[high] > -math.inf else low - 1
+
+    def trials(self, power: int) -> list[Arm]:
+        arm = replace(self.start, task=replace(self.start.task, seeds=(TRIAL_SEED,)))
+        splits = LONG_TAIL_SPLITS if arm.settings.get("imbalance", 1) > 1 else 1
+        return [
+            arm.varied((power, split), lr=self.rate(power), split_seed=split)
+            for split in range(splits)
+        ]
+
+
+def tune(arms: Sequence[Arm], score: Score) -> list[Search]:
+    """Search from each arm's `lr`. A round takes one step of every search, so they train together.
+
+    >>> from hnnbook.studies.arms import Task
+    >>> def score(arms):
+    ...     return [-abs(arm.settings["lr"] - 0.75) for arm in arms]
+    >>> (search,) = tune([Task("Birds", {}).arm("SGD", lr=0.1)], score)
+    >>> search.arm.settings["lr"], sorted(search.scores)
+    (0.8, [0, 1, 2, 3, 4])
+    """
+    searches = [Search(arm) for arm in arms]
+    while steps := [(s, power) for s in searches if (power := s.next_power()) is not None]:
+        found = iter(score([trial for search, power in steps for trial in search.trials(power)]))
+        for search, power in steps:
+            search.scores[power] = fmean(next(found) for _ in search.trials(power))
+    return searches
