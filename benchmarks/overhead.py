@@ -15,7 +15,7 @@ SETTINGS = {"dataset": "cifar100", "train_size": 2000, "geometry": "clipped"}
 #: Memory is taken at the paper's batch. Time needs many more steps, so it has a smaller one.
 BATCHES = {"time": 16, "memory": 128}
 #: The steps of one round: a whole period of each learner.
-STEPS = {"sgd": 2, "sam": 2, "paper": 2, "learned": 8}
+STEPS = {"sgd": 2, "sam": 2, "paper": 2, "learned": 20}
 
 
 def measure(

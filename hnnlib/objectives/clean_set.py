@@ -54,8 +54,11 @@ class ObjectiveStage(Stage, Generic[Owner]):
     """A stage that can reach its objective."""
 
     objective: Owner
+    on_clean_set = False
 
     def __init__(self, name: str, objective: Owner, model: Classifier, schedule: Schedule) -> None:
         super().__init__(name, model, objective.task, schedule)
         # Not as a submodule, or the loop would freeze the teacher, and SAM and DDP would copy it.
         object.__setattr__(self, "objective", objective)
+        if self.on_clean_set:
+            self.loader = self.task.loader(objective.clean)

@@ -159,11 +159,7 @@ class FreshStage(ObjectiveStage[GenKL]):
 
 
 class TeacherStage(FreshStage):
-    uses_method = False
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self.loader = self.task.loader(self.objective.clean)
+    uses_method, on_clean_set = False, True
 
 
 class StudentStage(FreshStage):
@@ -207,11 +203,7 @@ def _mixed(x: Tensor, partners: Tensor, share: float) -> Tensor:
 class FinetuneStage(ObjectiveStage[GenKL]):
     """The best student goes on with the clean set, at a rate too small to follow a moving c."""
 
-    uses_method = False
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self.loader = self.task.loader(self.objective.clean)
+    uses_method, on_clean_set = False, True
 
     def after_epoch(self, epoch: int, validation: Evaluation) -> None:
         self.objective.best.offer(self.model, validation)

@@ -8,7 +8,7 @@ Eqs. 126 to 128  Its sharpest perturbation              `sharpness.sharpest_pert
 Eq. 129          Scope sharpness                        `sharpness.scope_sharpness`
 Eqs. 115, 130    The objective of c                     `hypergradients.hypergradient`
 Eq. 131          The weights' step                      `sam.SAM`
-Eq. 132          The step of c                          `step_rules.StepRule`
+Eq. 132          The step of c                          `step_rules.PlainDescent`
 Eq. 133          dF/dc, by its terms                    `hypergradients.Hypergradient`
 Eq. 134          The slopes of ŝn                       `estimators.Estimator`
 Eq. 135          dw/dc, by unrolling                    `estimators.Unrolled`
@@ -19,8 +19,8 @@ Eqs. 142 to 144  The hypergradient as printed           `estimators.Printed`
 Algorithm 1      All of it, while a model trains        `curvature.CurvatureLearner`
 ===============  =====================================  =================================
 
-`bilevel` presents a model as the function f(w, c) that these take, and `joint` is the baseline
-that trains c like a weight. The equations of the paper's theorems are in `hnnbook.theory`.
+`bilevel` presents a model as the function f(w, c) that these take, `calibration` prepares its
+validation loss, and `joint` trains c like a weight. The paper's theorems are in `hnnbook.theory`.
 """
 
 from hnnlib.optim.curvature import CurvatureLearner

@@ -129,7 +129,8 @@ class CurvatureLearner:
         self._ddp = find_ddp(model) or find_ddp(getattr(optimizer, "model", model))
         self._validation = Cycle(val_batches)
         self.rule: StepRule = ReachSteps(len(self._hyperparameters()), lr, guard)
-        self._steadied = [m for m in self.model.modules() if steady and bilevel.can_steady(m)]
+        layers = self.model.modules() if steady and bilevel.can_steady(self.head) else ()
+        self._steadied = list(filter(bilevel.can_steady, layers))
         if guard is not None or self._steadied:
             self._start()
 
@@ -212,7 +213,7 @@ class CurvatureLearner:
         val = bilevel.trace(self.model, val_x, self.scope, training=False)
         params = bilevel.scoped_parameters(train.module, self.scope)
         radius, rho = self._radius(train), self.options["sharpness_radius"]
-        as_loss = partial(bilevel.as_loss, params=params, radius=radius if self.steady else None)
+        as_loss = partial(bilevel.as_loss, params=params, radius=radius if self._steadied else None)
         result = estimate(
             as_loss(train, y, self.criterion, decays=self._weight_decays(params)),
             as_loss(val, val_y, self._validation_loss),

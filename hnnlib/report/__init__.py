@@ -7,9 +7,8 @@ with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "IProgress not found")
     import tqdm.auto  # noqa: F401
 
-from hnnlib.report.curves import curve_panel, training_curves
 from hnnlib.report.frames import paired_difference, summarise, to_frame
-from hnnlib.report.intervals import Interval, accuracy_gap, mean_interval, paired_interval
+from hnnlib.report.intervals import Interval, mean_interval, paired_interval
 from hnnlib.report.markup import Html, bullets, figure, folded, paragraph, table
 from hnnlib.report.style import PALETTE, arm, literal, panel, use_style
 
@@ -17,10 +16,8 @@ __all__ = [
     "PALETTE",
     "Html",
     "Interval",
-    "accuracy_gap",
     "arm",
     "bullets",
-    "curve_panel",
     "figure",
     "folded",
     "literal",
@@ -32,8 +29,8 @@ __all__ = [
     "summarise",
     "table",
     "to_frame",
-    "training_curves",
     "use_style",
 ]
 # These are the book's own, and `hnnlib._moved` serves them here.
 __all__ += ["claims_table", "read_parameters", "visible_progress"]
+__all__ += ["accuracy_gap", "curve_panel", "training_curves"]

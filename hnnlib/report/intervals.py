@@ -63,15 +63,3 @@ def paired_interval(first: ArrayLike, second: ArrayLike) -> Interval:
     if a.shape != b.shape:
         raise ValueError(f"Pairs need the same seeds on both sides, not {a.size} and {b.size}.")
     return mean_interval(a - b)
-
-
-def accuracy_gap(first: float, second: float, samples: int) -> Interval:
-    """first − second, for two accuracies in percent on `samples` test samples each.
-
-    The interval is Agresti and Caffo's (2000): Wald's, after adding a right and a wrong answer to
-    each side, which keeps it sound for small samples and at 100%. It ignores variation over seeds.
-    """
-    n = samples + 2
-    p, q = ((accuracy / 100 * samples + 1) / n for accuracy in (first, second))
-    margin = float(stats.norm.ppf(_QUANTILE)) * math.sqrt((p * (1 - p) + q * (1 - q)) / n)
-    return Interval(first - second, 100 * (p - q - margin), 100 * (p - q + margin), samples)

@@ -1,13 +1,11 @@
 """The book's look: one name and one colour for each arm, and panels with labelled axes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import seaborn as sns
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 # Paul Tol's colour-blind-safe "muted" scheme and his orange. Flat space is grey and black.
 _ARMS = {
@@ -32,7 +30,7 @@ PALETTE = dict(_ARMS.values())
 PANEL_SIZE = (3.6, 2.7)
 
 #: It ships with matplotlib, so figures are the same on every machine.
-_FONT = "DejaVu Sans"
+FONT = "DejaVu Sans"
 
 
 def arm(settings: Mapping[str, Any]) -> str:
@@ -49,7 +47,7 @@ def arm(settings: Mapping[str, Any]) -> str:
 
 def use_style() -> None:
     """Set matplotlib's global style to the book's. `panel` does this by itself."""
-    sns.set_theme("paper", "whitegrid", "colorblind", font=_FONT, font_scale=1.05)
+    sns.set_theme("paper", "whitegrid", "colorblind", font=FONT, font_scale=1.05)
 
 
 def panel(xlabel: str, ylabel: str, *, size: tuple[float, float] = PANEL_SIZE) -> Axes:
@@ -58,15 +56,6 @@ def panel(xlabel: str, ylabel: str, *, size: tuple[float, float] = PANEL_SIZE) -
     axes = Figure(figsize=size, layout="constrained").add_subplot()
     axes.set(xlabel=xlabel, ylabel=ylabel)
     return axes
-
-
-def legend(names: Iterable[str]) -> Figure:
-    """A strip that names the arms' colours, for panels that have too many to name their own."""
-    use_style()
-    handles = [Line2D([], [], color=PALETTE[name], label=name, linewidth=2.5) for name in names]
-    strip = Figure(figsize=(PANEL_SIZE[0], 0.15 + 0.2 * -(-len(handles) // 2)))
-    strip.legend(handles=handles, loc="center", ncols=2, frameon=False, fontsize="small")
-    return strip
 
 
 def literal(name: object, width: int = 24) -> str:
@@ -79,13 +68,3 @@ def literal(name: object, width: int = 24) -> str:
     if len(text) > width:  # long names tend to differ at their ends
         text = f"{text[: width // 2]}…{text[len(text) - (width - 1) // 2 :]}"
     return text.replace("$", r"\$")
-
-
-def drawable(text: str) -> bool:
-    """Whether the figures' font has every character.
-
-    >>> drawable("Ærø"), drawable("鳥")
-    (True, False)
-    """
-    font = font_manager.get_font(font_manager.findfont(_FONT))
-    return all(font.get_char_index(ord(character)) for character in text)

@@ -51,7 +51,7 @@ def intervals(folder, read, spec):
     """Student's interval of each pair of records that differ in their seed alone."""
     pairs = defaultdict(list)
     for record in (json.loads(path.read_bytes()) for path in folder.glob("*.json")):
-        for name, value in read(record).items():
+        for name, value in read(record).items() if record["settings"]["seed"] < 2 else ():
             pairs[json.dumps(record["settings"] | {"seed": name})].append(value)
     t = 1 / math.tan(0.025 * math.pi)  # with one degree of freedom
     return {f"{(a + b) / 2:{spec}} ± {t * abs(a - b) / 2:{spec}}" for a, b in pairs.values()}

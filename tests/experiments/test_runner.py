@@ -1,5 +1,6 @@
 import gc
 import json
+import math
 import subprocess
 import sys
 import weakref
@@ -11,8 +12,11 @@ from pytest import approx
 from support.small_runs import small, substance, write_npz
 
 import hnnlib
-from hnnlib.errors import DivergedError, MissingDataError
+from hnnlib.errors import DataError, DivergedError, MissingDataError
+from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training import loop
+from hnnlib.experiments.training.assembly import make_objective
+from hnnlib.experiments.training.views import load_data
 
 LEARNED = {"geometry": "clipped", "method": "learned", "learner_options": {"every": 2}}
 
@@ -133,3 +137,29 @@ def test_recorded_sharpness_follows_the_true_gradient(tmp_path):
     still = small(tmp_path, geometry="clipped", lr=1e-12)
     rescaled, true = (hnnlib.run(**still, rescale_gradient=flag) for flag in (True, False))
     assert rescaled.metrics["sharpness"] == approx(true.metrics["sharpness"], rel=1e-4)
+
+
+def test_with_nothing_held_out_every_sample_trains_and_the_learner_is_refused(tmp_path):
+    given = {"val_fraction": 0, "epochs": 1, "results_dir": tmp_path}
+    run = hnnlib.run(**given, method="sgd", save_model=True)
+    assert run.data["sizes"] == {"train": 1438, "val": 0, "test": 359}
+    assert run.curves["val_accuracy"] == [None] and "val_accuracy" not in run.metrics
+    assert hnnlib.dry_run([given | {"method": "sam"}]).seconds > 0
+    for needs_it in ({"method": "learned"}, {"method": "sgd", "objective": "emlc"}):
+        with pytest.raises(DataError, match="val_fraction > 0"):
+            hnnlib.run(**given, **needs_it)
+
+
+def test_the_fan_in_start_has_hes_variance_in_every_layer():
+    plan = make_plan({"backbone": "resnet32", "geometry": "euclidean", "init": "fan_in"})
+    cpu = torch.device("cpu")
+    model = make_objective(plan.settings, load_data(plan, cpu)[0], cpu).model
+    for weight in (p.detach() for p in model.parameters() if p.ndim > 1):
+        assert float(weight.var()) == pytest.approx(2 / weight[0].numel(), rel=0.3)
+
+
+def test_a_saved_model_keeps_the_learners_gain(tmp_path):
+    given = {"c": 1e-4, "epochs": 1, "logit_scale": 2.0, "save_model": True}
+    run = hnnlib.run(**given, learner_options={"lr": 0.0}, results_dir=tmp_path)
+    state = hnnlib.load(run.model_path).state_dict()
+    assert float(state["classifier.head.gain"]) == pytest.approx(math.sinh(2), rel=1e-3)

@@ -1,5 +1,6 @@
 import copy
 import json
+import math
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import hnnlib
 from hnnlib import CurvatureLearner, HyperbolicHead
+from hnnlib.objectives.cosine import HyperbolicCosineHead
 
 
 @pytest.fixture(autouse=True)
@@ -39,9 +41,11 @@ def reach(head, x):
 
 
 @pytest.mark.parametrize(("scope", "prefix"), [("head", "3."), ("network", "")])
-def test_the_estimate_is_that_of_a_dense_solve_over_the_scope(scope, prefix):
+@pytest.mark.parametrize("steady", [False, True])
+def test_the_estimate_is_that_of_a_dense_solve_over_the_scope(scope, prefix, steady):
     model, train, val = network(clip=None), batch(), batch()
     twin = copy.deepcopy(model)
+    radius = copy.deepcopy(model)[:3](train[0]).detach().norm(dim=1).quantile(0.9)
     weights = {name: p.detach() for name, p in twin.named_parameters() if name.startswith(prefix)}
 
     def loss(w, c, data, training):
@@ -50,7 +54,9 @@ def test_the_estimate_is_that_of_a_dense_solve_over_the_scope(scope, prefix):
             name: part.view_as(weights[name]) for name, part in zip(weights, parts, strict=True)
         }
         state |= {name: buffer.clone() for name, buffer in twin.named_buffers()} | {"3.c": c}
-        value = F.cross_entropy(functional_call(twin.train(training), state, data[0]), data[1])
+        logits = functional_call(twin.train(training), state, data[0])
+        angle = 2 * c.sqrt() * radius
+        value = F.cross_entropy(logits * angle / angle.sinh() if steady else logits, data[1])
         return value + training * 0.05 / 2 * w.square().sum()
 
     point = torch.cat([p.flatten() for p in weights.values()]), twin[3].c.clone()
@@ -58,7 +64,8 @@ def test_the_estimate_is_that_of_a_dense_solve_over_the_scope(scope, prefix):
     in_w, in_c = torch.autograd.functional.jacobian(lambda *p: loss(*p, val, False), point)
     expected = in_c - in_w @ torch.linalg.solve(hessian + 15 * torch.eye(len(hessian)), mixed)
 
-    result = learner_of(model, [val], scope=scope, steps=50, damping=15.0).step(*train)
+    options = {"scope": scope, "steps": 50, "damping": 15.0, "calibrate": False, "steady": steady}
+    result = learner_of(model, [val], **options).step(*train)
     assert result.status == "converged"
     assert result.validation == approx(float(expected), rel=1e-6)
     assert result.validation_response.abs() > 1e-3 * result.validation.abs()
@@ -79,7 +86,8 @@ def test_it_leaves_zero_when_the_data_was_labelled_in_a_curved_space():
     y = teacher(x).softmax(1).detach()
     student = copy.deepcopy(teacher)
     hnnlib.set_curvature(student, 0.0)
-    learner = learner_of(student, [(x, y)], estimator="direct", sharpness_weight=0, lr=0.05)
+    options = {"estimator": "direct", "sharpness_weight": 0, "steady": False}
+    learner = learner_of(student, [(x, y)], lr=0.05, **options)
     for _ in range(90):
         learner.step(x, y)
     assert float(student.c) == approx(1.0, abs=0.05)
@@ -87,7 +95,7 @@ def test_it_leaves_zero_when_the_data_was_labelled_in_a_curved_space():
 
 @pytest.mark.parametrize("scope", ["head", "network"])
 @pytest.mark.parametrize("training", [True, False])
-def test_a_step_changes_nothing_but_c(scope, training):
+def test_a_step_changes_nothing_but_c_and_the_gain(scope, training):
     model, (x, y) = network(nn.Dropout(0.2)).train(training), batch()
     model[0].bias.requires_grad_(False)
     F.cross_entropy(model(x), y).backward()
@@ -96,7 +104,7 @@ def test_a_step_changes_nothing_but_c(scope, training):
     state, generator = copy.deepcopy(model.state_dict()), torch.get_rng_state()
     gradients = copy.deepcopy([p.grad for p in model.parameters()])
     learner.step(x, y)
-    assert [k for k, v in model.state_dict().items() if not v.equal(state[k])] == ["4.c"]
+    assert [k for k, v in model.state_dict().items() if not v.equal(state[k])] == ["4.c", "4.gain"]
     assert_close([p.grad for p in model.parameters()], gradients, rtol=0, atol=0)
     assert all(module.training == training for module in model.modules())
     assert torch.get_rng_state().equal(generator)
@@ -167,6 +175,61 @@ def test_as_printed_steps_in_log_c_even_when_its_series_diverges():
     assert float((model[3].c / 0.2).log()) == approx(-0.02 * float(result.value.sign()), rel=1e-4)
 
 
+@pytest.mark.parametrize("lr", [1e-9, 1e9])
+def test_equation_132_is_plain_descent_and_stops_at_zero(lr):
+    for sign in (1, -1):
+        model = network()
+        before = float(model[3].c)
+        options = {"make": CurvatureLearner.as_printed, "descent": True, "lr": lr}
+        torch.manual_seed(1)
+        learner = learner_of(
+            model, val_criterion=lambda *p, s=sign: s * F.cross_entropy(*p), **options
+        )
+        slope = float(learner.step(*batch()).value)
+        assert float(model[3].c) == approx(max(before - lr * slope, 0), rel=1e-12)
+        assert model[3].c != before and model[3].gain == 1
+
+
+@pytest.mark.parametrize(("clip", "kept"), [(1.0, math.sinh(2) / 2), (None, 1.0)])
+@pytest.mark.parametrize("c", [0.0, 0.05, 1.0])
+def test_the_logits_slope_at_a_hyperplane_is_the_same_at_every_c(clip, kept, c):
+    head = HyperbolicHead(3, 3, c=c, clip=clip, logit_scale=3.0).double()
+    with torch.no_grad():
+        head.shift.zero_(), head.normal.copy_(torch.eye(3))
+    x, y = batch()
+    learner = learner_of(head, [(F.normalize(x), y)], lr=0.2)
+    for _ in range(3):
+        angle = x.new_tensor(1e-6)
+        logit = head(torch.stack([angle.sin(), angle.cos(), 0 * angle]))[0].detach()
+        assert float(logit / angle) == approx(4 * 3.0 * kept, rel=1e-6)
+        learner.step(F.normalize(x), y)
+    assert head.c != c
+
+
+def test_a_head_whose_slope_cannot_be_held_starts_nearly_flat():
+    head = HyperbolicCosineHead(3, 3, scale=30, c=1.0).double()
+    learner_of(head, [batch(10)]).step(*batch(10))
+    assert float(head.c.sqrt()) == approx(0.3, abs=0.1001) and head.gain == 1
+
+
+def test_a_bias_and_a_temperature_do_not_steer_c():
+    class Skewed(nn.Module):
+        def forward(self, logits):
+            return 3 * logits + logits.new_tensor([2.0, 0.0, -1.0])
+
+    head, val, data = HyperbolicHead(3, 3, c=0.3).double(), [batch()], batch()
+    with torch.no_grad():
+        head.normal.add_(torch.eye(3))
+
+    def slope(*after, **options):
+        model = nn.Sequential(copy.deepcopy(head), *after)
+        learner = learner_of(model, val, estimator="direct", sharpness_weight=0, **options)
+        return float(learner.step(*data).value)
+
+    assert slope(Skewed()) == approx(slope(), rel=0.1)
+    assert slope(Skewed(), calibrate=False) != approx(slope(calibrate=False), rel=0.5)
+
+
 def test_each_ball_and_the_radius_follow_their_own_slopes():
     model, val = network(balls=2, clip=0.8), batch()
     before = torch.cat([model[3].c, model[3].clip[None]])
@@ -177,7 +240,8 @@ def test_each_ball_and_the_radius_follow_their_own_slopes():
         ),
         before,
     )
-    learner = learner_of(model, [val], learn_clip=True, estimator="direct", sharpness_weight=0)
+    raw = {"calibrate": False, "steady": False, "sharpness_weight": 0}
+    learner = learner_of(model, [val], learn_clip=True, estimator="direct", **raw)
     assert_close(learner.step(*batch()).value, slopes)
     assert_close((torch.cat([model[3].c, model[3].clip[None]]) - before).sign(), -slopes.sign())
 

@@ -15,9 +15,14 @@ from hnnbook.studies import classification_study as study
 from hnnbook.studies.controls import HEADS, LEARNERS
 from hnnlib.report.markup import Html, table
 
-_DELTA = Measure("The features", lambda run: diagnostic(run, "hyperbolicity")["mean"], None)
-_GAUSSIAN_DELTA = Measure(
-    "Gaussian points", lambda run: diagnostic(run, "hyperbolicity_gaussian")["mean"], None
+
+def _delta(label: str, name: str) -> Measure:
+    return Measure(label, lambda run: diagnostic(run, name)["mean"], None)
+
+
+_DELTA = _delta("The features", "hyperbolicity")
+_CONTROLS = list(
+    map(_delta, ("Gaussian points", "Columns shuffled", "Random directions"), study.DELTA_CONTROLS)
 )
 _MEAN_LOSS = Measure("Mean validation loss", lambda run: fmean(run.curves["val_nll"]), None)
 _FIRST_SHARPNESS = Measure("First epoch", lambda run: run.curves["sharpness"][0], None)
@@ -36,7 +41,7 @@ def claims(parts: Parts) -> list[Claim]:
         gains = published.gains(3, [(ours, other)], ["dataset", "backbone"], "method")
         found = findings(results, flat if other == "ENNs" else same_head, heads=[head])
         on_cifar = published.span(gains.drop("ImageNet"))
-        return Claim(f"The method beats {name}", "Table 3", on_cifar, results.scale, found)
+        return results.claim(f"The method beats {name}", "Table 3", on_cifar, *found)
 
     on_imagenet = published.gains(3, [("Ours+C-HNNs", "C-HNNs")], ["dataset", "backbone"], "method")
     return [
@@ -44,41 +49,45 @@ def claims(parts: Parts) -> list[Claim]:
         beats("a clipped HNN", "Ours+C-HNNs", "C-HNNs", "clipped"),
         beats("a Euclidean network, on a clipped head", "Ours+C-HNNs", "ENNs", "clipped"),
         *comparison.control_claims(results, "Table 3", "In classification"),
-        Claim(
+        imagenet.claim(
             "It beats a clipped HNN on ImageNet",
             "Table 3",
             published.span(on_imagenet["ImageNet"]),
-            imagenet.scale or "Needs ImageNet.",
-            findings(imagenet, same_head, heads=["clipped"]),
+            *findings(imagenet, same_head, heads=["clipped"]),
+            of="" if imagenet.tasks else "Needs ImageNet.",
         ),
-        Claim(
-            "Sharpness falls while c is learned",
+        results.claim(
+            "Learning c makes sharpness fall in training",
             "Figure 8",
             published.DIRECTION_ONLY,
-            f"The last epoch's over the first's. {results.scale}",
-            tuple(judge(_falls_in_sharpness(results, method), None) for method in LEARNERS),
+            *(judge(_falls_further(results, method), None) for method in LEARNERS),
+            of="The last epoch's sharpness over the first's, over the same for SAM at a fixed c.",
         ),
         *(
-            Claim(
+            results.claim(
                 f"{statement} than the same head with SGD",
                 "Figures 9 and 10",
                 published.DIRECTION_ONLY,
-                f"{measure.label}, as a ratio. {results.scale}",
-                findings(results, same_head, measure),
+                *findings(results, same_head, measure),
+                of=measure.compared,
             )
             for statement, measure in [
                 ("It converges faster", _MEAN_LOSS),
                 ("It ends at a lower test loss", TEST_LOSS),
             ]
         ),
-        Claim(
+        delta.claim(
             "The data's small δ shows a hierarchy",
             "Section 7.1",
             f"δ is {published.span(published.DELTA.values(), '', '.2f')}",
-            f"δ over that of Gaussian points of the same covariance. {delta.scale}",
-            (judge(_below_gaussian(delta), None),),
+            judge(_below_controls(delta), None),
+            of="δ over the least of three clouds that have no hierarchy.",
         ),
     ]
+
+
+def _falls_further(results: Results, method: str) -> pd.DataFrame:
+    return comparison.difference(*(_falls_in_sharpness(results, each) for each in (method, "sam")))
 
 
 def _falls_in_sharpness(results: Results, method: str) -> pd.DataFrame:
@@ -92,13 +101,12 @@ def _falls_in_sharpness(results: Results, method: str) -> pd.DataFrame:
     )
 
 
-def _below_gaussian(results: Results) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            task: _log_ratio(results, results.rows(task), _GAUSSIAN_DELTA, _DELTA)
-            for task in results.tasks
-        }
-    )
+def _below_controls(results: Results) -> pd.DataFrame:
+    def least(rows: pd.DataFrame) -> pd.Series:
+        ratios = [_log_ratio(results, rows, control, _DELTA) for control in _CONTROLS]
+        return pd.concat(ratios, axis="columns").min(axis="columns", skipna=False)
+
+    return pd.DataFrame({task: least(results.rows(task)) for task in results.tasks})
 
 
 def _log_ratio(results: Results, rows: pd.DataFrame, over: Measure, under: Measure) -> pd.Series:
@@ -128,7 +136,7 @@ def hyperbolicity(results: Results) -> Html:
             task: comparison.mean_text(measure.by_seed(results, results.rows(task)), ".3f")
             for task in results.tasks
         }
-        for measure in (_DELTA, _GAUSSIAN_DELTA)
+        for measure in (_DELTA, *_CONTROLS)
     }
     caption = f"Relative δ. Seeds draw different points. {results.scale}"
     printed = pd.DataFrame({"Relative δ": published.DELTA}).rename_axis("Data")

@@ -11,6 +11,7 @@ from hnnbook.evidence import comparison, landscapes
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import ACCURACY, Measure, NotMeasured, diagnostic
 from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.layout import wide
 from hnnbook.studies import poster_study
 from hnnlib.experiments.store.records import Run
 from hnnlib.report.frames import summarise
@@ -150,7 +151,7 @@ def swept(results: Results, setting: str) -> Html:
     axes.set_xscale("log")
     axes.set_xticks(values, [f"{value:g}" for value in values])
     axes.minorticks_off()
-    means = summarise(results.frame, [setting, "arm"]).text.unstack(sort=False).rename_axis(label)
+    means = wide(summarise(results.frame, [setting, "arm"]).text).rename_axis(label)
     return (
         figure(axes, caption="The band spans the seeds.", alt=f"Accuracy against: {label}.")
         + table(means.rename(index="{:g}".format), caption=f"Test accuracy (%). {results.scale}")

@@ -11,6 +11,7 @@ from hnnbook.evidence.comparison import best_fixed_c, findings, mean_text, with_
 from hnnbook.evidence.measures import ACCURACY, Measure, diagnostic
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.verdicts import Claim, judge
+from hnnbook.layout import wide
 from hnnbook.studies import classification_study, few_shot_study, long_tail_study
 from hnnbook.studies.controls import HEADS, LEARNERS
 from hnnlib.experiments.store.records import Run
@@ -51,19 +52,19 @@ def claims(parts: Parts) -> list[Claim]:
     spreads = {head: comparison.spread(fixed, rows) for head, rows in by_head.items()}
     agreement = {head: _rank_correlation(fixed, rows) for head, rows in by_head.items()}
     return [
-        Claim(
+        fixed.claim(
             "The curvature changes test accuracy",
             "Figure 1",
             published.DIRECTION_ONLY,
-            f"The best c on validation data, minus the worst. {fixed.scale}",
-            (judge(pd.DataFrame(spreads)),),
+            judge(pd.DataFrame(spreads)),
+            of="The best c on validation data, minus the worst, at one learning rate.",
         ),
-        Claim(
+        fixed.claim(
             "The curvatures with the flattest minima have the best accuracy",
             "Figure 1",
             published.DIRECTION_ONLY,
-            f"Rank correlation of flatness and accuracy, over the fixed c. {fixed.scale}",
-            (judge(pd.DataFrame(agreement), ""),),
+            judge(pd.DataFrame(agreement), ""),
+            of="Rank correlation of flatness and accuracy, over the fixed c.",
         ),
         _beats_the_sweep(parts["few_shot"], "In few-shot learning", 9, "shots"),
         _beats_the_sweep(parts["long_tail"], "On long tails", 10, "dataset"),
@@ -85,12 +86,11 @@ def _rank_correlation(results: Results, rows: pd.DataFrame) -> pd.Series:
 
 def _beats_the_sweep(results: Results, setting: str, number: int, cell: str) -> Claim:
     best = published.rows(number).groupby(["method", cell]).value.max()
-    return Claim(
+    return results.claim(
         f"{setting}, the learned c beats the best fixed one",
         f"Table {number}",
         published.span(best["Ours"] - best["fixed curvature"]),
-        results.scale,
-        findings(results, best_fixed_c),
+        *findings(results, best_fixed_c),
     )
 
 
@@ -179,6 +179,6 @@ def published_table(number: int) -> Html:
     )
     names = found.curvature.map("c = {:g}".format).where(~learned, "Ours")
     columns = found[cell].map("{}-shot".format) if number == 9 else found[cell]
-    frame = text.set_axis(pd.MultiIndex.from_arrays([names, columns])).unstack(sort=False)
+    frame = wide(text.set_axis(pd.MultiIndex.from_arrays([names, columns])))
     data = "tiered-ImageNet" if number == 9 else "GL-Mixture at ratio 200"
     return published.set_apart(frame.rename_axis("Arm"), f"Table {number}. Accuracy (%), {data}.")

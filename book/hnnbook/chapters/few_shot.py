@@ -23,12 +23,11 @@ def claims(parts: Parts) -> list[Claim]:
     over_maml = published.gains(8, [(ours, "MAML") for ours in _OURS], _CELLS, "method")
     over_all = value["Ours+C-HNNs"] - value.drop(columns=_OURS).max(axis="columns")
     return [
-        Claim(
+        results.claim(
             "In few-shot learning, the method beats its hyperbolic baselines",
             "Table 8",
             f"{published.span(over_clipped)}, over a clipped HNN",
-            results.scale,
-            findings(results, same_head),
+            *findings(results, same_head),
         ),
         comparison.euclidean_claim(results, "Table 8", over_maml),
         *comparison.control_claims(results, "Table 8", "In few-shot learning"),

@@ -35,19 +35,17 @@ def claims(parts: Parts) -> list[Claim]:
     gains = published.gains(4, _OURS, _CELLS, "variant")
     over_flat = published.gains(4, [(ours, "Euclidean") for ours, _ in _OURS], _CELLS, "variant")
     by_ratio = gains.groupby("imbalance_ratio").mean()
-    beats = Claim(
+    beats = results.claim(
         "On long tails, the method beats its hyperbolic baselines",
         "Table 4",
         published.span(gains),
-        results.scale,
-        findings(results, same_head),
+        *findings(results, same_head),
     )
-    with_ce = replace(
-        beats,
-        statement="It does so from scratch, with CE at ratio 100",
-        published=published.span(gains["CIFAR100-LT", 100, "CE"]),
-        scale=scratch.scale,
-        findings=findings(scratch, same_head),
+    with_ce = scratch.claim(
+        "It does so from scratch, with CE at ratio 100",
+        "Table 4",
+        published.span(gains["CIFAR100-LT", 100, "CE"]),
+        *findings(scratch, same_head),
     )
     imagenet = published.rows(6, split="All").set_index("method").value
     return [
@@ -55,12 +53,11 @@ def claims(parts: Parts) -> list[Claim]:
         *([with_ce] if scratch.tasks else []),
         comparison.euclidean_claim(results, "Table 4", over_flat),
         *comparison.control_claims(results, "Table 4", "On long tails"),
-        Claim(
+        results.claim(
             "Its gain is larger at ratio 200 than at 100",
             "Table 4",
             published.span([by_ratio[200] - by_ratio[100]]),
-            results.scale,
-            _larger_at_200(results, same_head),
+            *_larger_at_200(results, same_head),
         ),
         _beats_glmc(results.where(objective="glmc")),
         Claim(
@@ -70,28 +67,27 @@ def claims(parts: Parts) -> list[Claim]:
             "Needs ImageNet, and other authors' methods at full scale.",
             (NOT_TESTED, NOT_TESTED),
         ),
-        Claim(
+        spectra.claim(
             "It has a lower Hessian spectrum than GL-Mixture",
             "Figure 4",
             published.DIRECTION_ONLY,
-            f"{TOP_EIGENVALUE.label}, as a ratio. {_UNLIKE_WEIGHTS} {spectra.scale}",
-            findings(spectra, flat, TOP_EIGENVALUE, ["hnn"]),
+            *findings(spectra, flat, TOP_EIGENVALUE, ["hnn"]),
+            of=f"{TOP_EIGENVALUE.compared} {_UNLIKE_WEIGHTS}",
         ),
-        Claim(
+        comparison.control(
+            spectra,
             "It has a lower spectrum there than SAM at the best fixed c",
-            "our control for Figure 4",
-            "not compared",
-            f"{TOP_EIGENVALUE.label}, as a ratio. {spectra.scale}",
-            findings(spectra, comparison.best_fixed_c, TOP_EIGENVALUE, ["hnn"]),
-            is_control=True,
+            "Figure 4",
+            *findings(spectra, comparison.best_fixed_c, TOP_EIGENVALUE, ["hnn"]),
+            of=TOP_EIGENVALUE.compared,
         ),
         _sharper_at_200(spectra),
-        Claim(
+        spectra.claim(
             "It lowers the spectrum more at ratio 200 than at 100",
             "Figure 5",
             published.DIRECTION_ONLY,
-            f"The mean of the top {RANKS} eigenvalues. {_UNLIKE_WEIGHTS} {spectra.scale}",
-            _larger_at_200(spectra, flat, _SPECTRUM_MEAN, sign=-1),
+            *_larger_at_200(spectra, flat, _SPECTRUM_MEAN, sign=-1),
+            of=f"The mean of the top {RANKS} eigenvalues. {_UNLIKE_WEIGHTS}",
         ),
     ]
 
@@ -100,7 +96,7 @@ def _beats_glmc(results: Results) -> Claim:
     gains = published.gains(5, [("Ours", "GL-Mixture")], ["dataset", "imbalance_ratio"], "method")
     found = findings(results, flat, heads=["hnn"])
     statement = "With GL-Mixture and a plain head, it beats Euclidean GL-Mixture"
-    return Claim(statement, "Table 5", published.span(gains), results.scale, found)
+    return results.claim(statement, "Table 5", published.span(gains), *found)
 
 
 def _larger_at_200(
@@ -123,12 +119,12 @@ def _sharper_at_200(results: Results) -> Claim:
         return pd.DataFrame({task: top.where(top > 0).map(math.log) for task, top in tops.items()})
 
     quoted = published.TOP_EIGENVALUE
-    return Claim(
+    return results.claim(
         "GL-Mixture's minimum is sharper at ratio 200 than at 100",
         "Figure 4",
         f"{quoted[100] / quoted[200]:.2f} times",
-        f"The top eigenvalue at 100, over that at 200. {results.scale}",
-        (judge(comparison.difference(logs(200), logs(100)), None),),
+        judge(comparison.difference(logs(200), logs(100)), None),
+        of="The top eigenvalue at 100, over that at 200.",
     )
 
 

@@ -36,12 +36,11 @@ def claims(parts: Parts) -> list[Claim]:
     ours = [row.ours for row in _ROWS]
     others = value.drop([*ours, *(row.hyperbolic for row in _ROWS)])
     return [
-        Claim(
+        results.claim(
             "Under noisy labels, the method beats its hyperbolic baselines",
             "Table 7",
             published.span(value[row.ours] - value[row.hyperbolic] for row in _ROWS),
-            results.scale,
-            findings(results, same_head),
+            *findings(results, same_head),
         ),
         comparison.euclidean_claim(
             results,

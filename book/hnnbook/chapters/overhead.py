@@ -46,6 +46,7 @@ def claims(results: dict[str, Any] | None = None) -> list[Claim]:
                 _within(ratios(results, cost, method), published_ratios(cost).max())
                 for method in LEARNERS
             ),
+            level="timing",
         )
         for name, cost in (("time", "seconds"), ("memory", "peak_bytes"))
     ]

@@ -1,10 +1,14 @@
 """The claims of Guo et al.'s poster, which are judged by their direction alone."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import pandas as pd
 
 from hnnbook.chapters import clipping
+from hnnbook.evidence import caveats
 from hnnbook.evidence.chapter import Parts
-from hnnbook.evidence.comparison import gaps
+from hnnbook.evidence.comparison import compare
 from hnnbook.evidence.measures import ACCURACY, Measure
 from hnnbook.evidence.results import Results
 from hnnbook.evidence.verdicts import Claim, judge
@@ -38,33 +42,7 @@ def claims(parts: Parts) -> list[Claim]:
         _beats("Clipping beats a plain HNN on benchmarks", heads, "clipped", "hnn"),
         _beats("It does so in few-shot learning", parts["prototypes"], "clipped", "hnn"),
         _beats("Its classes are better balanced", heads, "clipped", "hnn", clipping.CLASS_SPREAD),
-        *(
-            _beats(
-                f"A clipped HNN withstands {attack.upper()} better than a Euclidean network",
-                parts["attacks"],
-                "clipped",
-                "euclidean",
-                measure,
-            )
-            for attack, measure in clipping.UNDER_ATTACK.items()
-        ),
-        _beats(
-            "So does a plain HNN, under PGD",
-            parts["attacks"],
-            "hnn",
-            "euclidean",
-            clipping.UNDER_ATTACK["pgd"],
-        ),
-        *(
-            _beats(
-                f"A clipped HNN detects unknown images better, by the {score} score",
-                parts["detection"],
-                "clipped",
-                "euclidean",
-                clipping.detection(score, "auroc"),
-            )
-            for score in ("softmax", "energy")
-        ),
+        *map(_if_fitted_alike, _robustness(parts["attacks"], parts["detection"])),
         *(
             _beats(
                 f"In at most {LOW_DIMENSION} dimensions, a {name} HNN beats a Euclidean network",
@@ -79,13 +57,31 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
+def _robustness(attacks: Results, detection: Results) -> Iterator[Claim]:
+    for attack, measure in clipping.UNDER_ATTACK.items():
+        statement = f"A clipped HNN withstands {attack.upper()} better than a Euclidean network"
+        yield _beats(statement, attacks, "clipped", "euclidean", measure)
+    pgd = clipping.UNDER_ATTACK["pgd"]
+    yield _beats("So does a plain HNN, under PGD", attacks, "hnn", "euclidean", pgd)
+    for score in ("softmax", "energy"):
+        statement = f"A clipped HNN detects unknown images better, by the {score} score"
+        auroc = clipping.detection(score, "auroc")
+        yield _beats(statement, detection, "clipped", "euclidean", auroc)
+
+
 def _beats(
     statement: str, results: Results, first: str, second: str, measure: Measure = ACCURACY
 ) -> Claim:
-    found = gaps(results, [((first, "sgd"), (second, "sgd"))], measure)
-    what = f"{measure.label}{', as a ratio' * (measure.unit is None)}. " * (measure is not ACCURACY)
-    scale = what + results.scale if results.tasks else ""
-    return Claim(statement, "poster", DIRECTION_ONLY, scale, (judge(found, measure.unit),))
+    found = compare(results, [((first, "sgd"), (second, "sgd"))], measure)
+    what = measure.compared if results.tasks and measure is not ACCURACY else ""
+    return results.claim(statement, "poster", DIRECTION_ONLY, found, of=what)
+
+
+def _if_fitted_alike(claim: Claim) -> Claim:
+    """A model that has learned less is harder to attack and less sure, whatever its geometry."""
+    (found,) = claim.findings
+    unlike = caveats.UNLIKE_FIT in found.figure
+    return replace(claim, findings=(replace(found, verdict="no verdict"),)) if unlike else claim
 
 
 def _radius_hurts(size: str, results: Results, radius: float) -> Claim:
@@ -93,5 +89,6 @@ def _radius_hurts(size: str, results: Results, radius: float) -> Claim:
     usable = not (usual.empty or extreme.empty or usual.seed.duplicated().any())
     found = {"": ACCURACY.advantage(results, usual, extreme)} if usable else {}
     statement = f"Too {size} a clipping radius costs accuracy"
-    scale = f"A radius of 1, minus one of {radius:g}. {results.scale}"
-    return Claim(statement, "poster", DIRECTION_ONLY, scale, (judge(pd.DataFrame(found)),))
+    what = f"A radius of 1, minus one of {radius:g}."
+    finding = judge(pd.DataFrame(found)).noting(caveats.unlike_fit([(usual, extreme)]))
+    return results.claim(statement, "poster", DIRECTION_ONLY, finding, of=what)

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
-from typing import get_args
 
 from hnnbook import published
 from hnnbook.chapters import (
+    causes,
     classification,
     clipping,
     curvature,
     few_shot,
+    full_scale,
     long_tail,
     noisy_labels,
     overhead,
@@ -22,16 +23,17 @@ from hnnbook.chapters import (
     sweep,
     theorems,
 )
-from hnnbook.evidence import comparison, contrasts
+from hnnbook.evidence import contrasts
 from hnnbook.evidence.chapter import Chapter
 from hnnbook.evidence.results import Results
-from hnnbook.evidence.verdicts import Claim, Finding, Verdict, claims_table
-from hnnbook.studies import sweeps_study
+from hnnbook.evidence.verdicts import Claim, Finding, claims_table
+from hnnbook.studies import causes_study, sweeps_study
 from hnnbook.studies.controls import LEARNERS
 from hnnlib.report.markup import Html
 
 #: The chapters that compare runs of the paper's method, by their pages.
 EXPERIMENTS = {
+    "causes": causes,
     "classification": classification,
     "sharpness": sharpness,
     "curvature": curvature,
@@ -41,6 +43,8 @@ EXPERIMENTS = {
     "sensitivity": sensitivity,
 }
 TITLES = {
+    "full_scale": "At the paper's scale",
+    "causes": "The gain, split by cause",
     "classification": "Classification",
     "sharpness": "Sharpness",
     "curvature": "Fixed curvatures",
@@ -52,27 +56,27 @@ TITLES = {
     "theory": "Theorems",
     "clipping": "Guo et al.'s poster",
 }
-_SETTINGS = ("classification", "long_tail", "noisy_labels", "few_shot")
 
 
 @dataclass(frozen=True)
 class Board:
     #: By page.
     claims: dict[str, list[Claim]]
-    #: The comparisons of the paper's four settings.
-    settings: list[Results]
+    full_scale: Results
+    causes: Results
     sweeps: Results
 
 
 def load(chapter: Chapter) -> Board:
     parts = {page: module.load(chapter) for page, module in EXPERIMENTS.items()}
+    column = full_scale.load(chapter.results_dir)
     claims = {page: module.claims(parts[page]) for page, module in EXPERIMENTS.items()} | {
+        "full_scale": full_scale.claims(column),
         "speed": overhead.claims(),
         "theory": theorems.claims(chapter),
         "clipping": poster_claims.claims(clipping.load(chapter)),
     }
-    settings = [parts[page]["arms"].nearest_the_paper() for page in _SETTINGS]
-    return Board(claims, settings, chapter.results(sweeps_study.arms()))
+    return Board(claims, column, parts["causes"]["walk"], chapter.results(sweeps_study.arms()))
 
 
 def tables(board: Board) -> Html:
@@ -84,52 +88,94 @@ def tables(board: Board) -> Html:
 
 
 def findings(board: Board) -> list[str]:
-    """Five sentences, whose every number and name comes from the records."""
-    about_method = [c for claims in board.claims.values() for c in claims if len(c.findings) > 1]
-    own = [claim for claim in about_method if not claim.is_control]
-    printed, ours = (_tally(claim.findings[index] for claim in own) for index in (0, 1))
-    failed = [str(c.theorem) for c in board.claims["theory"] if _fails(c)]
+    """Sentences whose every number and name comes from the records. No tally mixes scales."""
     return [
-        f"Of the paper's claims about its method that we could test, {printed} for the algorithm "
-        f"as printed, while {ours} for hnnlib's corrected learner.",
-        f"In the paper's {len(board.settings)} settings, hnnlib's learner "
-        f"{_record(board, comparison.same_head)} against its head with plain SGD, which is the "
-        f"paper's comparison, and {_record(board, comparison.best_fixed_c)} against SAM at the "
-        "best fixed c.",
+        _at_full_scale(board),
+        _by_cause(board.causes),
+        _as_printed(board.claims["causes"]),
+        _own_claims(board),
         _against_sweeps(board.sweeps),
-        f"Of the clipping poster's claims, "
-        f"{_tally(claim.findings[0] for claim in board.claims['clipping'])}, and of the paper's "
-        f"{len(board.claims['theory'])} theorems, {len(failed)} fail as printed "
-        f"({', '.join(failed) or 'none'}).",
+        _poster_and_theorems(board),
         _cost(),
     ]
 
 
-def _fails(claim: Claim) -> bool:
-    return claim.findings[0].verdict == "does not hold"
-
-
-def _tally(found: Iterable[Finding]) -> str:
-    counts = Counter(finding.verdict for finding in found)
-    holds, fails, open_, _ = (counts[verdict] for verdict in get_args(Verdict))
+def _at_full_scale(board: Board) -> str:
+    if not board.full_scale.tasks:
+        return (
+            "No run at the paper's own scale is recorded yet, so nothing here shows that one of "
+            "its experimental claims does not hold."
+        )
+    found = (claim.verdicts[0] for claim in board.claims["full_scale"] if not claim.is_control)
     return (
-        f"{holds} {'holds' if holds == 1 else 'hold'}, {fails} {'does' if fails == 1 else 'do'} "
-        f"not and {open_} {'is' if open_ == 1 else 'are'} inconclusive"
+        f"At the paper's own scale, one column of its Table 4 has {len(board.full_scale.runs)} "
+        f"recorded runs. The verdicts on its claims there are: {_tally(found)}."
     )
 
 
-def _record(board: Board, reference: comparison.Reference) -> str:
-    index = LEARNERS.index("learned")
-    found = [comparison.findings(each, reference)[index].verdict for each in board.settings]
-    return f"clearly won {found.count('holds')} and lost {found.count('does not hold')}"
+def _by_cause(results: Results) -> str:
+    means: dict[str, list[float]] = {}
+    for task in results.tasks:
+        for name, gains in causes.steps(results, task):
+            means.setdefault(name, []).append(gains.mean())
+    sam, fixed, learned = (
+        published.span(means[name], spec="+z.1f")
+        for name in (causes_study.FLAT_CONTROL, causes_study.NEVER_MOVED, causes_study.LEARNED)
+    )
+    return (
+        f"On frozen features, with a learning rate tuned for every arm, SAM adds {sam} to a flat "
+        f"clipped head over {len(results.tasks)} tasks. A fixed curvature then adds {fixed}, and "
+        f"learning it {learned}."
+    )
+
+
+def _as_printed(claims: list[Claim]) -> str:
+    over_baseline, over_sam = (claim.findings[0].figure.split(". ")[0] for claim in claims[:2])
+    return (
+        f"On a long tail of those features, the algorithm as printed is {over_baseline} over the "
+        f"paper's baseline, and {over_sam} over SAM alone."
+    )
+
+
+def _own_claims(board: Board) -> str:
+    claims = (claim for page in board.claims.values() for claim in page)
+    own = [claim for claim in claims if len(claim.findings) > 1 and not claim.is_control]
+    network, features = (
+        _tally(claim.verdicts[LEARNERS.index("learned")] for claim in own if claim.level == level)
+        for level in ("network", "features")
+    )
+    return (
+        f"With hnnlib's learner, the paper's claims on small trained networks are: {network}. On "
+        f"frozen features they are: {features}."
+    )
+
+
+def _poster_and_theorems(board: Board) -> str:
+    poster = (claim.verdicts[0] for claim in board.claims["clipping"] if claim.level == "network")
+    theory = board.claims["theory"]
+    failed = [str(c.theorem) for c in theory if c.findings[0].verdict == "does not hold"]
+    return (
+        f"The clipping poster's claims on a small trained network are: {_tally(poster)}. Of the "
+        f"paper's {len(theory)} theorems, {len(failed)} ({', '.join(failed) or 'none'}) need a "
+        "narrower region or a small repair."
+    )
+
+
+def _tally(found: Iterable[Finding]) -> str:
+    """Of those that were tested."""
+    counts = Counter(finding.verdict.removesuffix(" at this scale") for finding in found)
+    words = {"no verdict": "with no verdict"}
+    order = ("holds", "does not hold", "inconclusive", "seen", "not seen", "no verdict")
+    parts = [f"{counts[name]} {words.get(name, name)}" for name in order if counts[name]]
+    return ", ".join(parts) or "none tested"
 
 
 def _against_sweeps(results: Results) -> str:
-    gaps = list(sweep.shortfalls(results).values())
-    close = sum(not contrasts.trails(gap) for gap in gaps)
     return (
-        f"As a substitute for a sweep, one learned run came within {contrasts.TOLERANCE} points of "
-        f"the best fixed c, or above it, in {close} of {len(gaps)} comparisons on balanced data."
+        f"On balanced data, one learned run came within {contrasts.TOLERANCE} points of the best "
+        f"fixed c, or above it, in {sweep.close_to_best(results)} of "
+        f"{len(sweep.shortfalls(results))} comparisons. Never moving c did so in "
+        f"{sweep.close_to_best(results, moved=False)}."
     )
 
 

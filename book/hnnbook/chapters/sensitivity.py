@@ -48,26 +48,26 @@ def claims(parts: Parts) -> list[Claim]:
     spreads = by_ratio.max() - by_ratio.min()
     by_period = published.gains(12, [(2, 10)], ["backbone"], "inner_iterations")
     return [
-        Claim(
+        radii.claim(
             "Accuracy is sensitive to SAM's radius",
             "Table 11",
             f"{published.span(spreads)}, best minus worst",
-            f"The best radius on validation data, minus the worst. {radii.scale}",
-            tuple(judge(_spread(radii.where(method=method))) for method in LEARNERS),
+            *(judge(_spread(radii.where(method=method))) for method in LEARNERS),
+            of="The best radius on validation data, minus the worst.",
         ),
-        Claim(
+        radii.claim(
             "It is more so at ratio 200 than at 100",
             "Table 11",
             published.span([spreads[200] - spreads[100]]),
-            f"The difference of the two ratios' spreads. {radii.scale}",
-            tuple(judge(_wider_at_200(radii.where(method=method))) for method in LEARNERS),
+            *(judge(_wider_at_200(radii.where(method=method))) for method in LEARNERS),
+            of="The difference of the two ratios' spreads.",
         ),
-        Claim(
+        periods.claim(
             f"Accuracy is insensitive to T, to within {TOLERANCE} points",
             "Table 12",
             published.span(by_period),
-            f"The least T minus the greatest. {periods.scale}",
-            tuple(judge_same(_ends(periods.where(method=m)), TOLERANCE) for m in LEARNERS),
+            *(judge_same(_ends(periods.where(method=m)), TOLERANCE) for m in LEARNERS),
+            of="The least T minus the greatest.",
         ),
     ]
 

@@ -20,14 +20,14 @@ def load(chapter: Chapter) -> Parts:
 def claims(parts: Parts) -> list[Claim]:
     results, quoted = parts["arms"].nearest_the_paper(), published.SHARPNESS
     return [
-        Claim(
+        results.claim(
             f"The method {statement} than {name}",
             "Figures 2 and 3",
             f"{quoted['ours'] / quoted[key]:.2f} times"
             if measure is SHARPNESS
             else published.DIRECTION_ONLY,
-            f"{measure.label}, as a ratio. {results.scale}",
-            findings(results, reference, measure, ["clipped"]),
+            *findings(results, reference, measure, ["clipped"]),
+            of=measure.compared,
         )
         for statement, measure in [
             ("finds flatter minima", SHARPNESS),

@@ -25,14 +25,22 @@ def best_fixed(rows: pd.DataFrame, metric: str) -> pd.DataFrame | None:
     return best(_fixed(rows), metric)
 
 
-def shortfalls(results: Results) -> dict[tuple[str, float], Interval | None]:
-    """By task and starting c: learned accuracy, minus that of the best fixed c on the test set."""
+def shortfalls(results: Results, moved: bool = True) -> dict[tuple[str, float], Interval | None]:
+    """By task and starting c: learned accuracy, minus that of the best fixed c on the test set.
+
+    Unless c has `moved`, it is the accuracy of staying at that start.
+    """
     found: dict[tuple[str, float], Interval | None] = {}
     for task in results.tasks:
-        bar = best_fixed(results.rows(task), "accuracy")
-        for start, rows in _by_start(results.rows(task)):
+        bar, fixed = best_fixed(results.rows(task), "accuracy"), _fixed(results.rows(task))
+        for start, learned in _by_start(results.rows(task)):
+            rows = learned if moved else fixed[fixed.initial_c == start]
             found[task, start] = None if bar is None else paired_difference(rows, bar)
     return found
+
+
+def close_to_best(results: Results, moved: bool = True) -> int:
+    return sum(not trails(gap) for gap in shortfalls(results, moved).values())
 
 
 def verdict(results: Results) -> Html:
@@ -49,23 +57,25 @@ def verdict(results: Results) -> Html:
         + f"By the paired intervals it was clearly better in {signs.count(1)} and clearly worse in "
         f"{signs.count(-1)}. Learned runs that diverged or failed: {lost}.",
         lead=f"In {len(found) - len(missed)} of {len(found)} comparisons, the learner's mean was "
-        f"within {TOLERANCE} points of the best fixed c, or above it.",
+        f"within {TOLERANCE} points of the best fixed c, or above it. Never moving c did so in "
+        f"{close_to_best(results, moved=False)}.",
     )
 
 
 def summary(results: Results) -> Html:
-    found, lines = shortfalls(results), []
+    found, unmoved, lines = shortfalls(results), shortfalls(results, moved=False), []
     for task in results.tasks:
         rows = results.rows(task)
         bar, chosen = (best_fixed(rows, metric) for metric in ("accuracy", "val_accuracy"))
         line = {"Task": task, "Best fixed c": _with_c(bar)}
         for start, _ in _by_start(rows):
             line[f"Learned from {start:g}"] = gap_text(found[task, start])
+            line[f"Left at {start:g}"] = gap_text(unmoved[task, start])
         line["Fixed c chosen on validation"] = _with_c(chosen)
         line["Euclidean + SAM"] = summarise(rows[rows.geometry == "euclidean"]).text.iloc[0]
         lines.append(line)
     caption = (
-        "Test accuracy (%), with the fixed c in brackets. The learned columns are differences from "
+        "Test accuracy (%), with the fixed c in brackets. The signed columns are differences from "
         "the best fixed c, paired by seed."
     )
     return table(pd.DataFrame(lines), caption=caption) + results.provenance()

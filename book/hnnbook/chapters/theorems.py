@@ -55,19 +55,22 @@ def claims(chapter: Chapter) -> list[Claim]:
         *convergence.weight_checks(),
         convergence.curvature_check(),
     ]
-    return [_claim(main) for main in sorted(_mains(checks), key=lambda check: check.theorem)]
+    mains = sorted(_mains(checks), key=lambda check: check.theorem)
+    return [_claim(main, _repairs(checks, main.theorem)) for main in mains]
 
 
-def _claim(check: Check) -> Claim:
+def _claim(check: Check, repairs: str | None) -> Claim:
     violations = int(check.violations.sum())
     remark = ", but the bound is uninformative" * (check.verdict == "holds, but is uninformative")
     finding = Finding(
         "does not hold" if violations else "holds", f"{violations:,} violations{remark}"
-    )
+    ).noting(f"None of {repairs}" if repairs else "")
     scale = f"{check.observed.numel():,} cases, in float64."
     statement = f"A bound on: {SUBJECTS[check.theorem]}"
     source = f"Theorem {check.theorem}"
-    return Claim(statement, source, check.name, scale, (finding,), theorem=check.theorem)
+    return Claim(
+        statement, source, check.name, scale, (finding,), theorem=check.theorem, level="arithmetic"
+    )
 
 
 def scoreboard(checks: Sequence[Check]) -> Html:
@@ -76,6 +79,7 @@ def scoreboard(checks: Sequence[Check]) -> Html:
             "Theorem": main.theorem,
             "Subject": SUBJECTS[main.theorem],
             "Verdict": main.verdict,
+            "What does hold": _repairs(checks, main.theorem),
             "Other printed forms that fail": _failing(checks, main.theorem),
         }
         for main in sorted(_mains(checks), key=lambda check: check.theorem)
@@ -88,7 +92,9 @@ def verdicts(checks: Iterable[Check]) -> Html:
     rows = [
         {
             "Theorem": check.theorem,
-            "Inequality": f"Ours: {check.name}" if check.role == "mended" else check.name,
+            "Inequality": check.name
+            if check.role in ("main", "printed")
+            else f"Ours: {check.name}",
             "Violations": f"{int(check.violations.sum()):,} of {check.observed.numel():,}",
             "Worst ratio": f"{check.worst:#.2g}".rstrip("."),
             "Verdict": check.verdict,
@@ -237,6 +243,11 @@ def _mains(checks: Iterable[Check]) -> list[Check]:
 def _failing(checks: Iterable[Check], theorem: int) -> str | None:
     others = (check for check in checks if (check.theorem, check.role) == (theorem, "printed"))
     return ", ".join(check.name for check in others if check.violations.any()) or None
+
+
+def _repairs(checks: Iterable[Check], theorem: int) -> str | None:
+    own = (check for check in checks if (check.theorem, check.role) == (theorem, "repair of main"))
+    return ", or ".join(check.name for check in own if not check.violations.any()) or None
 
 
 def _slopes_panel(check: Check) -> Axes:

@@ -16,7 +16,7 @@ from hnnbook.studies.profiles import PROFILES, ScaleProfile
 from hnnlib.datasets.sources import Source
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.executors.grids import run_grid
-from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.planning.plan import Plan, make_plan
 from hnnlib.experiments.planning.validation import Validated
 
 #: A chapter's results, by the name of the section that shows them.
@@ -96,16 +96,17 @@ class Chapter(Validated):
 
     def source(self, task: Task) -> Source:
         """What kind of data the task has, as the parameters' `settings` read it."""
-        return make_plan(task.settings | self.settings | {"data_dir": self.data_dir}).source
+        return self.plan(task.settings).source
+
+    def plan(self, settings: dict[str, Any]) -> Plan:
+        return make_plan(settings | self.settings | {"data_dir": self.data_dir})
 
     def results(self, arms: Sequence[Arm]) -> Results:
         """Read the arms' runs, training those that have no record."""
         return self.parts(whole=arms)["whole"]
 
-    def parts(self, **parts: Experiment | Sequence[Arm]) -> Parts:
-        """`results` of several experiments or lists of arms. A shared run trains only once."""
-        if "seed" in self.settings:
-            raise SettingsError("settings cannot hold a seed. Use the parameter seeds.")
+    def kept(self, **parts: Experiment | Sequence[Arm]) -> dict[str, list[Arm]]:
+        """The arms whose tasks match `only`."""
         asked = {k: self.arms(v) if isinstance(v, Experiment) else v for k, v in parts.items()}
         kept = {name: [arm for arm in arms if self._keeps(arm)] for name, arms in asked.items()}
         if not any(kept.values()):
@@ -113,6 +114,13 @@ class Chapter(Validated):
                 dict.fromkeys(arm.task.name for arms in asked.values() for arm in arms)
             )
             raise SettingsError(f"only={self.only!r} matches no task. They are: {names}.")
+        return kept
+
+    def parts(self, **parts: Experiment | Sequence[Arm]) -> Parts:
+        """`results` of several experiments or lists of arms. A shared run trains only once."""
+        if "seed" in self.settings:
+            raise SettingsError("settings cannot hold a seed. Use the parameter seeds.")
+        kept = self.kept(**parts)
         shared = self.model_dump(
             include={"recompute", "workers", "device", "data_dir", "results_dir"}
         )

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 from matplotlib.axes import Axes
 
+from hnnbook.evidence import caveats
 from hnnbook.evidence.measures import ACCURACY, SHARPNESS, TRAIN_ACCURACY, Measure
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.verdicts import Claim, Finding, judge, pooled
@@ -94,14 +96,35 @@ def cast(results: Results, task: str) -> Iterator[tuple[Role, pd.DataFrame]]:
 def gaps(
     results: Results, pairs: Sequence[tuple[Role, Role]], measure: Measure = ACCURACY
 ) -> pd.DataFrame:
-    """The first role's advantage over the second: a row a seed, and a column a task and pair."""
+    """The first role's advantage over the second: a row a seed, and a column a task and pair.
+
+    A case has none if its control lost a run at any c, since that c might have been the best.
+    """
     columns = {}
-    for task in results.replicated().tasks:
-        for first, second in pairs:
-            rows = [playing(results, task, role) for role in (first, second)]
-            if not any(each.empty for each in rows):
-                columns[task, role_name(first)] = measure.advantage(results, *rows)
+    for task, (first, second), rows in _cases(results, pairs):
+        control = results.where(task=task, geometry=second[0], method=second[1]).frame
+        whole = (control.status == "completed").all()
+        found = measure.advantage(results, *rows)
+        columns[task, role_name(first)] = found if whole else found * math.nan
     return pd.DataFrame(columns)
+
+
+def _cases(
+    results: Results, pairs: Sequence[tuple[Role, Role]]
+) -> Iterator[tuple[str, tuple[Role, Role], caveats.Case]]:
+    for task in results.replicated().tasks:
+        for pair in pairs:
+            first, second = (playing(results, task, role) for role in pair)
+            if not (first.empty or second.empty):
+                yield task, pair, (first, second)
+
+
+def compare(
+    results: Results, pairs: Sequence[tuple[Role, Role]], measure: Measure = ACCURACY
+) -> Finding:
+    """Whether the first roles are better, with what else could explain it."""
+    cases = [rows for *_, rows in _cases(results, pairs)]
+    return judge(gaps(results, pairs, measure), measure.unit).noting(*caveats.of(cases))
 
 
 def learner_gaps(
@@ -121,28 +144,27 @@ def findings(
     heads: Sequence[str] = HEADS,
 ) -> tuple[Finding, ...]:
     """Whether each learner is better than `reference`."""
-    each = (learner_gaps(results, method, reference, measure, heads) for method in LEARNERS)
-    return tuple(judge(found, measure.unit) for found in each)
+    each = ([((head, method), reference(head)) for head in heads] for method in LEARNERS)
+    return tuple(compare(results, pairs, measure) for pairs in each)
+
+
+def control(results: Results, statement: str, source: str, *found: Finding, of: str = "") -> Claim:
+    """A comparison of ours, which the paper does not make."""
+    claim = results.claim(statement, f"our control for {source}", "not compared", *found, of=of)
+    return replace(claim, is_control=True)
 
 
 def control_claims(results: Results, source: str, setting: str) -> list[Claim]:
     """The paper credits its gains to the curvature. If so, they must outlast both controls."""
     return [
-        Claim(
-            f"{setting}, the method beats {name}",
-            f"our control for {source}",
-            "not compared",
-            results.scale,
-            findings(results, reference),
-            is_control=True,
-        )
-        for name, reference in list(_REFERENCES.items())[1:]
+        control(results, f"{setting}, the method beats {name}", source, *findings(results, role))
+        for name, role in list(_REFERENCES.items())[1:]
     ]
 
 
 def euclidean_claim(results: Results, source: str, published_gains: Iterable[float]) -> Claim:
     statement = "It beats the Euclidean baselines there"
-    return Claim(statement, source, span(published_gains), results.scale, findings(results, flat))
+    return results.claim(statement, source, span(published_gains), *findings(results, flat))
 
 
 def difference(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -153,8 +175,8 @@ def difference(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 
 def flatter_claim(results: Results, source: str) -> Claim:
     statement = "It finds flatter minima there than the same head with SGD"
-    scale = f"{SHARPNESS.label}, as a ratio. {results.scale}"
-    return Claim(statement, source, DIRECTION_ONLY, scale, findings(results, same_head, SHARPNESS))
+    found = findings(results, same_head, SHARPNESS)
+    return results.claim(statement, source, DIRECTION_ONLY, *found, of=SHARPNESS.compared)
 
 
 def mean_text(values: pd.Series, spec: str) -> str:
@@ -180,7 +202,11 @@ def arms_table(results: Results, measure: Measure = ACCURACY) -> Html:
         for task, heading in headings(results).items()
     }
     key = " In brackets is c: validation's choice of the fixed ones, or the median learned one."
-    caption = f"{measure.label}.{key * (set(results.frame.method) != {'sgd'})} {results.scale}"
+    unlike = caveats.unlike_fits(
+        {name: [rows for _, rows in cast(results, t)] for t, name in headings(results).items()}
+    )
+    key *= set(results.frame.method) != {"sgd"}
+    caption = f"{measure.label}.{key} {results.scale} {unlike}".strip()
     return table(pd.DataFrame(columns).rename_axis("Arm"), caption=caption)
 
 

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from hnnbook.evidence import caveats
+from hnnbook.evidence.measures import ACCURACY
 from hnnbook.evidence.results import Results
+from hnnbook.evidence.verdicts import Finding, judge
 from hnnlib.report.frames import paired_difference, summarise
 from hnnlib.report.intervals import Interval
 from hnnlib.report.markup import Html, bullets, paragraph, table
@@ -18,6 +21,26 @@ def gaps(results: Results, task: str, reference: str) -> Iterator[tuple[str, Int
     for variant, rows in results.rows(task).groupby("variant", sort=False):
         if variant != reference:
             yield str(variant), paired_difference(rows, results.rows(task, reference))
+
+
+def differences(results: Results, first: str, second: str) -> pd.DataFrame:
+    """The first arm's accuracy minus the second's: a column a task, and a row a seed of both."""
+    return pd.DataFrame(
+        {task: ACCURACY.advantage(results, *rows) for task, rows in _paired(results, first, second)}
+    )
+
+
+def between(results: Results, first: str, second: str) -> Finding:
+    """Whether the first arm is the more accurate, with what else could explain it."""
+    cases = [rows for _, rows in _paired(results, first, second)]
+    return judge(differences(results, first, second)).noting(*caveats.of(cases))
+
+
+def _paired(results: Results, first: str, second: str) -> Iterator[tuple[str, caveats.Case]]:
+    for task in results.tasks:
+        one, other = results.rows(task, first), results.rows(task, second)
+        if not (one.empty or other.empty) and (seeds := set(one.seed) & set(other.seed)):
+            yield task, (one[one.seed.isin(seeds)], other[other.seed.isin(seeds)])
 
 
 def trails(gap: Interval | None) -> bool:
@@ -35,22 +58,24 @@ def contrasts(
     """For each task, a table and a reading of it. `extra` maps headings to a metric and format."""
     shown = Html()
     for task in results.tasks:
-        rows, differences = results.rows(task), dict(gaps(results, task, reference))
+        rows, found = results.rows(task), dict(gaps(results, task, reference))
         frame = pd.DataFrame({"Test accuracy (%)": summarise(rows, "variant").text})
-        frame["Difference"] = [gap_text(differences.get(name)) for name in frame.index]
+        frame["Difference"] = [gap_text(found.get(name)) for name in frame.index]
         for heading, (metric, spec) in (extra or {}).items():
             if metric in rows and rows[metric].notna().any():
                 means = rows.groupby("variant", sort=False)[metric].mean(skipna=False)
                 frame[heading] = means.map(f"{{:{spec}}}".format, na_action="ignore")
         caption = f"{task}. Differences are from “{reference}”, paired by seed."
-        shown += table(frame.rename_axis("Arm"), caption=caption) + _reading(differences)
+        if unlike := caveats.unlike_fit([[each for _, each in rows.groupby("variant")]]):
+            caption += f" {unlike}."
+        shown += table(frame.rename_axis("Arm"), caption=caption) + _reading(found)
     return shown + results.provenance()
 
 
-def _reading(differences: Mapping[str, Interval | None]) -> Html:
+def _reading(found: Mapping[str, Interval | None]) -> Html:
     headings = {1: "Better", -1: "Worse", 0: "No clear difference", None: "A run was lost"}
     groups: dict[int | None, list[str]] = {sign: [] for sign in headings}
-    for name, gap in differences.items():
+    for name, gap in found.items():
         groups[None if gap is None else gap.sign].append(name)
     return bullets(
         f"{headings[sign]}: {'; '.join(names)}." for sign, names in groups.items() if names

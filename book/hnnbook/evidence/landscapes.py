@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from hnnbook.evidence import comparison
 from hnnbook.evidence.measures import (
@@ -19,7 +21,7 @@ from hnnbook.evidence.measures import (
 from hnnbook.evidence.results import Results, needs_runs
 from hnnlib.experiments.store.records import Run
 from hnnlib.report.markup import Html, figure
-from hnnlib.report.style import PALETTE, legend, literal, panel
+from hnnlib.report.style import PALETTE, PANEL_SIZE, literal, panel, use_style
 
 #: A run's curve, as its x and y values.
 Reader = Callable[[Run], tuple[Sequence[float], Sequence[float]]]
@@ -116,3 +118,12 @@ def sharpness(results: Results) -> Html:
 def spectra(results: Results) -> Html:
     shown = curves(results, SPECTRUM, caption="The Hessian's largest eigenvalues.")
     return shown + comparison.arms_table(results, TOP_EIGENVALUE)
+
+
+def legend(names: Iterable[str]) -> Figure:
+    """A strip that names the arms' colours, for panels that have too many to name their own."""
+    use_style()
+    handles = [Line2D([], [], color=PALETTE[name], label=name, linewidth=2.5) for name in names]
+    strip = Figure(figsize=(PANEL_SIZE[0], 0.15 + 0.2 * -(-len(handles) // 2)))
+    strip.legend(handles=handles, loc="center", ncols=2, frameon=False, fontsize="small")
+    return strip

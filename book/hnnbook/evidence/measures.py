@@ -26,6 +26,10 @@ class Measure:
     unit: str | None = "points"
     spec: str = ".2f"
 
+    @property
+    def compared(self) -> str:
+        return f"{self.label}{', as a ratio' * (self.unit is None)}."
+
     def of(self, run: Run) -> float:
         try:
             value = self.read(run)

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import pandas as pd
 
+from hnnbook.evidence.verdicts import Claim, Finding, Level
 from hnnbook.studies.arms import Arm, Task, data_name
-from hnnlib.backbones.registry import frozen_name
+from hnnlib.backbones.registry import frozen_name, leaves_head_alone
 from hnnlib.experiments.executors.grids import Failure
 from hnnlib.experiments.store.records import Run
 from hnnlib.report.frames import to_frame
 from hnnlib.report.markup import Html, bullets, folded, paragraph
 
 _Rest = ParamSpec("_Rest")
+#: The settings that make a run's scale.
+_SIZE = ("dataset", "backbone", "epochs", "train_size", "max_epoch_steps")
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,29 @@ class Results:
         """Where the objectives that ran differ from their published algorithms."""
         runs = self.completed(self.frame)
         return list(dict.fromkeys(label for run in runs for label in run.details["labels"]))
+
+    @property
+    def level(self) -> Level:
+        """That of the weakest run. A paper's task with its length changed is not at its scale."""
+        rows = self.frame.to_dict("records")
+        if not rows or any(leaves_head_alone(row["backbone"]) for row in rows):
+            return "features"
+
+        def as_published(row: dict[Any, Any]) -> bool:
+            task = self.by_name.get(row["task"])
+            if task is None or not task.stated:
+                return False
+            ran = {name: None if pd.isna(row[name]) else row[name] for name in _SIZE}
+            return ran == {name: task.settings.get(name) for name in _SIZE}
+
+        return "paper" if all(map(as_published, rows)) else "network"
+
+    def claim(
+        self, statement: str, source: str, published: str, *findings: Finding, of: str = ""
+    ) -> Claim:
+        """A claim that was tested on these runs. `of` says what was measured, if not accuracy."""
+        scale = f"{of} {self.scale}".strip()
+        return Claim(statement, source, published, scale, findings, level=self.level)
 
     @property
     def scale(self) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Literal
 
@@ -11,15 +11,50 @@ import pandas as pd
 from hnnlib.report.intervals import Interval, mean_interval
 from hnnlib.report.markup import Html
 
-Verdict = Literal["holds", "does not hold", "inconclusive", "not tested at this scale"]
+Verdict = Literal[
+    "holds",
+    "does not hold",
+    "inconclusive",
+    "seen at this scale",
+    "not seen at this scale",
+    "no verdict",
+    "not tested at this scale",
+]
+#: What a claim was tested on.
+Level = Literal["paper", "network", "features", "timing", "arithmetic"]
+LEVELS: dict[Level, str] = {
+    "paper": "The paper's scale",
+    "network": "A small trained network",
+    "features": "Frozen features",
+    "timing": "Timing on a CPU",
+    "arithmetic": "Arithmetic",
+}
 #: The order of a claim's two findings, if it is about the paper's method.
-LEARNER_NAMES = ("The printed algorithm", "hnnlib's learner")
+LEARNER_NAMES = ("Eq. 144, under Adam", "hnnlib's learner")
 
 
 @dataclass(frozen=True)
 class Finding:
     verdict: Verdict
     figure: str = ""
+
+    def noting(self, *remarks: str) -> "Finding":
+        return replace(self, figure=". ".join(filter(None, (self.figure, *remarks))))
+
+    def at(self, level: Level) -> "Finding":
+        """In the words that such evidence allows.
+
+        >>> Finding("does not hold", "-1 ± 0.5").at("features")
+        Finding(verdict='not seen at this scale', figure='-1 ± 0.5. The evidence is against it')
+        """
+        if level in ("paper", "arithmetic"):
+            return self
+        if self.verdict == "holds":
+            return replace(self, verdict="seen at this scale")
+        if self.verdict not in ("does not hold", "inconclusive"):
+            return self
+        against = "The evidence is against it" if self.verdict == "does not hold" else ""
+        return replace(self, verdict="not seen at this scale").noting(against)
 
 
 NOT_TESTED = Finding("not tested at this scale")
@@ -38,6 +73,12 @@ class Claim:
     is_control: bool = False
     #: Its number, if it is a theorem.
     theorem: int | None = None
+    level: Level = "features"
+
+    @property
+    def verdicts(self) -> tuple[Finding, ...]:
+        """The findings as they are shown and counted."""
+        return tuple(finding.at(self.level) for finding in self.findings)
 
 
 def pooled(gaps: pd.DataFrame) -> Interval | None:
@@ -57,8 +98,10 @@ def judge(gaps: pd.DataFrame, unit: str | None = "points") -> Finding:
     """
     interval = pooled(gaps)
     if interval is None:
-        return Finding("inconclusive", "could not be measured") if gaps.size else NOT_TESTED
+        return Finding("no verdict", "could not be measured") if gaps.size else NOT_TESTED
     figure = _as_ratio(interval) if unit is None else f"{interval:+z.2f} {unit}".strip()
+    if interval.n == 1:
+        return Finding("no verdict", f"{figure}, from one seed")
     verdict = _verdict(gaps, interval.sign > 0, interval.sign < 0)
     return Finding(verdict, figure + _by_case(gaps))
 
@@ -66,7 +109,7 @@ def judge(gaps: pd.DataFrame, unit: str | None = "points") -> Finding:
 def judge_same(gaps: pd.DataFrame, tolerance: float) -> Finding:
     """The claim that `gaps` are within `tolerance` points of 0. A wide interval shows nothing."""
     interval = pooled(gaps)
-    if interval is None:
+    if interval is None or interval.n == 1:
         return judge(gaps)
     inside = -tolerance < interval.low and interval.high < tolerance
     outside = interval.low > tolerance or interval.high < -tolerance
@@ -76,7 +119,9 @@ def judge_same(gaps: pd.DataFrame, tolerance: float) -> Finding:
 def _verdict(gaps: pd.DataFrame, confirmed: bool, refuted: bool) -> Verdict:
     if refuted:
         return "does not hold"
-    return "holds" if confirmed and gaps.notna().all(axis=None) else "inconclusive"
+    if not confirmed:
+        return "inconclusive"
+    return "holds" if gaps.notna().all(axis=None) else "no verdict"
 
 
 def _as_ratio(interval: Interval) -> str:
@@ -114,15 +159,17 @@ def _row(claim: Claim, columns: int, link: str | None) -> str:
         f'<td data-label="{escape(label)}" colspan="{columns // len(labels)}">'
         f'<strong data-verdict="{finding.verdict}">{finding.verdict}</strong><br>'
         f"{escape(finding.figure)}</td>"
-        for label, finding in zip(labels, claim.findings, strict=True)
+        for label, finding in zip(labels, claim.verdicts, strict=True)
     )
+    tested = any(finding != NOT_TESTED for finding in claim.findings)
+    scale = f"<b>{LEVELS[claim.level]}.</b> " * tested + escape(claim.scale)
     return (
-        f"<tr><td>{escape(claim.statement)} ({source})<small>{escape(claim.scale)}</small></td>"
+        f"<tr><td>{escape(claim.statement)} ({source})<small>{scale}</small></td>"
         f'<td data-label="Published" class="hnn-published">{escape(claim.published)}</td>'
         f"{findings}</tr>\n"
     )
 
 
 def _line(claim: Claim) -> str:
-    findings = (f"{finding.verdict}: {finding.figure}".rstrip(": ") for finding in claim.findings)
+    findings = (f"{finding.verdict}: {finding.figure}".rstrip(": ") for finding in claim.verdicts)
     return " | ".join([f"{claim.statement} ({claim.source})", claim.published, *findings])

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from hnnbook.layout import wide
 from hnnlib.report.markup import Html, table
 
 #: For a claim whose evidence is a plot or a garbled table.
@@ -52,7 +53,7 @@ def show(
     if "std" in found:
         text += found["std"].map(" ± {:.2f}".format).where(found["std"].notna(), "")
     cells = pd.DataFrame({"text": text, "row": _names(found, index), "to": _names(found, columns)})
-    frame = cells.set_index(["row", "to"]).text.unstack(sort=False)
+    frame = wide(cells.set_index(["row", "to"]).text)
     return set_apart(frame.rename_axis(_heading(index)), f"Table {number}. {caption}")
 
 

@@ -32,15 +32,16 @@ def series_sharpness(gradient: Tensor, order: int = ORDER) -> Tensor:
 
 
 def sharpness_checks() -> list[Check]:
-    """Theorem 9 on linear losses. Their ŝn is constant, so L_G4 = 0 and Eq. 146 is 1."""
+    """Theorem 9 at the minimum of hw²/2, which Eq. 115 asks for. The norms are ‖g‖ = hρ, at ŵ."""
     norms = torch.from_numpy(GRADIENT_NORMS)
     gradients = norms[:, None] * norms.new_tensor([0.6, 0.8])
     errors = torch.stack([exact_sharpness(g) - series_sharpness(g) for g in gradients]).abs()
-    bound, small = torch.ones_like(errors), norms < 1
-    return [
-        Check(9, "Eq. 145", "main", errors, bound, trivial=1.0),
-        Check(9, "Eq. 145 where ‖g‖ < 1", "mended", errors[small], bound[small], trivial=1.0),
-    ]
+    # In t = hw, the slope of ŝn changes by at most L_G4/h² within the scope.
+    squares = (norms[:, None] * torch.linspace(0, 1, 1001)).square()
+    bends = 2 * (ORDER + 1) * (1 - squares) ** (ORDER - 1) * (1 - (2 * ORDER + 1) * squares)
+    bound = 1 + norms**2 * bends.abs().amax(1)  # Eq. 146
+    # Both measures lie between 0 and 1 wherever ‖g‖ < 1, as the proof assumes.
+    return [Check(9, "Eq. 145", "main", errors, bound, trivial=1.0)]
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,9 @@ def hypergradient_checks() -> list[Check]:
         Check(10, "Eq. 179", "main", total, printed + second, trivial=size),
         Check(10, "Lemma 3", "printed", errors[:, 0].abs().view(grid), printed.view(grid)),
         Check(10, "Lemma 4", "printed", _errors(by_radius)[1][:, 1].abs(), bounds),
-        Check(10, "Eq. 179 with J + 1 for J", "mended", total, mended + second, trivial=size),
+        Check(
+            10, "Eq. 179 with J + 1 for J", "repair of main", total, mended + second, trivial=size
+        ),
     ]
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 #: A tight bound may be exceeded by this share, through rounding alone.
 ROUNDING = 1e-9
 
-#: A theorem's own inequality, a further form that the paper prints, or our reading of one.
-Role = Literal["main", "printed", "mended"]
+#: A theorem's own inequality, a further form that the paper prints, or our repair of either.
+Role = Literal["main", "printed", "mended", "repair of main"]
 Verdict = Literal["holds", "holds, but is uninformative", "does not hold"]
 
 

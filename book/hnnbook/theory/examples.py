@@ -63,8 +63,6 @@ def counterexamples() -> list[Example]:
         48 * constants.printed_angle_factor(constants.widest_cosine(x, p, q)) * norm(p - q),
         norm(mobius_add(x, p, 1) - mobius_add(x, q, 1)),
     )
-    (gradient,) = _points((2, 0))
-    error = exact_sharpness(gradient) - series_sharpness(gradient, 1)
     steep = OneWeight(4.0, steps=2, cubic=0.0)
     series_error = (steep.terms("paper") - steep.terms("exact"))[0].abs()
     return [
@@ -72,7 +70,6 @@ def counterexamples() -> list[Example]:
         in_y,
         _logmap_example("Eq. 35", 1e-4, simplified=False),
         _logmap_example("Eq. 37", 1e-9, simplified=True),
-        _example("Theorem 9", "Loss 2w, K = 1", 1, error.abs()),
         _example("Lemma 3", "Losses 2w² − cw and w, J = 2", steep.series_bound(2), series_error),
     ]
 

@@ -1,7 +1,7 @@
 """Theorems 1 to 7, and Eq. 88 of Theorem 8, on random points of the ball."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -60,11 +60,24 @@ class _Sampler:
 def lipschitz_checks(seeds: Sequence[int] = (0,), count: int = 1000) -> list[Check]:
     """Every inequality, on `count` cases for each seed, curvature and dimension."""
     groups = (_addition_in_c, _addition_in_points, _maps, _layer)
+    everywhere = _sampled(groups, CURVATURES, seeds, count)
+    # Theorem 8 assumes the second region, which lies within the ball only for c < 1.
+    inner = _sampled([_log_if_clipped], CURVATURES, seeds, count)
+    inner += _sampled([_log_as_theorem_8_assumes], [c for c in CURVATURES if c < 1], seeds, count)
+    return sorted(everywhere + inner, key=lambda check: check.theorem)
+
+
+def _sampled(
+    groups: Sequence[Callable[[_Sampler], Iterator[Check]]],
+    curvatures: Sequence[float],
+    seeds: Sequence[int],
+    count: int,
+) -> list[Check]:
     generators = [np.random.RandomState(seed) for seed in seeds]
     batches = [
         [check for group in groups for check in group(_Sampler(c, dim, count, random))]
         for random in generators
-        for c in CURVATURES
+        for c in curvatures
         for dim in DIMENSIONS
     ]
     return [
@@ -126,6 +139,21 @@ def _maps(sample: _Sampler) -> Iterator[Check]:
     slope = norm(unclamped_logmap(p, x, c) - unclamped_logmap(q, x, c)) / norm(p - q)
     yield Check(6, "Eq. 35", "main", slope, constants.log_in_base(p, q, x, c))
     yield Check(6, "Eq. 37", "printed", slope, constants.log_in_base(p, q, x, c, simplified=True))
+
+
+def _log_if_clipped(sample: _Sampler) -> Iterator[Check]:
+    yield _log_within(sample, math.tanh(math.sqrt(sample.c)), "for features clipped to norm 1")
+
+
+def _log_as_theorem_8_assumes(sample: _Sampler) -> Iterator[Check]:
+    yield _log_within(sample, sample.c**0.25, "for norms up to c^(−1/4), with c < 1")
+
+
+def _log_within(sample: _Sampler, share: float, region: str) -> Check:
+    """Theorem 6, with all three points within that `share` of the ball's radius."""
+    c, (x, p, q) = sample.c, (share * point for point in (sample.points(), *sample.pair()))
+    slope = norm(unclamped_logmap(p, x, c) - unclamped_logmap(q, x, c)) / norm(p - q)
+    return Check(6, f"Eq. 35 {region}", "repair of main", slope, constants.log_in_base(p, q, x, c))
 
 
 def _layer(sample: _Sampler) -> Iterator[Check]:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
 from hnnbook.training_report.overview import DIVERGED
 from hnnlib.experiments.store.records import Run
 from hnnlib.report.markup import Html, figure, folded, paragraph, table
-from hnnlib.report.style import PALETTE, PANEL_SIZE, arm, drawable, literal, panel
+from hnnlib.report.style import FONT, PALETTE, PANEL_SIZE, arm, literal, panel
 
 #: The most classes that get a bar, and that get a colour and a marker on the disk.
 _BARS = 15
@@ -140,3 +141,13 @@ def _diagnostic(run: Run, name: str) -> dict[str, Any] | Html:
     return (
         paragraph(f"This could not be measured: {result['error']}") if "error" in result else result
     )
+
+
+def drawable(text: str) -> bool:
+    """Whether the figures' font has every character.
+
+    >>> drawable("Ærø"), drawable("鳥")
+    (True, False)
+    """
+    font = font_manager.get_font(font_manager.findfont(FONT))
+    return all(font.get_char_index(ord(character)) for character in text)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from hnnbook.training_report.epochs import MEASURES, training_curves
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.store.records import Run
-from hnnlib.report.curves import MEASURES, training_curves
 from hnnlib.report.markup import Html, bullets, code, folded, paragraph, table
 
 DIVERGED = paragraph("The run diverged, so there is nothing to show here.")
@@ -38,6 +38,8 @@ def curves(run: Run) -> Html:
     if not run.curves:
         return paragraph("The run diverged before the end of its first epoch.")
     measures = ["train_loss", "val_accuracy", "c", "sharpness"]
+    if not run.data["sizes"]["val"]:
+        measures.remove("val_accuracy")
     if len(set(run.curves.get("clip", []))) > 1:
         measures.append("clip")
     caption = "Loss, accuracy, curvature and sharpness after each epoch."

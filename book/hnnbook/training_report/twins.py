@@ -2,9 +2,11 @@
 
 import math
 
+from scipy import stats
+
 from hnnlib.experiments.store.records import Run
 from hnnlib.report.frames import to_frame
-from hnnlib.report.intervals import Interval, accuracy_gap
+from hnnlib.report.intervals import Interval
 from hnnlib.report.markup import Html, paragraph, table
 
 _VERDICTS = {
@@ -56,3 +58,15 @@ def _gap(curved: Run, flat: Run) -> tuple[Interval, str]:
     gap = first - second
     margin = math.hypot(curved.metrics["accuracy_ci95"], flat.metrics["accuracy_ci95"])
     return Interval(gap, gap - margin, gap + margin, curved.settings["test_episodes"]), "episodes"
+
+
+def accuracy_gap(first: float, second: float, samples: int) -> Interval:
+    """first − second, for two accuracies in percent on `samples` test samples each.
+
+    The interval is Agresti and Caffo's (2000): Wald's, after adding a right and a wrong answer to
+    each side, which keeps it sound for small samples and at 100%. It ignores variation over seeds.
+    """
+    n = samples + 2
+    p, q = ((accuracy / 100 * samples + 1) / n for accuracy in (first, second))
+    margin = float(stats.norm.ppf(0.975)) * math.sqrt((p * (1 - p) + q * (1 - q)) / n)
+    return Interval(first - second, 100 * (p - q - margin), 100 * (p - q + margin), samples)

@@ -21,7 +21,7 @@ from hnnlib.objectives.base import Position
 
 #: The batch, and the steps before and while timing. Those are whole periods of the learner, and
 #: on a GPU they get past its capture.
-SIZES = {"cuda": (128, 40, 80), "other": (8, 2, 8)}
+SIZES = {"cuda": (128, 100, 80), "other": (4, 2, 20)}
 
 
 def every_trial(device: torch.device) -> dict[str, Trial]:

@@ -24,7 +24,8 @@ from hnnlib.objectives.base import Objective
 from hnnlib.objectives.registry import OBJECTIVES, find_objective
 from hnnlib.objectives.task import Architecture
 
-MODEL = Format("saved model", 1, "Delete it, and run again with save_model=True.")
+#: Format 1 has no `logit_scale` and no `gain`, which both default to 1.
+MODEL = Format("saved model", 2, "Delete it, and run again with save_model=True.", {1: dict})
 
 
 class _Header(BaseModel):

@@ -22,6 +22,15 @@ def test_rows_that_lack_entries_keep_the_others_in_place():
     assert "Ours | 72.10 (0.113) | 86.25 (0.127)" in curvature.published_table(9).text
 
 
+def test_every_entry_of_table_5_is_in_its_own_cell():
+    shown = published.show(5, ["method"], ["dataset", "imbalance_ratio"], "").text
+    _, heading, *rows = (line.split(" | ") for line in shown.splitlines())
+    cells = {(row[0], name): cell for row in rows for name, cell in zip(heading, row, strict=True)}
+    for entry in published.rows(5).itertuples():
+        place = entry.method, f"{entry.dataset}, ratio {entry.imbalance_ratio}"
+        assert cells[place] == f"{entry.value:.2f}"
+
+
 def test_gains_and_costs_are_those_of_the_entries():
     gains = published.gains(12, [(2, 10)], ["backbone"], "inner_iterations")
     assert gains.to_dict() == pytest.approx({"ResNet18": 0.23, "WideResNet28-2": 0.19})

@@ -251,3 +251,13 @@ def test_the_gaussian_twin_keeps_the_moments_and_loses_the_clusters():
     torch.testing.assert_close(twin.T.cov(), features.T.cov(), atol=0.02, rtol=0.05)
     between = [float(((points[:, 0] - 5).abs() < 1).float().mean()) for points in (features, twin)]
     assert between == pytest.approx([0, math.erf(0.25 / math.sqrt(2))], abs=0.01)
+
+
+def test_the_other_controls_keep_the_columns_or_the_norms_and_lose_the_correlation():
+    _, shuffled, radial = untrained("hyperbolicity_shuffled", "hyperbolicity_radial")
+    features = torch.randn(5000, 1) + 0.1 * torch.randn(5000, 3) + 7
+    columns, directions = shuffled.points(features), radial.points(features)
+    assert columns.sort(0).values.equal(features.sort(0).values)
+    assert_close(directions.norm(dim=1), (features - features.mean(0)).norm(dim=1))
+    for points in (columns, directions):
+        assert_close(points.T.corrcoef(), torch.eye(3), atol=0.1, rtol=0)

@@ -10,8 +10,10 @@ from support.made_up_runs import made_up_run
 from hnnbook.chapters import (
     Chapter,
     Results,
+    classification,
     clipping,
     curvature,
+    full_scale,
     long_tail,
     overhead,
     poster_claims,
@@ -19,9 +21,12 @@ from hnnbook.chapters import (
 )
 from hnnbook.evidence import comparison
 from hnnbook.evidence.measures import SHARPNESS
+from hnnbook.evidence.verdicts import NOT_TESTED, Finding
+from hnnbook.studies import full_scale_study
 from hnnbook.studies.arms import Task
-from hnnbook.studies.classification_study import perturbed
-from hnnbook.studies.controls import compared
+from hnnbook.studies.classification_study import DELTA_CONTROLS, hyperbolicity, perturbed
+from hnnbook.studies.controls import HEADS, compared
+from hnnbook.studies.long_tail_study import main_published_cell
 from hnnlib.experiments.executors import grids
 
 BIRDS = Task("birds", {})
@@ -79,8 +84,8 @@ def test_a_lost_run_or_diagnostic_is_counted_and_never_averaged():
 
     results = results_of(compared([BIRDS]), outcome)
     printed, ours = comparison.findings(results, comparison.same_head, SHARPNESS)
-    assert (printed.verdict, printed.figure) == ("inconclusive", "could not be measured")
-    assert ours.verdict == "inconclusive"
+    assert (printed.verdict, printed.figure) == ("no verdict", "could not be measured")
+    assert ours.verdict == "no verdict"
     assert ours.figure.startswith("0.249 times") and ours.figure.endswith(
         "and 1 could not be measured"
     )
@@ -98,6 +103,88 @@ def test_a_task_with_one_seed_is_shown_but_not_pooled_with_those_that_have_more(
     assert (ours.verdict, ours.figure) == ("holds", "+2.00 ± 0.25 points")
     assert "Learned c | 22.00 ± 0.25 (0.25) | 70.00 (0.25)" in comparison.arms_table(results).text
     assert results.scale.endswith("1 to 3 seeds.")
+
+
+def test_a_control_that_diverged_at_any_c_gives_no_win():
+    def outcome(run, seed):
+        lost = (run["method"], run.get("c"), seed) == ("sam", 1.0, 1)
+        return None if lost else 50 + (5 + NOISE[seed]) * (run["method"] == "learned"), {}, {}
+
+    results = results_of(compared([BIRDS]), outcome)
+    found = [comparison.findings(results, comparison.best_fixed_c, heads=[h])[1] for h in HEADS]
+    assert verdicts(found) == ["holds", "no verdict"]
+
+
+def test_unlike_fits_and_a_flat_end_are_said_and_withhold_a_verdict_on_attacks():
+    def outcome(run, seed):
+        plain = run["geometry"] == "hnn"
+        attacked = {name: [10 + 9 * plain + NOISE[seed] * plain] for name in ("fgsm", "pgd")}
+        return 50, {"train_accuracy": 97 - 48 * plain, "c": 1e-4}, {"attacks": attacked}
+
+    results = results_of(compared([BIRDS]), outcome)
+    _, ours = comparison.findings(results, comparison.flat, heads=["hnn"])
+    assert ours.figure.endswith("unalike, by up to 48 points. c ended below 0.001")
+    assert "unalike: by 48 points on birds" in comparison.arms_table(results).text
+    claims = poster_claims.claims(defaultdict(lambda: Results.of([]), attacks=results))
+    (claim,) = (claim for claim in claims if claim.statement.startswith("So does a plain"))
+    assert claim.findings[0].verdict == "no verdict"
+    assert claim.findings[0].figure.startswith("+9.00 ± 0.25")
+
+
+@pytest.mark.parametrize(
+    ("changes", "level"),
+    [
+        ({}, "paper"),
+        ({"epochs": 70}, "network"),
+        ({"train_size": 500}, "network"),
+        ({"backbone": "frozen:resnet18.a1_in1k"}, "features"),
+    ],
+)
+def test_a_run_is_at_the_papers_scale_only_if_nothing_was_cut(changes, level):
+    arms = [arm.changed(**changes) for arm in compared([main_published_cell()])]
+    assert results_of(arms, lambda *_: (50, {}, {})).level == level
+    assert results_of(compared([BIRDS]), lambda *_: (50, {}, {})).level == "network"
+
+
+def test_a_fall_in_sharpness_that_a_fixed_c_shares_is_not_the_learners():
+    results = results_of(compared([BIRDS]), lambda *_: (50, {}, {}))
+    for run in results.runs:
+        end = {"sam": 0.6, "paper": 0.65, "learned": 0.3}.get(run.settings["method"], 0.36)
+        run.curves.update(sharpness=[1.0, end], val_nll=[1.0, 1.0])
+    claims = classification.claims({"arms": results, "delta": Results.of([])})
+    (claim,) = (claim for claim in claims if claim.source == "Figure 8")
+    assert verdicts(claim.findings) == ["does not hold", "holds"]
+    assert claim.findings[1].figure.startswith("0.5 times")
+
+
+def test_delta_must_be_below_every_control():
+    def outcome(_, seed):
+        deltas = zip(("hyperbolicity", *DELTA_CONTROLS), (0.22, 0.29, 0.11, 0.2), strict=True)
+        return 50, {}, {name: {"mean": value} for name, value in deltas}
+
+    parts = {"arms": Results.of([]), "delta": results_of(hyperbolicity([BIRDS]), outcome)}
+    (found,) = classification.claims(parts)[-1].findings
+    assert found.verdict == "does not hold" and found.figure.startswith("2 times")
+
+
+def test_the_full_scale_column_pairs_the_seeds_that_both_arms_have():
+    accuracies = {"Clipped HNN": [41, 42, 40], "Learned c": [44, 45.1], "SAM at c = 1": [43]}
+    pairs = [
+        (arm, made_up_run(accuracy, seed=seed, **arm.settings))
+        for arm in full_scale_study.arms()
+        for seed, accuracy in enumerate(accuracies.get(arm.name, []))
+    ]
+    for _, run in pairs:
+        run.results["train_accuracy"] = 90.0
+    results = Results.of(pairs)
+    assert [claim.verdicts[0] for claim in full_scale.claims(results)] == [
+        NOT_TESTED,
+        Finding("holds", "+3.05 ± 0.64 points"),
+        Finding("no verdict", "+1.00 points, from one seed"),
+        NOT_TESTED,
+    ]
+    shown = full_scale.column(results).text
+    assert "Euclidean | 40.66 | 0 | not run" in shown and "41.29 | 3 | 41.00 ± 2.48" in shown
 
 
 def test_a_comma_in_the_datas_name_stays_part_of_it():
@@ -173,4 +260,4 @@ def test_the_paper_profile_asks_for_valid_runs(page, tmp_path, monkeypatch):
     assert backbones and not any(name.startswith(("frozen", "convnet")) for name in backbones)
     claims = scoreboard.EXPERIMENTS.get(page, poster_claims).claims(parts)
     found = {finding.verdict for claim in claims for finding in claim.findings}
-    assert found <= {"inconclusive", "not tested at this scale"}
+    assert found <= {"no verdict", "not tested at this scale"}

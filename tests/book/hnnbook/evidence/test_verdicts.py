@@ -15,11 +15,11 @@ NAN = math.nan
         ([[1.0, 1.2, 0.8]], "holds"),
         ([[-1.0, -1.2, -0.8]], "does not hold"),
         ([[1.0, 2.0, 3.0]], "inconclusive"),  # every seed is ahead, and t is only 3.46
-        ([[5.0]], "inconclusive"),
+        ([[5.0]], "no verdict"),
         ([[0.0, 0.0, 0.0]], "inconclusive"),
-        ([[1.0, 1.2, 0.8], [9.0, NAN, 9.0]], "inconclusive"),
+        ([[1.0, 1.2, 0.8], [9.0, NAN, 9.0]], "no verdict"),
         ([[-1.0, -1.2, -0.8], [9.0, NAN, 9.0]], "does not hold"),
-        ([[NAN, 1.0, 1.0]], "inconclusive"),
+        ([[NAN, 1.0, 1.0]], "no verdict"),
         ([], "not tested at this scale"),
     ],
 )
@@ -48,13 +48,32 @@ def test_sameness_needs_a_narrow_interval(gaps, verdict):
     assert judge_same(pd.DataFrame({"birds": gaps}), 0.5).verdict == verdict
 
 
+@pytest.mark.parametrize("level", ["network", "features", "timing"])
+def test_only_the_papers_scale_can_say_that_a_claim_holds_or_not(level):
+    found = [judge(pd.DataFrame({"birds": [mean - 0.1, mean, mean + 0.1]})) for mean in (1, 0, -1)]
+    assert [f.at("paper").verdict for f in found] == ["holds", "inconclusive", "does not hold"]
+    assert [f.at(level).verdict.split(" at ")[0] for f in found] == ["seen", "not seen", "not seen"]
+
+
+def test_one_seed_gives_a_figure_and_no_verdict():
+    once = pd.DataFrame({"birds": [0.1]})
+    assert (
+        judge(once) == judge_same(once, 0.5) == Finding("no verdict", "+0.10 points, from one seed")
+    )
+
+
 def test_a_claim_shows_its_parts_and_escapes_them():
-    both = Claim("a < b", "Table 3", "+1", "tiny", (Finding("holds", "+2"), NOT_TESTED))
-    single = Claim("c", "poster", "up", "tiny", (Finding("does not hold", "-3"),))
+    both = Claim(
+        "a < b", "Table 3", "+1", "tiny", (Finding("holds", "+2"), NOT_TESTED), level="paper"
+    )
+    single = Claim("c", "poster", "up", "tiny", (Finding("does not hold", "-3"),), level="network")
     shown = claims_table([both, single], "page.html")
     assert shown.text.splitlines() == [
         "a < b (Table 3) | +1 | holds: +2 | not tested at this scale",
-        "c (poster) | up | does not hold: -3",
+        "c (poster) | up | not seen at this scale: -3. The evidence is against it",
     ]
-    assert 'a &lt; b (<a href="page.html">Table 3</a>)<small>tiny</small>' in shown.markup
+    assert (
+        'a &lt; b (<a href="page.html">Table 3</a>)<small><b>The paper\'s scale.</b> tiny'
+        in shown.markup
+    )
     assert shown.markup.count('colspan="2"') == 1

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import hnnlib
-from hnnbook.studies import STUDIES, study_runs
+from hnnbook.studies import FULL_SCALE, STUDIES, study_runs
 from hnnbook.studies.__main__ import main
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.folders import published_results
@@ -44,7 +44,7 @@ def test_every_run_of_a_study_is_recorded_and_found_without_its_data(study, tmp_
 
 
 def test_every_record_belongs_to_a_study_or_a_page(tmp_path):
-    runs = [run for study in STUDIES for run in study_runs(study)]
+    runs = [run for study in (*STUDIES, FULL_SCALE) for run in study_runs(study)]
     wanted = {make_plan(run | {"data_dir": tmp_path}).id for run in runs}
     pages = "".join(path.read_text("utf-8") for path in notebooks.BOOK.glob("*.ipynb"))
     ids = (path.stem for path in published_results().glob("*.json"))
@@ -63,6 +63,6 @@ def test_every_record_is_small_current_and_from_committed_code():
 
 def test_the_command_reads_a_recorded_study(tmp_path, capsys):
     assert main(["ablation", "--data-dir", str(tmp_path)]) == 0
-    assert capsys.readouterr().out == "90 of 90 runs are recorded.\n"
+    assert capsys.readouterr().out == "141 of 141 runs are recorded.\n"
     with pytest.raises(SettingsError, match="Did you mean 'sweeps'"):
         main(["sweep"])

@@ -7,11 +7,19 @@ from hnnbook.theory.approximation import OneWeight
 
 
 def test_theorem_9s_error_is_the_series_remainder():
-    stated, assumed = approximation.sharpness_checks()
+    (stated,) = approximation.sharpness_checks()
     norms = torch.from_numpy(approximation.GRADIENT_NORMS)
     assert_close(stated.observed, (1 - norms**2).abs() ** 3)
-    assert stated.violations.equal(norms**2 > 2)
-    assert assumed.verdict == "holds, but is uninformative"
+    assert stated.verdict == "holds, but is uninformative"
+
+
+def test_theorem_9s_constant_is_the_greatest_second_derivative_within_the_scope():
+    (check,), radius = approximation.sharpness_checks(), 0.05
+    for norm, bound in zip(approximation.GRADIENT_NORMS, check.bound, strict=True):
+        w = torch.linspace(0, radius, 2001, dtype=torch.float64)
+        measure = 1 - (1 - (norm / radius * w) ** 2) ** 3
+        bends = measure.diff(n=2) / w[1] ** 2
+        assert float(bound) == approx(1 + radius**2 * float(bends.abs().max()), rel=0.01)
 
 
 def test_one_weights_terms_in_closed_form():

@@ -63,7 +63,6 @@ def logmap_gap(distance_from_rim):
         ("Eq. 20", 12 * 0.01, add(0.99, -0.98)),
         ("Eq. 35", 0.0824, logmap_gap("1e-4")),
         ("Eq. 37", 0.211, logmap_gap("1e-9")),
-        ("Theorem 9", 1, (1 - 4) ** 2),
         ("Lemma 3", 5**2 / 4, 3**3 / 4),
     ],
 )

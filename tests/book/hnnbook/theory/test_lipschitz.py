@@ -78,6 +78,7 @@ def test_the_sample_refutes_just_the_forms_that_have_a_counterexample():
     failing = {check.name for check in checks if check.verdict == "does not hold"}
     assert failing == {"Eq. 14", "Eq. 20", "Eq. 35", "Eq. 37"}
     assert [check.theorem for check in checks if check.role == "main"] == [1, 2, 3, 4, 5, 6, 7]
+    assert sum(check.name.startswith("Eq. 35 for") for check in checks) == 2
     # Near the origin these bounds are tight, so a left side that was too small would show.
     worst = {check.name: check.worst for check in checks}
     assert min(worst[name] for name in ("Eq. 17", "Eq. 22", "Eq. 27", "Eq. 88")) > 0.9

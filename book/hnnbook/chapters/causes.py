@@ -1,0 +1,172 @@
+"""The gain split by cause, and Eq. 132 over the constants that the paper leaves open."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from hnnbook import published
+from hnnbook.evidence import caveats, comparison
+from hnnbook.evidence.chapter import Chapter, Parts
+from hnnbook.evidence.comparison import mean_text
+from hnnbook.evidence.contrasts import between, differences
+from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY
+from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.verdicts import Claim, judge
+from hnnbook.studies import causes_study as study
+from hnnbook.studies.arms import Arm
+from hnnbook.studies.tuning import TRIAL_SEED, validation_accuracy
+from hnnlib.errors import SettingsError
+from hnnlib.report.intervals import mean_interval
+from hnnlib.report.markup import Html, figure, folded, table
+from hnnlib.report.style import PALETTE, literal, panel
+
+_GAIN, _LOSS = PALETTE["Clipped HNN + SAM"], PALETTE["Learned c"]
+
+
+def tune(chapter: Chapter) -> study.Tuned:
+    """Each arm's learning rate, and the printed algorithm's constants. Missing trials train."""
+    if "lr" in chapter.settings:
+        raise SettingsError("settings holds lr, which this chapter tunes. Leave it out.")
+    unseeded = Chapter.model_validate(chapter.model_dump(exclude={"seeds"}))
+
+    def score(arms: Sequence[Arm]) -> list[float]:
+        found = (unseeded if arms[0].task.seeds == (TRIAL_SEED,) else chapter).results(arms)
+        each = (found.rows(arm.task.name, arm.name).index for arm in arms)
+        return [validation_accuracy([found.runs[i] for i in rows]) for rows in each]
+
+    (arms,) = chapter.kept(walk=study.WALK).values()
+    return study.tuned(arms, lambda arm: chapter.plan(arm.settings).settings.lr or 0.0, score)
+
+
+def load(chapter: Chapter, tuned: study.Tuned | None = None) -> Parts:
+    tuned = tuned or tune(chapter)
+    trained = chapter.model_copy(update={"recompute": False})  # tuning has just done so
+    constants = trained.results(tuned.constants) if tuned.constants else Results.of([])
+    return {"walk": chapter.results(tuned.arms), "constants": constants}
+
+
+def claims(parts: Parts) -> list[Claim]:
+    walk = parts["walk"]
+    cell = walk.where(task=lambda name: not walk.rows(name, study.PRINTED).empty)
+    gain = published.gains(
+        4, [("C-HNNs+Ours", "C-HNNs")], ["dataset", "imbalance_ratio", "baseline"], "variant"
+    )["CIFAR100-LT", 100, "DRW"]
+
+    def control(results: Results, statement: str, first: str, second: str) -> Claim:
+        found = between(results, first, second)
+        return comparison.control(results, statement, "Tables 3 to 8", found)
+
+    return [
+        cell.claim(
+            "With Eq. 132 and Table 2's radius, the printed method beats a clipped HNN under DRW",
+            "Table 4",
+            published.span([gain]),
+            between(cell, study.PRINTED, study.BASELINE),
+        ),
+        control(cell, "It also beats SAM alone, at c = 1", study.PRINTED, study.NEVER_MOVED),
+        control(walk, "c = 1 beats the flat clipped head", study.NEVER_MOVED, study.FLAT_CONTROL),
+        control(walk, "hnnlib's learned c beats that head", study.LEARNED, study.FLAT_CONTROL),
+        control(walk, "It beats never moving c", study.LEARNED, study.NEVER_MOVED),
+    ]
+
+
+def steps(results: Results, task: str) -> Iterator[tuple[str, pd.Series]]:
+    """What each step of the walk adds to the one before, by seed."""
+    names = [name for name in study.STEPS if not results.rows(task, name).empty]
+    for before, name in pairwise(names):
+        yield name, differences(results.where(task=task), name, before)[task]
+
+
+@needs_runs
+def walks(results: Results) -> Html:
+    cells = {
+        task: {study.START: _accuracy(results, task, study.START)}
+        | {name: mean_text(gain, "+z.2f") for name, gain in steps(results, task)}
+        | {"The full method": _accuracy(results, task, study.LEARNED)}
+        for task in results.tasks
+    }
+    unlike = caveats.unlike_fits(
+        {task: [results.rows(task, name) for name in study.STEPS] for task in results.tasks}
+    )
+    caption = f"Test accuracy (%), and what each step adds. {results.scale} {unlike}".strip()
+    shown = figure(
+        *(_walk_panel(results, task) for task in results.tasks),
+        caption="Each bar runs from the accuracy of the row above to its own. The line at its end "
+        "is the 95% interval of that difference, paired by seed.",
+        alt=[f"Test accuracy as each part of the method is added, on {task}." for task in cells],
+    )
+    return shown + table(pd.DataFrame(cells).rename_axis("Step"), caption=caption)
+
+
+def _accuracy(results: Results, task: str, name: str) -> str:
+    return mean_text(ACCURACY.by_seed(results, results.rows(task, name)), ACCURACY.spec)
+
+
+def _walk_panel(results: Results, task: str) -> Axes:
+    axes, names = panel(ACCURACY.label, "", size=(3.6, 2.3)), [study.START]
+    start = ACCURACY.by_seed(results, results.rows(task, study.START)).mean(skipna=False)
+    axes.axvline(start, color="grey", linewidth=0.8)
+    axes.plot(start, 0, "o", color="black")
+    for row, (name, gains) in enumerate(steps(results, task), 1):
+        names.append(name)
+        if gains.notna().all():
+            gain = mean_interval(gains)
+            end = ACCURACY.by_seed(results, results.rows(task, name)).mean()
+            axes.barh(row, gain.mean, 0.6, end - gain.mean, color=_GAIN if gain.mean > 0 else _LOSS)
+            margin = gain.margin if gain.n > 1 else None
+            axes.errorbar(end, row, xerr=margin, fmt=".", color="black", linewidth=1, capsize=2)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.use_sticky_edges = False
+    axes.figure.suptitle(literal(task, 48), fontsize="medium")
+    return axes
+
+
+def rates(tuned: study.Tuned, results: Results) -> Html:
+    lines = []
+    for search in tuned.searches:
+        rows = results.rows(search.arm.task.name, search.arm.name)
+        low, high = (search.rate(end(search.scores)) for end in (min, max))
+        lines.append(
+            {
+                "Task": search.arm.task.name,
+                "Arm": search.arm.name,
+                "Rate": f"{search.rate(search.best):.3g}" + ", at an edge" * search.at_edge,
+                "Tried": f"{len(search.scores)}, from {low:.3g} to {high:.3g}",
+                TRAIN_ACCURACY.label: TRAIN_ACCURACY.by_seed(results, rows).mean(skipna=False),
+                "Final c": rows.c.median(),
+            }
+        )
+    formats = {TRAIN_ACCURACY.label: ".1f", "Final c": ".2g"}
+    listing = table(pd.DataFrame(lines), caption="Each arm's learning rate.", formats=formats)
+    return folded("The rates, and how well each arm fits", listing) + results.provenance()
+
+
+@needs_runs
+def constants(results: Results, walk: Results) -> Html:
+    lines = []
+    for (task, _), rows in results.frame.groupby(["task", "variant"], sort=False):
+        options, own = json.loads(rows.learner_options.iloc[0]), ACCURACY.by_seed(results, rows)
+        over_baseline, over_sam = (
+            own - ACCURACY.by_seed(walk, walk.rows(str(task), name))
+            for name in (study.BASELINE, study.NEVER_MOVED)
+        )
+        verdict = judge(over_baseline.to_frame()).at(results.level).verdict
+        lines.append(
+            {
+                "η": options["lr"],
+                "K": options["sharpness_order"],
+                "ρ": options["sharpness_radius"],
+                "Validation": validation_accuracy([results.runs[index] for index in rows.index]),
+                "Final c": rows.c.median(),
+                "Over a clipped HNN": mean_text(over_baseline, "+z.2f"),
+                "A gain is": verdict.removesuffix(" at this scale"),
+                "Over SAM alone": mean_text(over_sam, "+z.2f"),
+            }
+        )
+    caption = f"Accuracy (%) on validation data, and gains on the test set. {results.scale}"
+    formats = {"Validation": ".2f", "Final c": ".2g"}
+    return table(pd.DataFrame(lines), caption=caption, formats=formats)

@@ -1,0 +1,46 @@
+"""What else could explain a difference between two arms."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import pandas as pd
+
+#: Arms have fitted alike if their training accuracies are within this many points.
+FIT_TOLERANCE = 5.0
+#: Below this, the ball changes a clipped head's logits by less than a thousandth.
+FLAT_C = 1e-3
+UNLIKE_FIT = "The arms fitted their training data unalike"
+#: The rows of two arms that are compared.
+Case = tuple[pd.DataFrame, pd.DataFrame]
+
+
+def of(cases: Sequence[Case]) -> tuple[str, str]:
+    return unlike_fit(cases), _ended_flat([first for first, _ in cases])
+
+
+def _spread(arms: Iterable[pd.DataFrame]) -> float:
+    fits = pd.Series([rows.train_accuracy.mean() for rows in arms if "train_accuracy" in rows])
+    return float(fits.max() - fits.min()) if fits.notna().any() else 0.0
+
+
+def unlike_fit(cases: Iterable[Iterable[pd.DataFrame]]) -> str:
+    """A remark, if the arms of any case differ in their mean training accuracy."""
+    widest = max(map(_spread, cases), default=0.0)
+    return f"{UNLIKE_FIT}, by up to {widest:.0f} points" if widest > FIT_TOLERANCE else ""
+
+
+def unlike_fits(tasks: Mapping[str, Sequence[pd.DataFrame]]) -> str:
+    """The same for a table, which names its tasks."""
+    spreads = {name: _spread(arms) for name, arms in tasks.items()}
+    found = [
+        f"{wide:.0f} points on {name}" for name, wide in spreads.items() if wide > FIT_TOLERANCE
+    ]
+    return f"{UNLIKE_FIT}: by {'; '.join(found)}." if found else ""
+
+
+def _ended_flat(arms: Sequence[pd.DataFrame]) -> str:
+    """A remark, if a learner took c to nothing, so that a gain cannot be the ball's."""
+    learned = [rows for rows in arms if rows.method.iloc[0] in ("paper", "learned")]
+    flat = sum(rows.c.median() < FLAT_C for rows in learned if rows.c.notna().any())
+    if not flat:
+        return ""
+    return f"c ended below {FLAT_C:g}" + f" in {flat} of {len(learned)} cases" * (len(learned) > 1)

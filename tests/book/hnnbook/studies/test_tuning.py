@@ -1,0 +1,55 @@
+import math
+
+import pytest
+
+from hnnbook.chapters import Chapter, causes
+from hnnbook.studies import causes_study
+from hnnbook.studies.arms import Task
+from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, tune
+from hnnlib.errors import SettingsError
+from hnnlib.experiments.folders import published_results
+
+
+def search(score, **settings):
+    arm = Task("birds", settings).arm("SGD", lr=1.0)
+    (found,) = tune([arm], lambda arms: [score(arm) for arm in arms])
+    return found
+
+
+@pytest.mark.parametrize("peak", range(-6, 7))
+def test_it_finds_the_peak_with_a_rate_on_each_side(peak):
+    found = search(lambda arm: -abs(math.log2(arm.settings["lr"]) - peak))
+    assert found.arm.settings["lr"] == 2.0**peak
+    assert {peak - 1, peak + 1} <= found.scores.keys() and len(found.scores) >= LEAST_RATES
+
+
+def test_an_arm_that_diverges_is_tuned_down_until_it_does_not():
+    found = search(lambda arm: -math.inf if arm.settings["lr"] > 0.1 else arm.settings["lr"])
+    assert found.arm.settings["lr"] == 1 / 16 and not found.at_edge
+
+
+def test_a_search_that_finds_no_peak_stops_and_says_so():
+    found = search(lambda arm: arm.settings["lr"] * -1)
+    assert len(found.scores) == MOST_RATES and found.at_edge
+
+
+def test_a_long_tails_trials_average_several_splits_with_a_seed_of_their_own():
+    def score(arm):
+        assert arm.task.seeds == (TRIAL_SEED,)
+        return -((math.log2(arm.settings["lr"]) - arm.settings["split_seed"]) ** 2)
+
+    assert search(score, imbalance=100).arm.settings["lr"] == 2
+
+
+def test_no_published_rate_is_at_an_edge_and_the_full_scale_takes_the_chosen_constants():
+    from hnnbook.studies.full_scale_study import PRINTED_CONSTANTS
+
+    tuned = causes.tune(Chapter(results_dir=published_results()))
+    assert [each.arm.name for each in tuned.searches if each.at_edge] == []
+    (printed,) = (arm for arm in tuned.arms if arm.name == causes_study.PRINTED)
+    assert PRINTED_CONSTANTS.items() <= printed.settings["learner_options"].items()
+
+
+def test_the_chapter_refuses_a_rate():
+    with pytest.raises(SettingsError, match="which this chapter tunes"):
+        causes.tune(Chapter(settings={"lr": 0.1}))
