@@ -14,7 +14,7 @@ from hnnbook.evidence.comparison import mean_text
 from hnnbook.evidence.contrasts import between, differences
 from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY
 from hnnbook.evidence.results import Results, needs_runs
-from hnnbook.evidence.verdicts import Claim, judge
+from hnnbook.evidence.verdicts import Claim
 from hnnbook.studies import causes_study as study
 from hnnbook.studies.arms import Arm
 from hnnbook.studies.tuning import TRIAL_SEED, validation_accuracy
@@ -145,28 +145,35 @@ def rates(tuned: study.Tuned, results: Results) -> Html:
     return folded("The rates, and how well each arm fits", listing) + results.provenance()
 
 
+def by_constants(results: Results, walk: Results, over: str) -> list[pd.Series]:
+    """For each choice of constants, the printed algorithm's gain over an arm of the walk."""
+    return [
+        ACCURACY.by_seed(results, rows) - ACCURACY.by_seed(walk, walk.rows(rows.task.iloc[0], over))
+        for rows in _choices(results)
+    ]
+
+
+def _choices(results: Results) -> list[pd.DataFrame]:
+    return [rows for _, rows in results.frame.groupby(["task", "variant"], sort=False)]
+
+
 @needs_runs
 def constants(results: Results, walk: Results) -> Html:
-    lines = []
-    for (task, _), rows in results.frame.groupby(["task", "variant"], sort=False):
-        options, own = json.loads(rows.learner_options.iloc[0]), ACCURACY.by_seed(results, rows)
-        over_baseline, over_sam = (
-            own - ACCURACY.by_seed(walk, walk.rows(str(task), name))
-            for name in (study.BASELINE, study.NEVER_MOVED)
-        )
-        verdict = judge(over_baseline.to_frame()).at(results.level).verdict
+    lines, gains = [], (by_constants(results, walk, n) for n in (study.BASELINE, study.NEVER_MOVED))
+    for rows, over_baseline, over_sam in zip(_choices(results), *gains, strict=True):
+        options = json.loads(rows.learner_options.iloc[0])
         lines.append(
             {
                 "η": options["lr"],
                 "K": options["sharpness_order"],
                 "ρ": options["sharpness_radius"],
                 "Validation": validation_accuracy([results.runs[index] for index in rows.index]),
+                "Worst seed": rows.accuracy.min(skipna=False),
                 "Final c": rows.c.median(),
                 "Over a clipped HNN": mean_text(over_baseline, "+z.2f"),
-                "A gain is": verdict.removesuffix(" at this scale"),
                 "Over SAM alone": mean_text(over_sam, "+z.2f"),
             }
         )
-    caption = f"Accuracy (%) on validation data, and gains on the test set. {results.scale}"
-    formats = {"Validation": ".2f", "Final c": ".2g"}
+    caption = f"Accuracy (%), on the test set unless it is marked as validation's. {results.scale}"
+    formats = {"Validation": ".2f", "Worst seed": ".2f", "Final c": ".2f"}
     return table(pd.DataFrame(lines), caption=caption, formats=formats)

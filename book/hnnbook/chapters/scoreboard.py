@@ -24,9 +24,9 @@ from hnnbook.chapters import (
     theorems,
 )
 from hnnbook.evidence import contrasts
-from hnnbook.evidence.chapter import Chapter
+from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.results import Results
-from hnnbook.evidence.verdicts import Claim, Finding, claims_table
+from hnnbook.evidence.verdicts import Claim, Finding, claims_table, judge
 from hnnbook.studies import causes_study, sweeps_study
 from hnnbook.studies.controls import LEARNERS
 from hnnlib.report.markup import Html
@@ -63,7 +63,7 @@ class Board:
     #: By page.
     claims: dict[str, list[Claim]]
     full_scale: Results
-    causes: Results
+    causes: Parts
     sweeps: Results
 
 
@@ -76,7 +76,7 @@ def load(chapter: Chapter) -> Board:
         "theory": theorems.claims(chapter),
         "clipping": poster_claims.claims(clipping.load(chapter)),
     }
-    return Board(claims, column, parts["causes"]["walk"], chapter.results(sweeps_study.arms()))
+    return Board(claims, column, parts["causes"], chapter.results(sweeps_study.arms()))
 
 
 def tables(board: Board) -> Html:
@@ -91,8 +91,8 @@ def findings(board: Board) -> list[str]:
     """Sentences whose every number and name comes from the records. No tally mixes scales."""
     return [
         _at_full_scale(board),
-        _by_cause(board.causes),
-        _as_printed(board.claims["causes"]),
+        _by_cause(board.causes["walk"]),
+        _as_printed(board.causes),
         _own_claims(board),
         _against_sweeps(board.sweeps),
         _poster_and_theorems(board),
@@ -129,11 +129,16 @@ def _by_cause(results: Results) -> str:
     )
 
 
-def _as_printed(claims: list[Claim]) -> str:
-    over_baseline, over_sam = (claim.findings[0].figure.split(". ")[0] for claim in claims[:2])
+def _as_printed(parts: Parts) -> str:
+    def wins(over: str) -> list[bool]:
+        gains = causes.by_constants(parts["constants"], parts["walk"], over)
+        return [judge(gain.to_frame()).verdict == "holds" for gain in gains]
+
+    baseline, sam = wins(causes_study.BASELINE), wins(causes_study.NEVER_MOVED)
     return (
-        f"On a long tail of those features, the algorithm as printed is {over_baseline} over the "
-        f"paper's baseline, and {over_sam} over SAM alone."
+        f"On a long tail of those features, we tried {len(baseline)} choices of the constants that "
+        f"the printed algorithm leaves open. It clearly beats the paper's baseline with "
+        f"{sum(baseline)} of them, and SAM alone with {sum(sam)}."
     )
 
 

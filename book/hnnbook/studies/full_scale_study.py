@@ -14,7 +14,7 @@ EUCLIDEAN = ("Euclidean", "Euclidean + SAM")
 BASELINE, FIXED, LEARNED = "Clipped HNN", "SAM at c = 1", "Learned c"
 FLAT, PRINTED = "SAM at c = 0", "Eq. 132"
 #: Those that validation chose on frozen features, in the study of causes.
-PRINTED_CONSTANTS = {"lr": 0.001, "sharpness_order": 2, "sharpness_radius": 0.05}
+PRINTED_CONSTANTS = {"lr": 0.1, "sharpness_order": 2, "sharpness_radius": 0.05}
 
 
 def arms() -> list[Arm]:
