@@ -13,7 +13,7 @@ _ITERATIONS = 10
 
 
 def calibrated(logits: Any, targets: Any) -> Any:
-    """Logits (B, C) under the temperature and biases that fit the class labels `targets` best.
+    """Log-probabilities (B, C), at the temperature and biases that fit the labels `targets` best.
 
     Both are constants, since at their optimum the loss does not change with them. Each class counts
     one more sample than it has, so that an absent one keeps a finite bias. Outputs and targets of
@@ -37,4 +37,4 @@ def calibrated(logits: Any, targets: Any) -> Any:
         centred = z - (p * z).sum(1, keepdim=True)
         newton = (labels * centred).sum() / ((p * centred**2).sum() + 1e-12)
         scale = (scale + newton).clamp(scale / 2, scale * 2)
-    return scale * logits + bias
+    return (scale * logits + bias).log_softmax(1)  # which suits nll_loss too

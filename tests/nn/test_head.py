@@ -1,4 +1,5 @@
 import copy
+import pickle
 
 import pytest
 import torch
@@ -149,3 +150,12 @@ def test_wrong_width_and_a_c_made_negative_are_named():
 def test_a_flat_model_has_no_curvature_to_set():
     with pytest.raises(ValueError, match="no hyperbolic layer"):
         set_curvature(torch.nn.Linear(4, 2), 0.5)
+
+
+def test_a_head_that_was_saved_with_no_gain_predicts_as_it_did():
+    old, x = HyperbolicHead(4, 3, c=0.3), torch.randn(5, 4)
+    expected = old(x)
+    del old.gain, old.logit_scale
+    loaded = HyperbolicHead(4, 3, logit_scale=7.0)
+    loaded.load_state_dict(old.state_dict())
+    assert loaded(x).equal(expected) and pickle.loads(pickle.dumps(old))(x).equal(expected)

@@ -23,6 +23,8 @@ def test_the_loss_is_the_least_over_a_temperature_and_biases(scale):
 
     least = minimize(loss, np.zeros(5)).fun
     assert float(F.cross_entropy(calibrated(logits, y), y)) == pytest.approx(least, abs=0.01)
+    from_log_probabilities = F.nll_loss(calibrated(logits.log_softmax(1), y), y)
+    assert float(from_log_probabilities) == pytest.approx(least, abs=0.01)
 
 
 def test_ignored_labels_and_absent_classes_leave_it_finite():

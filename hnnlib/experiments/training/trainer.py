@@ -131,12 +131,8 @@ class StageTrainer:
             if progress.skipped_in_a_row >= patience:
                 raise Diverged(history.steps, f"{patience} gradients in a row were not finite")
 
-    @property
-    def skipped_steps(self) -> int:
-        return 0 if self.sam is None else self.sam.skipped_steps
-
     def counts(self) -> Counter[str]:
-        counts = Counter(skipped_steps=self.skipped_steps)
+        counts = Counter(skipped_steps=0 if self.sam is None else self.sam.skipped_steps)
         return counts + (Counter() if self.learner is None else self.learner.counts)
 
     def snapshot(self, stage: int, epochs: int, history: History) -> Snapshot:

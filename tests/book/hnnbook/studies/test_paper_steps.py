@@ -88,7 +88,7 @@ def test_every_stage_takes_a_step(miniature_dir, run):
         assert weight.isfinite().all()
         assert weight.grad.any() or loss == 0  # squared distances can settle an easy episode
         assert not torch.equal(weight, before)
-        assert not trainer.skipped_steps
+        assert not trainer.counts()["skipped_steps"]
         updates += trainer.counts().total()
         if stage.name.startswith("teacher"):
             stage.end()  # its votes are the student's labels
