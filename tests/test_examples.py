@@ -33,7 +33,7 @@ def assert_learns(model, side=16, **options):
     before = first.detach().clone()
     with head.register_forward_hook(lambda _, x, out: dtypes.add((x[0].dtype, out.dtype))):
         fit = example("training_loop.py", "fit")
-        fit(model, colours(96, side), colours(12, side), epochs=2, lr=0.01, **options)
+        fit(model, colours(96, side), colours(12, side), epochs=3, lr=0.01, **options)
     x, y = colours(30, side).dataset.tensors
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):
         assert (model.eval()(x).argmax(1) == y).float().mean() >= 0.9

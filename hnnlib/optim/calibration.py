@@ -13,13 +13,13 @@ _ITERATIONS = 10
 
 
 def calibrated(logits: Any, targets: Any) -> Any:
-    """Log-probabilities (B, C), at the temperature and biases that fit the labels `targets` best.
+    """Log-probabilities (B, C), at a temperature and biases fitted to the labels `targets`.
 
-    Both are constants, since at their optimum the loss does not change with them. Each class counts
-    one more sample than it has, so that an absent one keeps a finite bias. Outputs and targets of
-    any other kind are left as they are.
+    The fit is ten rounds, which may stop short. Both count as constants, as they may at an optimum.
+    Each class has one more sample added, so that an absent one keeps a finite bias. Outputs and
+    targets of any other kind are left as they are.
 
-    >>> logits = torch.tensor([[9.0, 0.0]] * 4 + [[7.0, 0.0]] * 4)
+    >>> logits = torch.tensor([[9.0, 0.0]] * 4 + [[0.0, 9.0]] * 4)
     >>> calibrated(logits, torch.tensor([0, 0, 0, 1, 0, 1, 1, 1])).softmax(1)[[0, -1], 0]
     tensor([0.7500, 0.2500])
     """

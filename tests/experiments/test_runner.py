@@ -161,5 +161,6 @@ def test_the_fan_in_start_has_hes_variance_in_every_layer():
 def test_a_saved_model_keeps_the_learners_gain(tmp_path):
     given = {"c": 1e-4, "epochs": 1, "logit_scale": 2.0, "save_model": True}
     run = hnnlib.run(**given, learner_options={"lr": 0.0}, results_dir=tmp_path)
-    state = hnnlib.load(run.model_path).state_dict()
-    assert float(state["classifier.head.gain"]) == pytest.approx(math.sinh(2), rel=1e-3)
+    assert float(hnnlib.load(run.model_path).model.head.gain) == pytest.approx(
+        math.sinh(2), rel=1e-3
+    )

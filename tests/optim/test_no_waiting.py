@@ -100,7 +100,7 @@ def test_a_stuck_curvature_is_reported_once_within_100_steps():
         return torch.nan * F.cross_entropy(*given)
 
     optimizer = torch.optim.SGD(model.parameters())
-    learner = CurvatureLearner(model, broken, [data], optimizer, estimator="direct")
+    learner = CurvatureLearner(model, broken, [data], optimizer, estimator="direct", every=8)
     with pytest.warns(RuntimeWarning, match="c is stuck") as caught:
         for _ in range(100):
             learner.step(*data)

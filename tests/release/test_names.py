@@ -14,6 +14,8 @@ import pytest
 import hnnlib
 
 NAMES = json.loads(Path(__file__).with_name("names.json").read_bytes())
+#: The released learner lost to a fixed c, and these defaults changed with its correction.
+NEW_DEFAULTS = {"hnnlib:CurvatureLearner": ["every", "sharpness_weight"]}
 SIGNATURES = json.loads(Path(__file__).with_name("signatures.json").read_bytes())
 
 
@@ -35,7 +37,9 @@ def test_a_call_keeps_its_arguments_and_needs_no_more(name):
     now, released = list(map(described, parameters)), SIGNATURES[name]
     positional = [each for each in released if each[1] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional
-    assert [each for each in released if each not in now] == []
+    changed = [each[0] for each in released if each not in now]
+    assert changed == NEW_DEFAULTS.get(name, [])
+    assert set(changed) <= {each[0] for each in now if each[2] is not None}
     assert [each for each in now if each not in released and each[2] is None] == []
 
 
@@ -71,4 +75,4 @@ print(hnnlib.experiments.grids.product(c=[1]), hnnlib.errors.DataError.__name__)
 def test_the_studies_command_runs(tmp_path):
     command = ["-m", "hnnlib.experiments.studies", "ablation", "--data-dir", tmp_path]
     printed = subprocess.check_output([sys.executable, *command], text=True)
-    assert printed == "90 of 90 runs are recorded.\n"
+    assert printed == "141 of 141 runs are recorded.\n"

@@ -1,4 +1,4 @@
-"""The paper's method against its baselines and against the two controls."""
+"""The paper's method against its baselines and against the controls."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,6 +22,8 @@ from hnnlib.report.style import PALETTE, arm, panel
 Role = tuple[str, str]
 #: From the learner's head to what it is compared with.
 Reference = Callable[[str], Role]
+#: In a role, in place of a method: SAM at the c that the learners start from.
+_UNMOVED = "unmoved"
 
 ROLES: tuple[Role, ...] = (
     *((geometry, method) for method in ("sgd", "sam") for geometry in ("euclidean", *HEADS)),
@@ -45,10 +47,15 @@ def best_fixed_c(head: str) -> Role:
     return head, "sam"
 
 
+def never_moved(head: str) -> Role:
+    return head, _UNMOVED
+
+
 _REFERENCES = {
     "the same head with SGD": same_head,
     "Euclidean + SAM": flat_with_sam,
     "SAM at the best fixed c": best_fixed_c,
+    "never moving c": never_moved,
 }
 
 
@@ -83,7 +90,11 @@ def spread(results: Results, rows: pd.DataFrame) -> pd.Series:
 def playing(results: Results, task: str, role: Role) -> pd.DataFrame:
     """The rows of the task's arm in that role. Of a sweep, that is validation's choice."""
     rows = results.rows(task)
-    rows = rows[(rows.geometry == role[0]) & (rows.method == role[1])]
+    rows = rows[rows.geometry == role[0]]
+    if role[1] == _UNMOVED:
+        starts = rows[rows.method.isin(LEARNERS)].initial_c
+        return rows[(rows.method == "sam") & rows.initial_c.isin(starts)]
+    rows = rows[rows.method == role[1]]
     return rows if rows.variant.nunique() < 2 else validated(rows)
 
 
@@ -155,7 +166,7 @@ def control(results: Results, statement: str, source: str, *found: Finding, of: 
 
 
 def control_claims(results: Results, source: str, setting: str) -> list[Claim]:
-    """The paper credits its gains to the curvature. If so, they must outlast both controls."""
+    """The paper credits its gains to the curvature. If so, they must outlast every control."""
     return [
         control(results, f"{setting}, the method beats {name}", source, *findings(results, role))
         for name, role in list(_REFERENCES.items())[1:]

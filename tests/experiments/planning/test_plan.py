@@ -61,7 +61,7 @@ def test_papermills_text_means_what_it_says():
 def test_a_run_can_give_every_plain_keyword_of_the_learner():
     parameters = inspect.signature(CurvatureLearner).parameters.values()
     keywords = {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
-    assert set(LearnerOptions.model_fields) == keywords - {"val_criterion"}
+    assert set(LearnerOptions.model_fields) == keywords - {"val_criterion"} | {"descent"}
 
 
 def test_a_device_may_be_torchs_own():
@@ -85,8 +85,9 @@ def test_a_name_hashes_only_the_settings_that_differ_from_their_fixed_defaults()
     """So a setting that is added later renames no run."""
     resolved = {"backbone": "convnet", "c": 1.0, "epochs": 10, "batch_size": 64, "lr": 0.1}
     resolved |= {"optimizer": "sgd", "lr_decay": "cosine", "warmup": 0.05, "weight_decay": 5e-4}
-    resolved |= {"augment": True, "rho": 0.05}
+    resolved |= {"augment": True, "rho": 0.05, "method": "sam"}
     identity = json.dumps(
         [1, "cifar100:eb9058c3a382ffc7106e4002c42a8d85", resolved], sort_keys=True
     )
-    assert name(dataset="cifar100", epochs=10) == hashlib.sha256(identity.encode()).hexdigest()[:16]
+    found = name(dataset="cifar100", epochs=10, method="sam")
+    assert found == hashlib.sha256(identity.encode()).hexdigest()[:16]

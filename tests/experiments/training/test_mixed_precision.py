@@ -51,7 +51,7 @@ def test_a_study_has_the_same_runs_on_a_gpu(with_gpu):
 
 
 def test_a_released_record_says_what_its_device_trained_in(tmp_path):
-    (path,) = (Path(__file__).parents[2] / "release/files/learned").glob("*.json")
+    (path,) = (Path(__file__).parents[2] / "release/files/joint").glob("*.json")
     assert read_record(path).settings["precision"] == "float32"
     record, copied = json.loads(path.read_bytes()), Path(shutil.copy(path, tmp_path))
     copied.write_text(json.dumps(record | {"provenance": {"device": "cuda"}}))

@@ -71,6 +71,9 @@ def test_the_control_is_chosen_on_balanced_validation_accuracy_and_never_on_the_
 
     results = results_of(compared([BIRDS]), outcome)
     assert set(comparison.playing(results, "birds", ("clipped", "sam")).initial_c) == {0.1}
+    assert set(comparison.playing(results, "birds", comparison.never_moved("hnn")).initial_c) == {
+        0.01
+    }
     assert "Clipped HNN + SAM | 60.00 ± 0.00" in comparison.arms_table(results).text
 
 
