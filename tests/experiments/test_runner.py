@@ -17,6 +17,7 @@ from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training import loop
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.views import load_data
+from hnnlib.nn.layers import find_ball
 
 LEARNED = {"geometry": "clipped", "method": "learned", "learner_options": {"every": 2}}
 
@@ -161,6 +162,6 @@ def test_the_fan_in_start_has_hes_variance_in_every_layer():
 def test_a_saved_model_keeps_the_learners_gain(tmp_path):
     given = {"c": 1e-4, "epochs": 1, "logit_scale": 2.0, "save_model": True}
     run = hnnlib.run(**given, learner_options={"lr": 0.0}, results_dir=tmp_path)
-    assert float(hnnlib.load(run.model_path).model.head.gain) == pytest.approx(
+    assert float(find_ball(hnnlib.load(run.model_path).model).gain) == pytest.approx(
         math.sinh(2), rel=1e-3
     )

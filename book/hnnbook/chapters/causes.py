@@ -57,7 +57,8 @@ def claims(parts: Parts) -> list[Claim]:
 
     def control(results: Results, statement: str, first: str, second: str) -> Claim:
         found = between(results, first, second)
-        return comparison.control(results, statement, "Tables 3 to 8", found)
+        source = "Table 4" if results is cell else "Tables 3 to 8"
+        return comparison.control(results, statement, source, found)
 
     return [
         cell.claim(
@@ -108,6 +109,7 @@ def _accuracy(results: Results, task: str, name: str) -> str:
 def _walk_panel(results: Results, task: str) -> Axes:
     axes, names = panel(ACCURACY.label, "", size=(3.6, 2.3)), [study.START]
     start = ACCURACY.by_seed(results, results.rows(task, study.START)).mean(skipna=False)
+    axes.use_sticky_edges = False
     axes.axvline(start, color="grey", linewidth=0.8)
     axes.plot(start, 0, "o", color="black")
     for row, (name, gains) in enumerate(steps(results, task), 1):
@@ -120,21 +122,20 @@ def _walk_panel(results: Results, task: str) -> Axes:
             axes.errorbar(end, row, xerr=margin, fmt=".", color="black", linewidth=1, capsize=2)
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.use_sticky_edges = False
     axes.figure.suptitle(literal(task, 48), fontsize="medium")
     return axes
 
 
 def rates(tuned: study.Tuned, results: Results) -> Html:
     lines = []
-    for search in tuned.searches:
-        rows = results.rows(search.arm.task.name, search.arm.name)
+    for search, arm in zip(tuned.searches, tuned.arms, strict=True):
+        rows = results.rows(arm.task.name, arm.name)
         low, high = (search.rate(end(search.scores)) for end in (min, max))
         lines.append(
             {
-                "Task": search.arm.task.name,
-                "Arm": search.arm.name,
-                "Rate": f"{search.rate(search.best):.3g}" + ", at an edge" * search.at_edge,
+                "Task": arm.task.name,
+                "Arm": arm.name,
+                "Rate": f"{arm.settings['lr']:.3g}" + ", at an edge" * search.at_edge,
                 "Tried": f"{len(search.scores)}, from {low:.3g} to {high:.3g}",
                 TRAIN_ACCURACY.label: TRAIN_ACCURACY.by_seed(results, rows).mean(skipna=False),
                 "Final c": rows.c.median(),

@@ -18,6 +18,7 @@ from hnnlib.report.markup import Html, table
 
 #: Rangwani et al.'s (2022) figure for DRW with SAM, which Fan et al. do not quote.
 EUCLIDEAN_SAM = 44.6
+_RULES = {study.PRINTED: "the printed method", study.LEARNED: "hnnlib's learner"}
 
 
 def load(results_dir: Path | None = None) -> Results:
@@ -58,7 +59,7 @@ def claims(results: Results) -> list[Claim]:
                 gain,
                 between(results, name, study.BASELINE),
             )
-            for rule, name in [("the printed method", study.PRINTED), ("hnnlib's", study.LEARNED)]
+            for name, rule in _RULES.items()
         ),
         *map(control, (study.FIXED, study.FLAT)),
     ]

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 
+import pandas as pd
+
 from hnnbook import published
 from hnnbook.chapters import (
     causes,
@@ -23,7 +25,7 @@ from hnnbook.chapters import (
     sweep,
     theorems,
 )
-from hnnbook.evidence import contrasts
+from hnnbook.evidence import comparison, contrasts
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.results import Results
 from hnnbook.evidence.verdicts import Claim, Finding, claims_table, judge
@@ -65,6 +67,8 @@ class Board:
     full_scale: Results
     causes: Parts
     sweeps: Results
+    #: The wide comparisons on long tails, noisy labels and few-shot tasks.
+    harder: list[Results]
 
 
 def load(chapter: Chapter) -> Board:
@@ -76,7 +80,8 @@ def load(chapter: Chapter) -> Board:
         "theory": theorems.claims(chapter),
         "clipping": poster_claims.claims(clipping.load(chapter)),
     }
-    return Board(claims, column, parts["causes"], chapter.results(sweeps_study.arms()))
+    harder = [parts[page]["arms"] for page in ("long_tail", "noisy_labels", "few_shot")]
+    return Board(claims, column, parts["causes"], chapter.results(sweeps_study.arms()), harder)
 
 
 def tables(board: Board) -> Html:
@@ -94,7 +99,7 @@ def findings(board: Board) -> list[str]:
         _by_cause(board.causes["walk"]),
         _as_printed(board.causes),
         _own_claims(board),
-        _against_sweeps(board.sweeps),
+        f"{_against_sweeps(board.sweeps)} {_on_harder_data(board.harder)}",
         _poster_and_theorems(board),
         _cost(),
     ]
@@ -181,6 +186,16 @@ def _against_sweeps(results: Results) -> str:
         f"fixed c, or above it, in {sweep.close_to_best(results)} of "
         f"{len(sweep.shortfalls(results))} comparisons. Never moving c did so in "
         f"{sweep.close_to_best(results, moved=False)}."
+    )
+
+
+def _on_harder_data(settings: list[Results]) -> str:
+    gaps = (comparison.learner_gaps(each, "learned", comparison.best_fixed_c) for each in settings)
+    means = pd.concat(gap.mean(skipna=False) for gap in gaps).dropna()
+    return (
+        f"On long tails, noisy labels and few-shot tasks, at one rate for each head, the learner "
+        f"did so in {(means >= -contrasts.TOLERANCE).sum()} of {len(means)}. Its worst case was "
+        f"{means.min():+.1f} points."
     )
 
 

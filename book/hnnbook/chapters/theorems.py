@@ -64,7 +64,7 @@ def _claim(check: Check, repairs: str | None) -> Claim:
     remark = ", but the bound is uninformative" * (check.verdict == "holds, but is uninformative")
     finding = Finding(
         "does not hold" if violations else "holds", f"{violations:,} violations{remark}"
-    ).noting(f"None of {repairs}" if repairs else "")
+    ).noting(f"We found no violation of {repairs}" if repairs else "")
     scale = f"{check.observed.numel():,} cases, in float64."
     statement = f"A bound on: {SUBJECTS[check.theorem]}"
     source = f"Theorem {check.theorem}"

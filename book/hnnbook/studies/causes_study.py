@@ -90,22 +90,23 @@ class Tuned:
     searches: list[Search]
     #: The printed algorithm at each of `CONSTANTS`, and at the rate of the fixed c.
     constants: list[Arm]
-
-    @property
-    def arms(self) -> list[Arm]:
-        return [search.arm for search in self.searches]
+    #: The outcome of each search.
+    arms: list[Arm]
 
 
 def tuned(arms: Sequence[Arm], usual_rate: Callable[[Arm], float], score: Score) -> Tuned:
     searches = tune([arm.changed(lr=usual_rate(arm)) for arm in arms], score)
-    grids = []
-    for fixed in [search.arm for search in searches]:
+    grids, chosen = [], [search.arm for search in searches]
+    for fixed in chosen.copy():
         if fixed.name == NEVER_MOVED and has_printed_arms(fixed.task):
             choices = [with_constants(fixed, constants) for constants in CONSTANTS]
             grids += (grid := [arm.varied(number) for number, arm in enumerate(choices)])
             scores = list(score(grid))
-            searches += tune([choices[scores.index(max(scores))]], score)
-    return Tuned(searches, grids)
+            searches += tune([best := choices[scores.index(max(scores))]], score)
+            # Its constants were chosen at the first rate, and need not suit another.
+            retuned = searches[-1].arm
+            chosen.append(retuned if score([retuned])[0] > max(scores) else best)
+    return Tuned(searches, grids, chosen)
 
 
 def runs() -> list[dict[str, Any]]:
