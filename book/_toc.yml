@@ -15,6 +15,8 @@ parts:
     chapters:
       - file: evidence
       - file: map
+      - file: full_scale
+      - file: causes
       - file: clipping
       - file: classification
       - file: sharpness

@@ -35,7 +35,7 @@ def shortfalls(results: Results, moved: bool = True) -> dict[tuple[str, float], 
         bar, fixed = best_fixed(results.rows(task), "accuracy"), _fixed(results.rows(task))
         for start, learned in _by_start(results.rows(task)):
             rows = learned if moved else fixed[fixed.initial_c == start]
-            found[task, start] = None if bar is None else paired_difference(rows, bar)
+            found[task, start] = None if bar is None or rows.empty else paired_difference(rows, bar)
     return found
 
 

@@ -8,8 +8,8 @@ from hnnbook.studies.classification_study import main_published_task
 from hnnbook.studies.experiment import Scale
 from hnnbook.studies.noisy_labels_study import STAND_IN_NOISE
 
-#: Enough to train every arm for real, and no more.
-QUICK = {"epochs": 2, "train_size": 300}
+#: Enough to train every arm for real, with an update of the learner, and no more.
+QUICK = {"epochs": 2, "train_size": 300, "batch_size": 27}
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ PROFILES: dict[Scale, ScaleProfile] = {
         # Other data may have fewer samples than that, above all once it is cut to a long tail.
         settings_on_other_data={"epochs": 2, "max_epoch_steps": 10},
         # The digits' ten classes leave two each for validation and test.
-        episode_settings={"ways": 2, "batch_size": 16, "epoch_episodes": 64, "test_episodes": 20},
+        episode_settings={"ways": 2, "batch_size": 4, "epoch_episodes": 40, "test_episodes": 20},
         exact_seeds=1,
     ),
     "paper": ScaleProfile(kept_on_other_data=None, main_task=main_published_task()),

@@ -40,12 +40,14 @@ def test_the_bar_is_the_best_whole_hyperbolic_arm():
     means = {start: gap.mean for (_, start), gap in sweep.shortfalls(SWEEP).items()}
     assert means == pytest.approx({1e-4: -1.0, 1.0: -0.3})
     assert sweep.verdict(SWEEP).text.startswith("In 1 of 2 comparisons")
+    assert "Never moving c did so in 1." in sweep.verdict(SWEEP).text
     assert "short on: Birds, from 0.0001 (-1.00 ± 0.25)." in sweep.verdict(SWEEP).text
     assert "clearly better in 0 and clearly worse in 1" in sweep.verdict(SWEEP).text
 
 
 def test_the_summary_sets_the_choice_of_validation_beside_the_best():
-    row = "Birds | 73.00 ± 4.97 (1) | -1.00 ± 0.25 | -0.30 ± 1.51 | 72.00 ± 4.97 (0.01) | 82.00"
+    row = "Birds | 73.00 ± 4.97 (1) | -1.00 ± 0.25 | — | -0.30 ± 1.51 | +0.00 ± 0.00 | "
+    row += "72.00 ± 4.97 (0.01) | 82.00"
     assert row in sweep.summary(SWEEP).text
 
 
