@@ -93,7 +93,7 @@ def tables(board: Board) -> Html:
 
 
 def findings(board: Board) -> list[str]:
-    """Sentences whose every number and name comes from the records. No tally mixes scales."""
+    """Sentences whose every number and name comes from the records. Verdicts count by scale."""
     return [
         _at_full_scale(board),
         _by_cause(board.causes["walk"]),

@@ -63,22 +63,29 @@ def verdict(results: Results) -> Html:
 
 
 def summary(results: Results) -> Html:
-    found, unmoved, lines = shortfalls(results), shortfalls(results, moved=False), []
+    found, lines = shortfalls(results), []
     for task in results.tasks:
         rows = results.rows(task)
         bar, chosen = (best_fixed(rows, metric) for metric in ("accuracy", "val_accuracy"))
         line = {"Task": task, "Best fixed c": _with_c(bar)}
         for start, _ in _by_start(rows):
             line[f"Learned from {start:g}"] = gap_text(found[task, start])
-            line[f"Left at {start:g}"] = gap_text(unmoved[task, start])
         line["Fixed c chosen on validation"] = _with_c(chosen)
         line["Euclidean + SAM"] = summarise(rows[rows.geometry == "euclidean"]).text.iloc[0]
         lines.append(line)
     caption = (
-        "Test accuracy (%), with the fixed c in brackets. The signed columns are differences from "
+        "Test accuracy (%), with the fixed c in brackets. The learned columns are differences from "
         "the best fixed c, paired by seed."
     )
-    return table(pd.DataFrame(lines), caption=caption) + results.provenance()
+    return table(pd.DataFrame(lines), caption=caption) + _unmoved(results) + results.provenance()
+
+
+def _unmoved(results: Results) -> Html:
+    cells: dict[str, dict[str, str | None]] = {}
+    for (task, start), gap in shortfalls(results, moved=False).items():
+        cells.setdefault(f"Left at {start:g}", {})[task] = gap_text(gap)
+    caption = "The same differences, for a run that never moves c."
+    return table(pd.DataFrame(cells).rename_axis("Task"), caption=caption)
 
 
 def sweep_figure(results: Results) -> Html:

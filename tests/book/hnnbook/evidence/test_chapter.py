@@ -46,8 +46,8 @@ def test_the_bar_is_the_best_whole_hyperbolic_arm():
 
 
 def test_the_summary_sets_the_choice_of_validation_beside_the_best():
-    row = "Birds | 73.00 ± 4.97 (1) | -1.00 ± 0.25 | — | -0.30 ± 1.51 | +0.00 ± 0.00 | "
-    row += "72.00 ± 4.97 (0.01) | 82.00"
+    row = "Birds | 73.00 ± 4.97 (1) | -1.00 ± 0.25 | -0.30 ± 1.51 | 72.00 ± 4.97 (0.01) | 82.00"
+    assert "Birds | — | +0.00 ± 0.00" in sweep.summary(SWEEP).text
     assert row in sweep.summary(SWEEP).text
 
 
