@@ -3,11 +3,16 @@
 A run takes hours on a CPU, so the book only reads those that are recorded.
 """
 
+from pathlib import Path
 from typing import Any
 
 from hnnbook.studies.arms import Arm, seeded
 from hnnbook.studies.causes_study import with_constants
 from hnnbook.studies.long_tail_study import main_published_cell
+from hnnlib.experiments.folders import published_results
+from hnnlib.experiments.planning.plan import Sources, make_plan
+from hnnlib.experiments.store.records import Run
+from hnnlib.experiments.store.results_folder import recorded
 
 #: They repeat published figures, so they train on every image, as those did.
 EUCLIDEAN = ("Euclidean", "Euclidean + SAM")
@@ -32,10 +37,22 @@ def arms() -> list[Arm]:
     ]
 
 
+def record_of(run: dict[str, Any], results_dir: Path | None, sources: Sources) -> Run | None:
+    """In either precision: bfloat16 is about thrice as fast, but only where a CPU has it."""
+    both = (run | {"precision": p, "results_dir": results_dir} for p in ("float32", "bfloat16"))
+    return next(filter(None, (recorded(make_plan(each, sources)) for each in both)), None)
+
+
 def runs() -> list[dict[str, Any]]:
     """In the order of their worth, so that training can stop anywhere."""
     named = {arm.name: arm for arm in arms()}
     repeated = [named[name] for name in (FIXED, LEARNED, BASELINE)]
     first = seeded([arm for name, arm in named.items() if name != PRINTED], [0])
     first += seeded(repeated, [1]) + seeded(repeated, [2]) + seeded([named[PRINTED]], [0])
-    return first + [run for run in seeded(arms()) if run not in first]
+    ordered, sources = first + [run for run in seeded(arms()) if run not in first], Sources()
+
+    def precision(run: dict[str, Any]) -> str:
+        record = record_of(run, published_results(), sources)
+        return "auto" if record is None else record.settings["precision"]
+
+    return [run | {"precision": precision(run)} for run in ordered]
