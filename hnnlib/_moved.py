@@ -104,6 +104,8 @@ _TABLE: dict[str, str | Callable[[str], Any]] = {
     "hnnlib.experiments.studies.{ablation classification few_shot}": "hnnbook.studies.{}_study",
     "hnnlib.experiments.studies.{long_tail noisy_labels poster}": "hnnbook.studies.{}_study",
     "hnnlib.experiments.studies.{sensitivity sweeps variants}": "hnnbook.studies.{}_study",
+    "hnnlib.report": "hnnbook.report",
+    "hnnlib.report.{frames intervals markup style}": "hnnbook.report.{}",
     "hnnlib.report.{chapters parameters progress published}": "hnnbook.{}",
     "hnnlib.report.{verdicts}": "hnnbook.evidence.{}",
     "hnnlib.report:{read_parameters}": "hnnbook.parameters:{}",

@@ -11,8 +11,8 @@ from matplotlib.patches import Circle
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hnnbook.report.style import panel
 from hnnlib.nn.geometry import expmap, logmap
-from hnnlib.report.style import panel
 
 Colour = tuple[float, float, float]
 

@@ -17,6 +17,8 @@ from torch import Tensor
 from hnnbook.disk import colours, draw_points, draw_regions, draw_rim, pale, square_panel
 from hnnbook.evidence.chapter import Chapter
 from hnnbook.evidence.unrecorded import Workbench
+from hnnbook.report.markup import Html, figure, paragraph
+from hnnbook.report.style import PALETTE, panel
 from hnnlib._utils.model_state import preserved
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.diagnostics.diagnostic import fixed_sample
@@ -24,8 +26,6 @@ from hnnlib.nn.geometry import expmap0, project
 from hnnlib.nn.head import HyperbolicHead
 from hnnlib.nn.mlr import mlr_logits
 from hnnlib.objectives.base import Objective
-from hnnlib.report.markup import Html, figure, paragraph
-from hnnlib.report.style import PALETTE, panel
 
 SETTINGS = {"geometry": "hnn", "method": "learned", "c": 1e-4, "shift_scale": 1.0, "epochs": 30}
 MAX_POINTS, MAX_FRAMES = 400, 31

@@ -15,13 +15,13 @@ from hnnbook.evidence.contrasts import between, differences
 from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.verdicts import Claim
+from hnnbook.report.intervals import mean_interval
+from hnnbook.report.markup import Html, figure, folded, table
+from hnnbook.report.style import PALETTE, literal, panel
 from hnnbook.studies import causes_study as study
 from hnnbook.studies.arms import Arm
 from hnnbook.studies.tuning import TRIAL_SEED, validation_accuracy
 from hnnlib.errors import SettingsError
-from hnnlib.report.intervals import mean_interval
-from hnnlib.report.markup import Html, figure, folded, table
-from hnnlib.report.style import PALETTE, literal, panel
 
 _GAIN, _LOSS = PALETTE["Clipped HNN + SAM"], PALETTE["Learned c"]
 

@@ -11,9 +11,9 @@ from hnnbook.evidence.comparison import findings, flat, same_head
 from hnnbook.evidence.measures import TEST_LOSS, Measure, diagnostic, log_ratio
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.verdicts import Claim, judge
+from hnnbook.report.markup import Html, table
 from hnnbook.studies import classification_study as study
 from hnnbook.studies.controls import HEADS, LEARNERS
-from hnnlib.report.markup import Html, table
 
 
 def _delta(label: str, name: str) -> Measure:

@@ -12,11 +12,11 @@ from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import ACCURACY, Measure, NotMeasured, diagnostic
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.layout import wide
+from hnnbook.report.frames import summarise
+from hnnbook.report.markup import Html, figure, table
+from hnnbook.report.style import PALETTE, panel
 from hnnbook.studies import poster_study
 from hnnlib.experiments.store.records import Run
-from hnnlib.report.frames import summarise
-from hnnlib.report.markup import Html, figure, table
-from hnnlib.report.style import PALETTE, panel
 
 _SWEPT = {"dim": "Embedding dimension", "initial_clip": "Clipping radius"}
 _DETECTION = {"fpr95": "FPR95 ↓", "auroc": "AUROC ↑", "aupr": "AUPR ↑"}

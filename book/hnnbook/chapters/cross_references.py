@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from hnnbook import published
-from hnnlib.report.markup import Html, bullets, table
+from hnnbook.report.markup import Html, bullets, table
 
 BACKBONES = ("ResNet18", "WideResNet28-2", "PyramidNet110")
 #: Section 7.2's gains of Ours+C-HNNs in Table 3, by data set and baseline, for each backbone.

@@ -12,11 +12,11 @@ from hnnbook.evidence.measures import ACCURACY, Measure, diagnostic
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.verdicts import Claim, judge
 from hnnbook.layout import wide
+from hnnbook.report.markup import Html, figure, table
+from hnnbook.report.style import PALETTE, literal, panel
 from hnnbook.studies import classification_study, few_shot_study, long_tail_study
 from hnnbook.studies.controls import HEADS, LEARNERS
 from hnnlib.experiments.store.records import Run
-from hnnlib.report.markup import Html, figure, table
-from hnnlib.report.style import PALETTE, literal, panel
 
 #: The rise in loss is taken half-way along the paper's range of ζ.
 REACH = 0.5

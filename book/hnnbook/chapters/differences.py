@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
+from hnnbook.report.markup import Html, table
 from hnnbook.theory import examples
 from hnnbook.theory.approximation import ORDER
 from hnnbook.theory.examples import Example
 from hnnbook.theory.generalisation import complexity
-from hnnlib.report.markup import Html, table
 
 #: About ResNet-18's weights, and CIFAR's training set.
 WEIGHTS, SAMPLES = 11_200_000, 50_000

@@ -12,6 +12,8 @@ from torch import Tensor
 from hnnbook.disk import colours
 from hnnbook.evidence.chapter import Chapter
 from hnnbook.evidence.unrecorded import Workbench
+from hnnbook.report.markup import Html, bullets, figure, folded, paragraph, table
+from hnnbook.report.style import PALETTE, panel
 from hnnbook.theory.approximation import ORDER
 from hnnbook.theory.ground_truth import Minimum, NoSmoothMinimum, SmallHNN
 from hnnlib.datasets.data import Split
@@ -20,8 +22,6 @@ from hnnlib.errors import DataError
 from hnnlib.optim.curvature import CurvatureLearner
 from hnnlib.optim.hypergradients import Hypergradient
 from hnnlib.optim.sharpness import sharpness_measure
-from hnnlib.report.markup import Html, bullets, figure, folded, paragraph, table
-from hnnlib.report.style import PALETTE, panel
 
 CLASSES, SAMPLES, FEATURES, FEATURE_NORM = 4, 200, 3, 2.0
 HEADS = {"plain": None, "clipped": 1.0}

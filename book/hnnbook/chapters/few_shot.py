@@ -5,8 +5,8 @@ from hnnbook.evidence import comparison
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.comparison import findings, same_head
 from hnnbook.evidence.verdicts import NOT_TESTED, Claim
+from hnnbook.report.markup import Html, folded
 from hnnbook.studies import few_shot_study as study
-from hnnlib.report.markup import Html, folded
 
 _CELLS = ["dataset", "shots"]
 _OURS = ["Ours+HNNs", "Ours+C-HNNs"]

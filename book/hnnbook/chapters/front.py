@@ -10,12 +10,12 @@ from hnnbook.chapters import animation, sweep
 from hnnbook.disk import draw_points, draw_regions, draw_rim, square_panel
 from hnnbook.evidence.chapter import Chapter
 from hnnbook.evidence.results import Results
+from hnnbook.report.markup import Html, figure, table
 from hnnbook.studies import STUDIES, study_runs
 from hnnbook.studies.tasks import TREE
 from hnnlib.experiments.executors.grids import run_grid
 from hnnlib.experiments.store.records import Run
 from hnnlib.nn.geometry import expmap0, logmap0
-from hnnlib.report.markup import Html, figure, table
 
 
 def picture(sweeps: Results) -> Html:

@@ -10,11 +10,10 @@ from hnnbook.evidence.contrasts import between
 from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY
 from hnnbook.evidence.results import Results
 from hnnbook.evidence.verdicts import Claim
+from hnnbook.report.markup import Html, table
 from hnnbook.studies import full_scale_study as study
 from hnnbook.studies.arms import seeded
-from hnnlib.experiments.planning.plan import Sources, make_plan
-from hnnlib.experiments.store.results_folder import recorded
-from hnnlib.report.markup import Html, table
+from hnnlib.experiments.planning.plan import Sources
 
 #: Rangwani et al.'s (2022) figure for DRW with SAM, which Fan et al. do not quote.
 EUCLIDEAN_SAM = 44.6
@@ -25,7 +24,7 @@ def load(results_dir: Path | None = None) -> Results:
     """It trains nothing."""
     sources = Sources()
     pairs = (
-        (arm, recorded(make_plan(run | {"results_dir": results_dir}, sources)))
+        (arm, study.record_of(run, results_dir, sources))
         for arm in study.arms()
         for run in seeded([arm])
     )

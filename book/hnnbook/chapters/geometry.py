@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from hnnbook.disk import colours, draw_regions, draw_rim, geodesic, square_panel
+from hnnbook.report.markup import Html, figure, table
+from hnnbook.report.style import panel
 from hnnbook.theory.rescaling import at_curvature
 from hnnlib.datasets.tree import tree_nodes
 from hnnlib.nn.geometry import distance, expmap0, logmap, project
 from hnnlib.nn.head import HyperbolicHead
 from hnnlib.nn.layers import set_curvature
 from hnnlib.nn.mlr import mlr_logits, tangent_mlr_logits
-from hnnlib.report.markup import Html, figure, table
-from hnnlib.report.style import panel
 
 TRIANGLE = torch.tensor([[-0.75, -0.45], [0.8, -0.3], [0.05, 0.85]], dtype=torch.float64)
 SHIFTS = torch.tensor([[0.7, 0.1], [-0.35, 0.6], [-0.1, -0.3]], dtype=torch.float64)

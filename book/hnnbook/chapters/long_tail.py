@@ -12,10 +12,10 @@ from hnnbook.evidence.comparison import findings, flat, learner_gaps, same_head
 from hnnbook.evidence.measures import TOP_EIGENVALUE, Measure, eigenvalues
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.verdicts import NOT_TESTED, Claim, Finding, judge
+from hnnbook.report.markup import Html, bullets, folded, table
 from hnnbook.studies import long_tail_study as study
 from hnnbook.studies.arms import objective_name
 from hnnbook.studies.controls import LEARNERS
-from hnnlib.report.markup import Html, bullets, folded, table
 
 #: Figures 4 and 5 show this many eigenvalues.
 RANKS = 30

@@ -8,8 +8,8 @@ from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.comparison import findings, same_head
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.verdicts import NOT_TESTED, Claim
+from hnnbook.report.markup import Html, bullets, folded
 from hnnbook.studies import noisy_labels_study as study
-from hnnlib.report.markup import Html, bullets, folded
 
 
 class _Rows(NamedTuple):

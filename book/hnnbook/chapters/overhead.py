@@ -8,9 +8,9 @@ import pandas as pd
 from hnnbook import published
 from hnnbook.chapters.speed import NETWORKS, origin, read_benchmark
 from hnnbook.evidence.verdicts import Claim, Finding, judge
+from hnnbook.report.markup import Html, table
+from hnnbook.report.style import arm
 from hnnbook.studies.controls import LEARNERS
-from hnnlib.report.markup import Html, table
-from hnnlib.report.style import arm
 
 _METHODS = ("sam", *LEARNERS)
 _TABLES = {"seconds": 13, "peak_bytes": 14}

@@ -29,9 +29,9 @@ from hnnbook.evidence import comparison, contrasts
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.results import Results
 from hnnbook.evidence.verdicts import Claim, Finding, claims_table, judge
+from hnnbook.report.markup import Html
 from hnnbook.studies import causes_study, sweeps_study
 from hnnbook.studies.controls import LEARNERS
-from hnnlib.report.markup import Html
 
 #: The chapters that compare runs of the paper's method, by their pages.
 EXPERIMENTS = {

@@ -16,10 +16,10 @@ from hnnbook.evidence.contrasts import TOLERANCE
 from hnnbook.evidence.measures import ACCURACY
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.verdicts import Claim, judge, judge_same
+from hnnbook.report.markup import Html, table
+from hnnbook.report.style import PALETTE, literal, panel
 from hnnbook.studies import sensitivity_study as study
 from hnnbook.studies.controls import LEARNERS
-from hnnlib.report.markup import Html, table
-from hnnlib.report.style import PALETTE, literal, panel
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from hnnbook.evidence.comparison import best_fixed_c, findings, same_head
 from hnnbook.evidence.measures import SHARPNESS, TOP_EIGENVALUE, diagnostic
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.verdicts import Claim
+from hnnbook.report.markup import Html, table
 from hnnbook.studies import classification_study as study
-from hnnlib.report.markup import Html, table
 
 
 def load(chapter: Chapter) -> Parts:

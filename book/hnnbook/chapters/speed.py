@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from hnnbook.report.markup import Html, paragraph, table
 from hnnlib.errors import RecordError
 from hnnlib.experiments.folders import published_benchmarks
-from hnnlib.report.markup import Html, paragraph, table
 
 NETWORKS = {
     "convnet": "ConvNet",

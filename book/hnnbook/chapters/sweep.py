@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from hnnbook.evidence.comparison import best
 from hnnbook.evidence.contrasts import TOLERANCE, gap_text, trails
 from hnnbook.evidence.results import Results
+from hnnbook.report.frames import paired_difference, summarise
+from hnnbook.report.intervals import Interval
+from hnnbook.report.markup import Html, figure, paragraph, table
+from hnnbook.report.style import PALETTE, literal, panel
 from hnnbook.studies.controls import LEARNERS
-from hnnlib.report.frames import paired_difference, summarise
-from hnnlib.report.intervals import Interval
-from hnnlib.report.markup import Html, figure, paragraph, table
-from hnnlib.report.style import PALETTE, literal, panel
 
 _MARKERS = ("^", "v")
 #: Below this, an axis that must hold c = 0 is linear.

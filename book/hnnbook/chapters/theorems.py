@@ -11,13 +11,13 @@ from hnnbook.disk import SQUARE, colours
 from hnnbook.evidence.chapter import Chapter
 from hnnbook.evidence.unrecorded import DEVICE, Workbench
 from hnnbook.evidence.verdicts import Claim, Finding
+from hnnbook.report.markup import Html, figure, paragraph, table
+from hnnbook.report.style import panel
 from hnnbook.theory import approximation, convergence
 from hnnbook.theory.checks import Check
 from hnnbook.theory.generalisation import Bound, evaluate_bound, generalisation_check
 from hnnbook.theory.lipschitz import Limit, lipschitz_checks
 from hnnlib.datasets.batches import in_order
-from hnnlib.report.markup import Html, figure, paragraph, table
-from hnnlib.report.style import panel
 
 SUBJECTS = {
     1: "x ⊕ y in c",

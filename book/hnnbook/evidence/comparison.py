@@ -12,11 +12,11 @@ from hnnbook.evidence.measures import ACCURACY, SHARPNESS, TRAIN_ACCURACY, Measu
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.verdicts import Claim, Finding, judge, pooled
 from hnnbook.published import DIRECTION_ONLY, span
+from hnnbook.report.frames import summarise
+from hnnbook.report.intervals import mean_interval
+from hnnbook.report.markup import Html, figure, folded, paragraph, table
+from hnnbook.report.style import PALETTE, arm, panel
 from hnnbook.studies.controls import HEADS, LEARNERS
-from hnnlib.report.frames import summarise
-from hnnlib.report.intervals import mean_interval
-from hnnlib.report.markup import Html, figure, folded, paragraph, table
-from hnnlib.report.style import PALETTE, arm, panel
 
 #: A geometry and a method.
 Role = tuple[str, str]

@@ -8,9 +8,9 @@ from hnnbook.evidence import caveats
 from hnnbook.evidence.measures import ACCURACY
 from hnnbook.evidence.results import Results
 from hnnbook.evidence.verdicts import Finding, judge
-from hnnlib.report.frames import paired_difference, summarise
-from hnnlib.report.intervals import Interval
-from hnnlib.report.markup import Html, bullets, paragraph, table
+from hnnbook.report.frames import paired_difference, summarise
+from hnnbook.report.intervals import Interval
+from hnnbook.report.markup import Html, bullets, paragraph, table
 
 #: One arm stands in for another if its mean accuracy is at most this many points lower.
 TOLERANCE = 0.5

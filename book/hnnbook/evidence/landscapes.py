@@ -19,9 +19,9 @@ from hnnbook.evidence.measures import (
     eigenvalues,
 )
 from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.report.markup import Html, figure
+from hnnbook.report.style import PALETTE, PANEL_SIZE, literal, panel, use_style
 from hnnlib.experiments.store.records import Run
-from hnnlib.report.markup import Html, figure
-from hnnlib.report.style import PALETTE, PANEL_SIZE, literal, panel, use_style
 
 #: A run's curve, as its x and y values.
 Reader = Callable[[Run], tuple[Sequence[float], Sequence[float]]]

@@ -8,12 +8,12 @@ from typing import Any, Concatenate, ParamSpec
 import pandas as pd
 
 from hnnbook.evidence.verdicts import Claim, Finding, Level
+from hnnbook.report.frames import to_frame
+from hnnbook.report.markup import Html, bullets, folded, paragraph
 from hnnbook.studies.arms import Arm, Task, data_name
 from hnnlib.backbones.registry import frozen_name, leaves_head_alone
 from hnnlib.experiments.executors.grids import Failure
 from hnnlib.experiments.store.records import Run
-from hnnlib.report.frames import to_frame
-from hnnlib.report.markup import Html, bullets, folded, paragraph
 
 _Rest = ParamSpec("_Rest")
 #: The settings that make a run's scale.

@@ -8,8 +8,8 @@ from typing import Literal
 
 import pandas as pd
 
-from hnnlib.report.intervals import Interval, mean_interval
-from hnnlib.report.markup import Html
+from hnnbook.report.intervals import Interval, mean_interval
+from hnnbook.report.markup import Html
 
 Verdict = Literal[
     "holds",

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from hnnbook.layout import wide
-from hnnlib.report.markup import Html, table
+from hnnbook.report.markup import Html, table
 
 #: For a claim whose evidence is a plot or a garbled table.
 DIRECTION_ONLY = "a direction only"

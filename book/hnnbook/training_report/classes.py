@@ -11,10 +11,10 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
+from hnnbook.report.markup import Html, figure, folded, paragraph, table
+from hnnbook.report.style import FONT, PALETTE, PANEL_SIZE, arm, literal, panel
 from hnnbook.training_report.overview import DIVERGED
 from hnnlib.experiments.store.records import Run
-from hnnlib.report.markup import Html, figure, folded, paragraph, table
-from hnnlib.report.style import FONT, PALETTE, PANEL_SIZE, arm, literal, panel
 
 #: The most classes that get a bar, and that get a colour and a marker on the disk.
 _BARS = 15

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from hnnbook.report.markup import Html, figure
+from hnnbook.report.style import PALETTE, arm, panel
 from hnnlib.experiments.store.records import Run
-from hnnlib.report.markup import Html, figure
-from hnnlib.report.style import PALETTE, arm, panel
 
 MEASURES = {
     "train_loss": "Training loss",

@@ -7,12 +7,12 @@ from typing import Any
 from pydantic import Field
 
 from hnnbook.progress import visible_progress
+from hnnbook.report.markup import Html, paragraph
+from hnnbook.report.style import arm
 from hnnlib.experiments.planning.settings import Execution, Settings
 from hnnlib.experiments.runner import checked_plan, execute
 from hnnlib.experiments.store.records import Run
 from hnnlib.experiments.store.results_folder import recorded
-from hnnlib.report.markup import Html, paragraph
-from hnnlib.report.style import arm
 
 
 def _with_default(name: str, default: Any) -> Any:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from hnnbook.report.markup import Html, bullets, code, folded, paragraph, table
 from hnnbook.training_report.epochs import MEASURES, training_curves
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.store.records import Run
-from hnnlib.report.markup import Html, bullets, code, folded, paragraph, table
 
 DIVERGED = paragraph("The run diverged, so there is nothing to show here.")
 

@@ -4,10 +4,10 @@ import math
 
 from scipy import stats
 
+from hnnbook.report.frames import to_frame
+from hnnbook.report.intervals import Interval
+from hnnbook.report.markup import Html, paragraph, table
 from hnnlib.experiments.store.records import Run
-from hnnlib.report.frames import to_frame
-from hnnlib.report.intervals import Interval
-from hnnlib.report.markup import Html, paragraph, table
 
 _VERDICTS = {
     1: "Hyperbolic beat Euclidean in this pair of runs.",

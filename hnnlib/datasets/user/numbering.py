@@ -10,6 +10,7 @@ import torch
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import ImageFiles
 from hnnlib.datasets.splits import stratified_indices
+from hnnlib.datasets.user.image_checks import examined
 from hnnlib.datasets.user.reading import LAYOUTS, Reading, Samples, some_of
 from hnnlib.errors import DataError
 
@@ -35,12 +36,10 @@ def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> D
     counts = test.class_counts(len(classes)).tolist()
     if untested := [name for name, count in zip(classes, counts, strict=True) if not count]:
         notes.append(f"Classes with no test sample: {some_of(untested)}.")
-    for split in splits.values():
-        if isinstance(split.inputs, ImageFiles):
-            split.inputs.check()
     # Arrays are often digits or signs, whose mirror image means something else.
     mirror = isinstance(train.inputs, ImageFiles)
-    return Data(train, val, test, classes, mirror, source.feature_names, notes=tuple(notes))
+    data = Data(train, val, test, classes, mirror, source.feature_names, notes=tuple(notes))
+    return examined(data)
 
 
 def _classes(source: Reading, path: Path) -> tuple[str, ...]:

@@ -5,13 +5,13 @@ from support.made_up_runs import made_up_run
 
 from hnnbook.chapters import Chapter, Results, speed, sweep
 from hnnbook.evidence import contrasts
+from hnnbook.report import to_frame
 from hnnbook.studies import long_tail_study, noisy_labels_study
 from hnnbook.studies.arms import Arm, Task
 from hnnbook.studies.controls import compared
 from hnnbook.studies.experiment import Experiment
 from hnnlib.errors import RecordError, SettingsError
 from hnnlib.experiments.planning.validation import validate
-from hnnlib.report import to_frame
 
 
 def results_of(*arms):

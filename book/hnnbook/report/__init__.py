@@ -7,10 +7,10 @@ with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "IProgress not found")
     import tqdm.auto  # noqa: F401
 
-from hnnlib.report.frames import paired_difference, summarise, to_frame
-from hnnlib.report.intervals import Interval, mean_interval, paired_interval
-from hnnlib.report.markup import Html, bullets, figure, folded, paragraph, table
-from hnnlib.report.style import PALETTE, arm, literal, panel, use_style
+from hnnbook.report.frames import paired_difference, summarise, to_frame
+from hnnbook.report.intervals import Interval, mean_interval, paired_interval
+from hnnbook.report.markup import Html, bullets, figure, folded, paragraph, table
+from hnnbook.report.style import PALETTE, arm, literal, panel, use_style
 
 __all__ = [
     "PALETTE",
@@ -31,6 +31,3 @@ __all__ = [
     "to_frame",
     "use_style",
 ]
-# These are the book's own, and `hnnlib._moved` serves them here.
-__all__ += ["claims_table", "read_parameters", "visible_progress"]
-__all__ += ["accuracy_gap", "curve_panel", "training_curves"]

@@ -3,9 +3,9 @@ import math
 import pytest
 from support.made_up_runs import made_up_run
 
+from hnnbook.report import paired_difference, summarise, to_frame
 from hnnlib.experiments.executors.jobs import Job
 from hnnlib.experiments.planning.plan import make_plan
-from hnnlib.report import paired_difference, summarise, to_frame
 
 
 def seeds(*accuracies, **settings):

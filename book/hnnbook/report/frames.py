@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from hnnbook.report.intervals import Interval, mean_interval, paired_interval
+from hnnbook.report.style import arm
 from hnnlib.experiments.executors.grids import Failure
 from hnnlib.experiments.store.records import Run
-from hnnlib.report.intervals import Interval, mean_interval, paired_interval
-from hnnlib.report.style import arm
 
 #: Settings that training moves. Their plain names are kept for the final values.
 _STARTING_VALUES = {"c": "initial_c", "clip": "initial_clip"}
