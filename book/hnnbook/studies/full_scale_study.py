@@ -6,6 +6,8 @@ A run takes hours on a CPU, so the book only reads those that are recorded.
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from hnnbook.studies.arms import Arm, seeded
 from hnnbook.studies.causes_study import with_constants
 from hnnbook.studies.long_tail_study import main_published_cell
@@ -38,7 +40,7 @@ def arms() -> list[Arm]:
 
 
 def record_of(run: dict[str, Any], results_dir: Path | None, sources: Sources) -> Run | None:
-    """In either precision: bfloat16 is about thrice as fast, but only where a CPU has it."""
+    """In either precision: bfloat16 is the faster, but only where the hardware has it."""
     both = (run | {"precision": p, "results_dir": results_dir} for p in ("float32", "bfloat16"))
     return next(filter(None, (recorded(make_plan(each, sources)) for each in both)), None)
 
@@ -53,6 +55,7 @@ def runs() -> list[dict[str, Any]]:
 
     def precision(run: dict[str, Any]) -> str:
         record = record_of(run, published_results(), sources)
-        return "auto" if record is None else record.settings["precision"]
+        fastest = "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "auto"
+        return fastest if record is None else record.settings["precision"]
 
     return [run | {"precision": precision(run)} for run in ordered]
