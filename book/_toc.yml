@@ -1,17 +1,11 @@
 format: jb-book
 root: index
 parts:
-  - caption: Notebooks
-    chapters:
-      - file: train
-      - file: cifar100
-  - caption: The method
+  - caption: Learn the method
     chapters:
       - file: geometry
       - file: estimators
-      - file: theory
-      - file: differences
-  - caption: The papers' claims
+  - caption: Check the papers' claims
     chapters:
       - file: evidence
       - file: map
@@ -26,13 +20,17 @@ parts:
       - file: sensitivity
       - file: speed
       - file: curvature
-  - caption: Our learner
+      - file: theory
+      - file: differences
+  - caption: Check our learner
     chapters:
       - file: sweep
       - file: ablation
       - file: beyond
-  - caption: Manual
+  - caption: Use it
     chapters:
+      - file: train
+      - file: cifar100
       - file: manual/your-data
       - file: manual/your-model
       - file: manual/learner
