@@ -91,6 +91,8 @@ class Data:
     held_out_classes: dict[str, frozenset[str]] = field(default_factory=dict)
     #: Each class's training samples before validation is held out and labels are corrupted.
     class_sizes: Tensor | None = None
+    #: What became of each column of a table, in a few words.
+    columns: dict[str, str] = field(default_factory=dict)
 
     @property
     def input_shape(self) -> tuple[int, ...]:

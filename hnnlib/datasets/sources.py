@@ -18,6 +18,9 @@ class Request:
     image_size: int
     split_seed: int = 0
     label_column: str | None = None
+    columns: tuple[str, ...] = ()
+    ignore_columns: tuple[str, ...] = ()
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)

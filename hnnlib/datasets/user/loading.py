@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from hnnlib.datasets.user.image_folders import read_folder
 from hnnlib.datasets.user.npz import check_npz, read_npz
 from hnnlib.datasets.user.numbering import assemble
 from hnnlib.datasets.user.reading import LAYOUTS, Reading
+from hnnlib.datasets.user.table import Table, clean
 from hnnlib.datasets.user.table_source import LabelledTable, read_features
 from hnnlib.errors import DataError, MissingDataError
 
@@ -23,7 +25,14 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES)
 
 
 def load_path(
-    path: Path | str, *, image_size: int, label_column: str | None = None, split_seed: int = 0
+    path: Path | str,
+    *,
+    image_size: int,
+    label_column: str | None = None,
+    split_seed: int = 0,
+    columns: Sequence[str] = (),
+    ignore_columns: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> Data:
     """Load an image folder, a table of features or of image paths, or an `.npz` file.
 
@@ -32,7 +41,7 @@ def load_path(
     """
     with _located(path) as path:
         if _is_table(path):
-            source = LabelledTable(path, label_column).read()
+            source = LabelledTable(path, label_column, encoding).read(columns, ignore_columns)
         else:
             source = read_folder(path) if path.is_dir() else read_npz(path)
             if label_column is not None:
@@ -52,6 +61,18 @@ def path_fingerprint(path: Path | str, *, label_column: str | None = None) -> st
         if table.image is not None:
             return _images_fingerprint(table.read())
         return _digest([files_fingerprint([path]), table.label])
+
+
+def read_table(
+    path: Path | str | pd.DataFrame, *, encoding: str | None = None, names: Sequence[str] = ()
+) -> pd.DataFrame:
+    """A table's cells as cleaned text. `names` that the header holds tell it from a title."""
+    if isinstance(path, pd.DataFrame):
+        return path.fillna("").map(str).map(clean).rename(columns=str)
+    with _located(path) as path:
+        table = Table(path, names, encoding)
+        rows = [list(map(clean, cells[: len(table.names)])) for _, cells in table.rows()]
+        return pd.DataFrame(rows, columns=table.names)
 
 
 def read_vectors(path: Path | str, feature_names: Sequence[str]) -> Tensor:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -39,7 +40,7 @@ def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> D
     # Arrays are often digits or signs, whose mirror image means something else.
     mirror = isinstance(train.inputs, ImageFiles)
     data = Data(train, val, test, classes, mirror, source.feature_names, notes=tuple(notes))
-    return examined(data)
+    return examined(replace(data, columns=source.columns))
 
 
 def _classes(source: Reading, path: Path) -> tuple[str, ...]:

@@ -32,6 +32,7 @@ class Reading:
     splits: dict[str, Samples]
     notes: list[str] = field(default_factory=list)
     feature_names: tuple[str, ...] | None = None
+    columns: dict[str, str] = field(default_factory=dict)
 
 
 def split_named(name: str) -> str | None:

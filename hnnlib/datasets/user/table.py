@@ -26,14 +26,14 @@ _PADDING = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
 class Table:
     """A table whose header is the row that best matches `wanted`. Rows are streamed from disk."""
 
-    def __init__(self, path: Path, wanted: Sequence[str]) -> None:
+    def __init__(self, path: Path, wanted: Sequence[str], encoding: str | None = None) -> None:
         self.path = path
         if path.stat().st_size > MAX_BYTES:
             raise DataError(
                 f"{path} is over the limit of {MAX_BYTES // 2**30} GiB for a table. "
                 f"Save the data as an .npz file."
             )
-        self.encoding = detect_encoding(path)
+        self.encoding = encoding or detect_encoding(path)
         self.separator, self.header_row, self._header_lines, cells = self._find_header(wanted)
         if len(cells) > MAX_COLUMNS:
             raise DataError(f"{path} is over the limit of {MAX_COLUMNS:,} columns.")

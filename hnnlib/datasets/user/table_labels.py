@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from hnnlib.datasets.user.reading import quoted
-from hnnlib.datasets.user.table import Table, name_key
+from hnnlib.datasets.user.table import Table, clean, name_key
 
 _MISSING = re.compile(r"nan|NaN|[nN]/[aA]|<NA>|#N/A|#[A-Z/0]+[!?]")
 #: These can name a class, but not when all the others are numbers.
@@ -32,6 +33,21 @@ def read_labels(table: Table, column: int) -> list[str]:
         raise table.error(row, column, f"{quoted(name)} {problem}.")
     renamed = _as_integers(list(counts)) if numeric else {}
     return [renamed.get(label, label) for label in labels.values()]
+
+
+def as_classes(labels: Iterable[object], classes: Sequence[str]) -> list[str]:
+    """Each label as `classes` spell it. One that names no class stays as it is, as text.
+
+    >>> as_classes([1, "2.50", " cat", "dog"], ["1", "2.5", "cat"])
+    ['1', '2.5', 'cat', 'dog']
+    """
+    known = {_identity(name): name for name in classes} | {name: name for name in classes}
+    texts = (" ".join(clean(str(label)).split()) for label in labels)
+    return [known.get(text) or known.get(_identity(text), text) for text in texts]
+
+
+def _identity(name: str) -> Decimal | str:
+    return Decimal(name.replace(",", ".")) if _NUMERIC.fullmatch(name) else name
 
 
 def _as_integers(names: list[str]) -> dict[str, str]:

@@ -18,19 +18,24 @@ _ROW_NAMES = re.compile(r"id|index|unnamed: 0(\.\d+)?")
 
 
 class LabelledTable:
-    def __init__(self, path: Path, label_column: str | None = None) -> None:
+    def __init__(
+        self, path: Path, label_column: str | None = None, encoding: str | None = None
+    ) -> None:
         name = label_column or "label"
-        self.table = Table(path, [name])
+        self.table = Table(path, [name], encoding)
         self.label = self.table.require(name, "Name the column of classes with label_column.")
         self.image = image_column(self.table, self.label)
 
-    def read(self) -> Reading:
+    def read(self, columns: Sequence[str] = (), ignore_columns: Sequence[str] = ()) -> Reading:
         table = self.table
         table.refuse_totals()
         labels = read_labels(table, self.label)
         split = table.find("split")
         split = None if split == self.label else split
         others = [c for c in range(len(table.names)) if c not in (self.label, self.image, split)]
+        chosen = [table.require(name, "It is in columns.") for name in columns] or others
+        ignored = [table.require(name, "It is in ignore_columns.") for name in ignore_columns]
+        others = [c for c in others if c in chosen and c not in ignored]
         if self.image is None:
             features = _feature_columns(table, others)
             inputs, names = read_numbers(table, features), tuple(table.names[c] for c in features)
@@ -40,13 +45,18 @@ class LabelledTable:
         if unused := [column for column in unused if table.names[column] or column == 0]:
             unused_names = [table.names[column] or "column 1" for column in unused]
             table.notes.append(f"Columns that were not used: {some_of(unused_names)}.")
+        roles = dict.fromkeys(features, "number") | {self.label: "label"}
+        roles |= {
+            c: role for c, role in [(split, "split"), (self.image, "image paths")] if c is not None
+        }
+        fates = {name: roles.get(c, "left out") for c, name in enumerate(table.names)}
         if split is None:
-            return Reading({"train": Samples(inputs, labels)}, table.notes, names)
+            return Reading({"train": Samples(inputs, labels)}, table.notes, names, fates)
         splits = {
             name: Samples(inputs[indices], [labels[index] for index in indices])
             for name, indices in _split_indices(table, split).items()
         }
-        return Reading(splits, table.notes, names)
+        return Reading(splits, table.notes, names, fates)
 
 
 def read_features(path: Path, feature_names: Sequence[str]) -> np.ndarray:

@@ -84,6 +84,9 @@ class Sources:
             image_size=request.image_size,
             label_column=request.label_column,
             split_seed=request.split_seed,
+            columns=request.columns,
+            ignore_columns=request.ignore_columns,
+            encoding=request.encoding,
         )
         fingerprint = self._path_fingerprint(path, request.label_column)
         return Source(
@@ -116,7 +119,7 @@ def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan
         Execution, {k: v for k, v in values.items() if k in Execution.model_fields}
     )
     data_dir = folders.resolve_data_dir(execution.data_dir)
-    request = Request(data_dir, image_size(given), given.split_seed, given.label_column)
+    request = given.part(Request, data_dir=data_dir, image_size=image_size(given))
     source = (sources or Sources()).find(given.dataset, request)
     settings = resolve(given, source, request.image_size, has_bfloat16(execution.device))
     if frozen_name(str(settings.backbone)) and given.image_size is None:

@@ -100,6 +100,9 @@ class Settings(Validated):
     split_seed: Seed = Field(0, description="Fixes splits, long tails and noise.")
     image_size: PositiveInt | None = Field(None, description="The side of resized image files.")
     label_column: str | None = Field(None, description="A table's labels, if not `label`.")
+    columns: tuple[str, ...] = Field((), description="A table's only features, if not all.")
+    ignore_columns: tuple[str, ...] = Field((), description="A table's columns to leave out.")
+    encoding: str | None = Field(None, description="A text table's encoding, such as `cp1250`.")
     imbalance: Annotated[float, Field(ge=1)] = Field(
         1.0, description="The largest class's size over the smallest's."
     )

@@ -36,6 +36,10 @@ class Validated(BaseModel):
         value = value.item() if isinstance(value, np.generic) else value
         if isinstance(value, bool) and bool not in (annotation, *get_args(annotation)):
             raise ValueError("a boolean makes no sense here.")
+        if isinstance(value, int | float) and annotation in (str, str | None):
+            return str(value)  # papermill makes a number of a name such as 2024
+        if isinstance(value, list | tuple | int | float) and annotation == tuple[str, ...]:
+            return [str(item) for item in np.ravel(np.array(value, object))]
         if isinstance(value, str) and get_origin(annotation) is tuple:
             return [item.strip(" '\"") for item in value.strip("[]() ").split(",") if item.strip()]
         if isinstance(value, int | float) and get_origin(annotation) is tuple:
