@@ -1,6 +1,6 @@
 """Execute the notebooks of the table of contents through papermill, and keep their outputs.
 
-python book/_tools/notebooks.py [NAME ...]
+python book/_tools/notebooks.py [--retime] [NAME ...]
 """
 
 import argparse
@@ -9,22 +9,30 @@ import os
 import sys
 import textwrap
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import joblib
 import nbformat
 import papermill
+import torch
 import yaml
 from nbformat import NotebookNode
 
 from hnnbook.parameters import BOOK_RECORDS
 from hnnbook.training_report import Parameters
+from hnnlib._utils.files import atomic_path
 from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.runner import checked_plan
+from hnnlib.experiments.store.provenance import provenance
 from hnnlib.experiments.store.results_folder import recorded
 
 BOOK = Path(__file__).resolve().parents[1]
 LINE_LENGTH = 100
+#: In a notebook's metadata, what the execution that gave its outputs took.
+COST = "execution_cost"
 
 
 def pages(entry: Any) -> Iterator[str]:
@@ -35,6 +43,16 @@ def pages(entry: Any) -> Iterator[str]:
     if isinstance(entry, list):
         for item in entry:
             yield from pages(item)
+
+
+def listed_notebooks() -> list[str]:
+    names = pages(_read_yaml("_toc.yml"))
+    shown_runs = _read_yaml("_recorded_runs.yml")
+    return [name for name in names if name in shown_runs or (BOOK / f"{name}.ipynb").exists()]
+
+
+def _read_yaml(name: str) -> Any:
+    return yaml.safe_load((BOOK / name).read_text("utf-8"))
 
 
 def parameters_source() -> str:
@@ -97,39 +115,60 @@ def _written(records: Path) -> set[tuple[str, int]]:
     return {(path.name, path.stat().st_mtime_ns) for path in records.glob("*.json")}
 
 
+def _kernel_seconds() -> float:
+    """Processor time, which hardly depends on what else the machine is doing."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def execute(notebook: NotebookNode, parameters: dict[str, Any], records: Path) -> NotebookNode:
     """Run the notebook until it trains nothing, so that its outputs are those of any rebuild."""
     os.environ[BOOK_RECORDS] = str(records)
-    before = _written(records)
+    before, start = _written(records), _kernel_seconds()
     executed = papermill.execute_notebook(
         notebook, None, parameters, kernel_name="python3", progress_bar=False, cwd=BOOK
     )
     if added := _written(records) - before:
         print("  recorded", *sorted(name for name, _ in added))
         return execute(notebook, parameters, records)
+    measured = provenance(torch.device("cpu"), _kernel_seconds() - start)
+    executed.metadata[COST] = {key: measured[key] for key in ("seconds", "hardware", "date")}
     return strip(executed)
+
+
+def save(notebook: NotebookNode, path: Path, retime: bool) -> None:
+    """A rebuild that gives the same outputs leaves the file, and so its time, as it is."""
+    if path.exists() and not retime:
+        kept, new = nbformat.read(path, as_version=4), nbformat.from_dict(notebook)
+        new.metadata[COST] = kept.metadata.get(COST)
+        if nbformat.writes(new) + "\n" == path.read_text("utf-8"):
+            return
+    with atomic_path(path) as draft:  # another page may be reading this one
+        draft.write_text(nbformat.writes(notebook) + "\n", "utf-8", newline="\n")
+
+
+def renew(name: str, records: Path, retime: bool) -> None:
+    path, parameters = BOOK / f"{name}.ipynb", {}
+    if shown := _read_yaml("_recorded_runs.yml").get(name):
+        parameters = shown["parameters"]
+        notebook = recorded_page(shown["title"], parameters, records)
+    else:
+        notebook = training_page() if name == "train" else nbformat.read(path, as_version=4)
+    print(f"Executing {path.name}", flush=True)
+    save(execute(notebook, parameters, records), path, retime)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="pages to execute (default: all)")
     parser.add_argument("--records", type=Path, default=published_results())
+    parser.add_argument("--retime", action="store_true", help="renew unchanged pages' times too")
     arguments = parser.parse_args()
-    records = arguments.records.resolve()
-    shown_runs = yaml.safe_load((BOOK / "_recorded_runs.yml").read_text("utf-8"))
-    for name in arguments.names or pages(yaml.safe_load((BOOK / "_toc.yml").read_text("utf-8"))):
-        path, parameters = BOOK / f"{name}.ipynb", {}
-        if name in shown_runs:
-            parameters = shown_runs[name]["parameters"]
-            notebook = recorded_page(shown_runs[name]["title"], parameters, records)
-        elif arguments.names or path.exists():
-            notebook = training_page() if name == "train" else nbformat.read(path, as_version=4)
-        else:
-            continue
-        print(f"Executing {path.name}", flush=True)
-        text = nbformat.writes(execute(notebook, parameters, records)) + "\n"
-        if not path.exists() or path.read_text("utf-8") != text:
-            path.write_text(text, "utf-8", newline="\n")
+    names = arguments.names or listed_notebooks()
+    renew_one = partial(renew, records=arguments.records.resolve(), retime=arguments.retime)
+    # A run is locked while it trains, so two pages that need it do not both train it.
+    with ProcessPoolExecutor(min(2, joblib.cpu_count())) as pool:
+        list(pool.map(renew_one, names))
 
 
 if __name__ == "__main__":
