@@ -36,6 +36,7 @@ class Backbone:
 
 BACKBONES = {
     "none": Backbone(small.none, takes_vectors=True),
+    "linear": Backbone(small.linear, takes_vectors=True),
     "mlp": Backbone(small.mlp, takes_vectors=True),
     "convnet": Backbone(small.convnet, 64),
     "convnet_tiny": Backbone(small.convnet_tiny),
@@ -68,7 +69,7 @@ def frozen_name(backbone: str) -> str | None:
 
 def leaves_head_alone(backbone: str) -> bool:
     """Whether the backbone has no weights to train."""
-    return backbone == "none" or frozen_name(backbone) is not None
+    return backbone in ("none", "linear") or frozen_name(backbone) is not None
 
 
 def find_backbone(name: str) -> Backbone:

@@ -3,10 +3,15 @@
 import math
 from itertools import pairwise
 
-from torch import nn
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from hnnlib.backbones.blocks import global_pool, image_channels
 
+#: The norm of inputs that go straight to the head, whatever their units and dimension.
+FEATURE_NORM = 4.0
+#: That of `linear`'s, which leaves all but outliers inside a clipping radius of 1.
+LINEAR_NORM = 0.35
 CONVNET_WIDTHS = (32, 64, 64, 128, 128)
 CONVNET_STRIDES = (2, 2, 1, 2, 1)
 MLP_WIDTH = 128
@@ -17,6 +22,16 @@ TINY_PATCH = 4
 def none(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     """The inputs themselves, flattened."""
     return nn.Flatten(), math.prod(input_shape)
+
+
+def linear(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    """The inputs, shrunk, and a constant. Clipping then loses nothing: the constant shrinks too."""
+    return _Lifted(), math.prod(input_shape) + 1
+
+
+class _Lifted(nn.Flatten):
+    def forward(self, input: Tensor) -> Tensor:
+        return LINEAR_NORM * F.pad(super().forward(input) / FEATURE_NORM, (0, 1), value=1.0)
 
 
 def mlp(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from hnnlib._utils.precision import without_autocast
 from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.backbones.registry import build_backbone, leaves_head_alone, timm_preprocessing
+from hnnlib.backbones.small import FEATURE_NORM
 from hnnlib.datasets.batches import Loader, seeded_generator
 from hnnlib.datasets.data import Data, Split
 from hnnlib.nn.head import HyperbolicHead
@@ -17,8 +18,6 @@ from hnnlib.objectives.schedule import Schedule
 
 Geometry = Literal["euclidean", "hnn", "clipped"]
 
-#: The norm of inputs that go straight to the head, whatever their units and dimension.
-FEATURE_NORM = 4.0
 #: Input statistics come from a sample of about this many values.
 _STATISTICS_VALUES = 2**23
 

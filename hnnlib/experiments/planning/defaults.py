@@ -91,7 +91,7 @@ def _defaults(values: dict[str, Any], source: Source) -> dict[str, Any]:
         "epochs": min(max(enough, 12 if on_vectors else 30), MAX_DEFAULT_EPOCHS),
         "batch_size": batch_size,
         "optimizer": "sgd",
-        "lr": 1e-3 if values.get("optimizer") == "adam" else _sgd_lr(backbone, values["geometry"]),
+        "lr": 1e-3 if values.get("optimizer") == "adam" else _sgd_lr(backbone, values),
         "lr_decay": "step" if values["milestones"] else "cosine",
         "warmup": 0.05,
         "weight_decay": 5e-4,
@@ -100,9 +100,10 @@ def _defaults(values: dict[str, Any], source: Source) -> dict[str, Any]:
     }
 
 
-def _sgd_lr(backbone: str, geometry: str) -> float:
-    alone, under_backbone = SGD_LR[geometry]
-    return alone if leaves_head_alone(backbone) else under_backbone
+def _sgd_lr(backbone: str, values: dict[str, Any]) -> float:
+    alone, under_backbone = SGD_LR[values["geometry"]]
+    # A projection to `dim` is a layer under the head, as a backbone is.
+    return alone if leaves_head_alone(backbone) and "dim" not in values else under_backbone
 
 
 def _without_effect(values: dict[str, Any], source: Source, episodic: bool) -> set[str]:

@@ -1,0 +1,67 @@
+"""The defaults for a user's own data: those that match the plain baseline that one would try."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from hnnlib.backbones.frozen import FrozenExtractor
+from hnnlib.backbones.registry import FROZEN_PREFIX
+from hnnlib.backbones.small import FEATURE_NORM, LINEAR_NORM
+from hnnlib.datasets.sources import SOURCES, Request, Source
+from hnnlib.errors import MissingDataError
+from hnnlib.experiments.planning.settings import Settings
+from hnnlib.nn.head import CLIPPED_SLOPE
+
+PHOTO_NETWORK = "resnet18.a1_in1k"
+#: For logits of slope 1 on inputs of norm 1. It is half of what SGD with momentum 0.9 can bear.
+LINEAR_RATE = 3.7
+#: scikit-learn's C: the inverse of the penalty on the weights of standardised columns.
+LINEAR_C = 2.0
+
+
+def suited_to_user(given: Settings, source: Source, request: Request) -> Source:
+    """`source` with its defaults. A built-in data set has its own."""
+    if given.dataset in SOURCES:
+        return source
+    data = source.load(request)
+    if not data.is_images:
+        return replace(source, defaults=_as_logistic(given, len(data.train), data.input_shape[0]))
+    if not source.streams or given.backbone or given.augment or given.init != "own":
+        return source
+    if (problem := _missing_weights(source.load)) is None:
+        return replace(source, defaults={"backbone": FROZEN_PREFIX + PHOTO_NETWORK})
+    note = f"A small ConvNet is trained from scratch, which is poor on few photos. {problem}"
+    return replace(source, load=lambda _: replace(data, notes=(*data.notes, note)))
+
+
+def _as_logistic(given: Settings, samples: int, width: int) -> dict[str, Any]:
+    """The settings under which a flat head is standardised logistic regression."""
+    own = "none" if given.geometry == "euclidean" else "linear"
+    plain = given.objective in ("ce", "drw") and given.dim is None and given.balls == 1
+    if not plain or given.backbone not in (None, own):
+        return {}
+    slope = FEATURE_NORM if own == "none" else 4 * LINEAR_NORM * given.logit_scale
+    if given.geometry == "clipped" and given.method == "learned":
+        slope *= CLIPPED_SLOPE
+    steps = math.ceil((samples := given.train_size or samples) / (given.batch_size or 128))
+    return {
+        "backbone": own,
+        "batch_size": 128,
+        "epochs": min(max(math.ceil(1000 / steps), 12), 300),
+        "lr": 0.1 / slope if given.optimizer == "adam" else LINEAR_RATE / slope**2,
+        "weight_decay": slope**2 / (LINEAR_C * samples * width),
+    }
+
+
+@lru_cache(maxsize=1)
+def _missing_weights(_reading: object) -> str | None:
+    """Why they cannot be had, if so. It is asked once for each reading of the data."""
+    try:
+        with torch.random.fork_rng([]):
+            FrozenExtractor(PHOTO_NETWORK)
+    except MissingDataError as error:
+        return str(error)
+    return None
