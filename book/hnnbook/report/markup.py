@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import groupby
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -16,6 +17,8 @@ from matplotlib.figure import Figure
 
 #: Figures are drawn finer than they are shown, for dense screens.
 _DRAWN_DPI, _SHOWN_DPI = 160, 90
+#: So many columns of means and margins fit a page.
+_ROOMY_COLUMNS = 7
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +37,37 @@ class Html:
 
     def _repr_html_(self) -> str:
         return f'<div class="hnn-output tex2jax_ignore mathjax_ignore">\n{self.markup}</div>'
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A figure in a table, and where it comes from."""
+
+    text: str = ""
+    #: The name of a record. The site's build makes a link of it, so a notebook has no dead one.
+    run: str = ""
+    #: Shown under the pointer.
+    detail: str = ""
+    #: Goes beneath, in brackets.
+    note: str = ""
+    #: The paper's own figure, which goes beneath ours.
+    published: str = ""
+    #: Its name in a link.
+    anchor: str = ""
+
+    def __str__(self) -> str:
+        parts = self.text, self.note and f"({self.note})", self.published and f"[{self.published}]"
+        return " ".join(filter(None, parts))
+
+    def markup(self, margin: str = " ± ") -> str:
+        """`margin` joins a mean to its margin."""
+        text, published = (escape(s).replace(" ± ", margin) for s in (self.text, self.published))
+        marks = {"data-run": self.run, "title": self.detail, "id": self.anchor}
+        if attributes := "".join(map(_attribute, marks, marks.values())):
+            text = f"<span{attributes}>{text}</span>"
+        note = self.note and f"<small>({escape(self.note)})</small>"
+        published = published and f'<i class="hnn-published">{published}</i>'
+        return "<br>".join(filter(None, (text, note, published)))
 
 
 def paragraph(text: str, *, lead: str = "") -> Html:
@@ -64,45 +98,85 @@ def folded(summary: str, content: Html) -> Html:
     return Html(markup, summary)
 
 
-def table(frame: pd.DataFrame, *, caption: str, formats: Mapping[str, str] | None = None) -> Html:
-    """A table that scrolls sideways on a phone. The index is shown only if it has a name.
+def table(
+    frame: pd.DataFrame, *, caption: str, formats: Mapping[str, str] | None = None, anchor: str = ""
+) -> Html:
+    """A table that scrolls sideways under its caption. The index is shown only if it has a name.
 
-    `formats` maps columns to format specifications, such as ".2f". Other floats get four
-    significant digits, and a missing value is a dash.
+    The first column names the rows. `formats` maps columns to format specifications, such as
+    ".2f". Other floats get four significant digits, and a missing value is a dash. A value may be
+    a `Cell`, or a list of them. `anchor` is the table's name in a link.
     """
     if any(frame.index.names):
         frame = frame.reset_index()
     names = [" ".join(map(str, n)).strip() if isinstance(n, tuple) else str(n) for n in frame]
     specs = [(formats or {}).get(name) for name in names]
-    rows = [list(map(_cell, row, specs)) for row in frame.itertuples(index=False)]
+    rows = [list(map(_cells, row, specs)) for row in frame.itertuples(index=False)]
     sides = ["right" if pd.api.types.is_numeric_dtype(kind) else "left" for kind in frame.dtypes]
+    # A mean and its margin share a line, unless that would push columns out of sight.
+    margin = " ±&nbsp;" if len(names) > _ROOMY_COLUMNS else "&nbsp;±&nbsp;"
 
-    def line(tag: str, cells: list[str]) -> str:
-        parts = (
-            f'<{tag} style="text-align: {side}">{_unbroken(escape(cell))}</{tag}>'
-            for cell, side in zip(cells, sides, strict=True)
+    def line(row: list[list[Cell]]) -> str:
+        first, *rest = (
+            f'style="text-align: {side}">' + "; ".join(cell.markup(margin) for cell in cells)
+            for cells, side in zip(row, sides, strict=True)
         )
-        return f"<tr>{''.join(parts)}</tr>\n"
+        return f'<tr><th scope="row" {first}</th>{"".join(f"<td {td}</td>" for td in rest)}</tr>\n'
 
-    markup = (
-        f'<div style="overflow-x: auto"><table>\n<caption>{escape(caption)}</caption>\n'
-        f"<thead>{line('th', names)}</thead>\n"
-        f"<tbody>\n{''.join(line('td', row) for row in rows)}</tbody></table></div>\n"
+    inside = f"<thead>{_head(frame.columns, sides)}</thead>\n<tbody>\n{''.join(map(line, rows))}"
+    texts = (["; ".join(map(str, cells)) for cells in row] for row in rows)
+    return Html(
+        captioned(f"{inside}</tbody>", caption, anchor),
+        "\n".join([caption, *map(" | ".join, [names, *texts])]),
     )
-    return Html(markup, "\n".join([caption, *map(" | ".join, [names, *rows])]))
 
 
-def _unbroken(markup: str) -> str:
-    """Keeps a mean and its margin on one line."""
-    return markup.replace(" ± ", "&nbsp;±&nbsp;")
+def captioned(inside: str, caption: str, anchor: str = "", kind: str = "") -> str:
+    """The markup around a table's head and body. `kind` is its class."""
+    label = escape(caption.partition(". ")[0])
+    return (
+        f'<figure class="hnn-table"{_attribute("id", anchor)}>'
+        f"<figcaption>{escape(caption)}</figcaption>\n"
+        f'<div class="hnn-scroll" style="overflow-x: auto">'
+        f'<table{_attribute("class", kind)} aria-label="{label}">\n'
+        f"{inside}</table></div></figure>\n"
+    )
 
 
-def _cell(value: object, spec: str | None) -> str:
+def _head(columns: pd.Index, sides: Sequence[str]) -> str:
+    """With two levels of names, each of the upper ones spans its columns."""
+    upper = ""
+    if columns.nlevels == 2 and len(columns):
+        spans = [(name, len(list(same))) for name, same in groupby(columns.get_level_values(0))]
+        if columns[0][1] == "":  # the index's name belongs right above the rows' names
+            spans[0], columns = ("", 1), columns.delete(0).insert(0, ("", columns[0][0]))
+        upper = "".join(
+            f'<th scope="colgroup" colspan="{span}" style="text-align: left">'
+            f"{escape(str(name))}</th>"
+            for name, span in spans
+        )
+        upper, columns = f"<tr>{upper}</tr>\n", columns.get_level_values(1)
+    lower = "".join(
+        f'<th scope="col" style="text-align: {side}">{escape(str(name))}</th>'
+        for name, side in zip(columns, sides, strict=True)
+    )
+    return f"{upper}<tr>{lower}</tr>"
+
+
+def _cells(value: object, spec: str | None) -> list[Cell]:
+    if isinstance(value, Cell):
+        return [value]
+    if isinstance(value, list) and all(isinstance(each, Cell) for each in value):
+        return value
     if value is None or value is pd.NA or value != value:
-        return "—"
+        return [Cell("—")]
     if isinstance(value, int | float) and spec is not None:
-        return format(value, spec)
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+        return [Cell(format(value, spec))]
+    return [Cell(f"{value:.4g}" if isinstance(value, float) else str(value))]
+
+
+def _attribute(name: str, value: str) -> str:
+    return f' {name}="{escape(value)}"' if value else ""
 
 
 def figure(*panels: Axes | Figure, caption: str, alt: str | Sequence[str]) -> Html:
