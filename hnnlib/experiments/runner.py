@@ -153,7 +153,7 @@ def _describe(data: Data) -> dict[str, Any]:
         "sizes": {"train": len(data.train), "val": len(data.val or ()), "test": len(data.test)},
         "classes": list(data.classes),
         "notes": list(data.notes),
-    }
+    } | ({"columns": dict(data.columns)} if data.columns else {})
 
 
 def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:

@@ -24,8 +24,10 @@ from hnnlib.objectives.base import Objective
 from hnnlib.objectives.registry import OBJECTIVES, find_objective
 from hnnlib.objectives.task import Architecture
 
-#: Format 1 has no `logit_scale` and no `gain`, which both default to 1.
-MODEL = Format("saved model", 2, "Delete it, and run again with save_model=True.", {1: dict})
+#: Each format has only added fields, whose defaults are what earlier models did.
+MODEL = Format(
+    "saved model", 3, "Delete it, and run again with save_model=True.", {1: dict, 2: dict}
+)
 
 
 class _Header(BaseModel):

@@ -207,7 +207,7 @@ def test_loading_leaves_the_random_state_alone(convnet):
         (lambda b: b[:-9], "is damaged"),
         (lambda b: b[:-1] + bytes([b[-1] ^ 1]), "is damaged .*checksum"),
         (lambda b: b.replace(b'[\\"0\\", \\"1\\"', b'[\\"1\\", \\"0\\"'), "is damaged .*checksum"),
-        (lambda b: b.replace(b'_version\\": 2', b'_version\\": 9'), "has format version 9"),
+        (lambda b: b.replace(b'_version\\": 3', b'_version\\": 9'), "has format version 9"),
         (lambda b: b.replace(b"saved model", b"other model"), "is not a saved model"),
     ],
 )
