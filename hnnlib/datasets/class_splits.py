@@ -94,5 +94,7 @@ def _pooled(splits: list[Split]) -> Split:
         paths = [path for part in files for path in part.paths]
         pool = ImageFiles(paths, files[0].size, jitter=files[0].jitter)
         pool.framing = files[0].framing
+        if seals := [part.seals for part in files if part.seals is not None]:
+            pool.seals = np.concatenate(seals)
         return Split(pool, labels)
     return Split(torch.cat([torch.as_tensor(split.inputs) for split in splits]), labels)

@@ -1,16 +1,21 @@
 """Turning an image file of any usual kind into upright 8-bit RGB."""
 
 import struct
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
+from typing import Any, TypeVar
 
-import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from hnnlib.datasets.file_contents import in_threads
+from hnnlib.datasets.image_levels import Levels, deep_pixels, to_8_bits
 from hnnlib.datasets.image_listing import UNREADABLE_SUFFIXES, suffix_of
 from hnnlib.errors import DataError, MissingDataError
 
+#: Such an image takes about a gigabyte to read. A JPEG can be decoded smaller, so it may be larger.
+MAX_PIXELS = 64_000_000
 # Pillow goes by content, not by suffix, and would hand PostScript to an outside interpreter.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM", "TGA")
 _UPRIGHT = {
@@ -24,17 +29,29 @@ _UPRIGHT = {
 }
 _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
+_Result = TypeVar("_Result")
 
-def open_rgb(path: Path | str, min_side: int) -> Image.Image:
+
+def open_rgb(path: Path | str, min_side: int, levels: Levels | None = None) -> Image.Image:
     """Decode the file's first frame. A JPEG may come smaller, down to `min_side` pixels a side."""
+    with opened(path, min_side) as image:
+        return to_rgb(image, levels)
+
+
+@contextmanager
+def opened(path: Path | str, min_side: int) -> Iterator[Image.Image]:
+    """The image with only its header read. Whatever fails in the block is blamed on the file."""
     try:
         if not Path(path).is_file():
             raise MissingDataError(f"The image {path} does not exist, or is not a file.")
         if suffix_of(str(path)) in UNREADABLE_SUFFIXES:
             raise UnidentifiedImageError
         with Image.open(path, formats=_formats()) as image:
+            if image.format not in ("JPEG", "MPO") and image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
             image.draft(None, (min_side, min_side))
-            return to_rgb(image)
+            yield image
+        return
     except MissingDataError:
         raise
     except UnidentifiedImageError:
@@ -42,39 +59,63 @@ def open_rgb(path: Path | str, min_side: int) -> Image.Image:
         cause = (
             "the file is empty" if empty else "it is damaged, or needs converting to PNG or JPEG"
         )
-    except Image.DecompressionBombError:
-        cause = f"it is over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels"
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        cause = (
+            f"it is over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels for a JPEG, or "
+            f"{MAX_PIXELS:,} for other formats. Scale it down"
+        )
+    except MemoryError:
+        cause = "there is not enough memory for it. Scale it down"
     except _DECODER_ERRORS as error:
         cause = str(error).rstrip(".")
     raise DataError(f"Cannot read the image {path}: {cause}.")
 
 
-def to_rgb(image: Image.Image) -> Image.Image:
+def read_each(
+    read: Callable[[str], _Result], paths: Sequence[str], report: int = 10
+) -> list[_Result]:
+    """`read` every image, or name the first `report` unreadable ones in one error."""
+    for action in (_read_header, read):  # so that what a header shows is refused quickly
+        results, problems = [], []
+        for result in in_threads(partial(_attempt, action), paths):
+            (problems if isinstance(result, DataError) else results).append(result)
+            if len(problems) > report:
+                problems[-1] = "More images are unreadable."
+                break
+        if problems:
+            raise DataError("\n".join(map(str, problems)))
+    return results
+
+
+def _read_header(path: str) -> None:
+    with opened(path, 1):
+        return
+
+
+def _attempt(read: Callable[[str], Any], path: str) -> Any:
+    try:
+        return read(path)
+    except DataError as error:
+        return error.with_traceback(None)  # whose frames hold the image
+
+
+def to_rgb(image: Image.Image, levels: Levels | None = None) -> Image.Image:
     """An RGB copy, turned as its EXIF tag says, with transparent parts on white."""
+    deep = deep_pixels(image, colour=levels is not None)
     image.load()
     turn = None
     # Unlike ImageOps.exif_transpose, this survives the malformed tags that some cameras write.
     with suppress(*_DECODER_ERRORS, TypeError):
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    if image.mode == "F" or image.mode.startswith("I"):
-        image = _to_8_bits(np.asarray(image))
-    elif image.has_transparency_data:
+    if deep is not None:
+        original, image = image, Image.fromarray(to_8_bits(deep, levels))
+        if original.mode == "RGBA":
+            image.putalpha(original.getchannel("A"))
+    if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     image = image.convert("RGB")
     return image if turn is None else image.transpose(turn)
-
-
-def _to_8_bits(pixels: np.ndarray) -> Image.Image:
-    """Scale deep grey images, which Pillow's own conversion would clip to white."""
-    low, high = float(pixels.min()), float(pixels.max())
-    if not np.isfinite([low, high]).all():
-        raise DataError("some pixels are NaN or infinite")
-    usual_whites = (1, 255, 65535) if pixels.dtype.kind == "f" else (65535,)
-    white = next((white for white in usual_whites if low >= 0 and high <= white), None)
-    black, span = (low, high - low or 1) if white is None else (0, white)
-    scaled = (pixels.astype(np.float32) - black) * (255 / span)
-    return Image.fromarray(scaled.round().clip(0, 255).astype(np.uint8))
 
 
 @cache

@@ -1,15 +1,12 @@
 """Images that are streamed from their files, a batch at a time."""
 
-import hashlib
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import torch
@@ -18,30 +15,28 @@ from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from hnnlib.datasets.data import LazyImages
-from hnnlib.datasets.image_decoding import open_rgb, to_rgb
+from hnnlib.datasets.file_contents import files_fingerprint, in_threads
+from hnnlib.datasets.image_decoding import open_rgb, read_each, to_rgb
+from hnnlib.datasets.image_levels import Levels
 from hnnlib.datasets.image_listing import list_images
-from hnnlib.errors import DataError
 
 __all__ = ["ImageFiles", "decode_image", "files_fingerprint", "list_images"]
 
-_THREADS = min(4, os.cpu_count() or 1)
-_FILES_IN_FLIGHT = 256
 _WIDEST_CROP = 4 / 3
 #: A JPEG is decoded to no less than this many times the pixels a side that are kept of it.
 _DRAFT_MARGIN = 2
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
-
 
 @dataclass(frozen=True)
 class Framing:
-    """How a pretrained network wants its images cut. The defaults suit any other network."""
+    """How files become inputs. A pretrained network has its own crop; the defaults suit others."""
 
     #: The centre crop's share of the short side or, with `squash`, of each side.
     share: float | None = None
     squash: bool = False
     interpolation: str = "bilinear"
+    #: The data set's scale for deep images. The feature cache's key holds the others' repr.
+    levels: Levels | None = field(default=None, repr=False)
 
 
 USUAL = Framing()
@@ -57,6 +52,8 @@ class ImageFiles(LazyImages):
     def __init__(self, paths: Sequence[Path | str], size: int, *, jitter: float = 0.0) -> None:
         self.paths = np.array([os.fspath(path) for path in paths], dtype=object)
         self.size, self.jitter, self.framing = size, jitter, USUAL
+        #: A `Seal` for each of a user's files, which every read of it verifies.
+        self.seals: np.ndarray | None = None
         self._fingerprint: str | None = None
         self._draws: np.ndarray | None = None
 
@@ -65,8 +62,9 @@ class ImageFiles(LazyImages):
         return len(self.paths), 3, self.size, self.size
 
     def __getitem__(self, indices: Tensor) -> Self:
-        selection = copy(self)
-        selection.paths = self.paths[indices.cpu().numpy()]
+        selection, rows = copy(self), indices.cpu().numpy()
+        selection.paths = self.paths[rows]
+        selection.seals = None if self.seals is None else self.seals[rows]
         selection._fingerprint = None
         return selection
 
@@ -83,22 +81,27 @@ class ImageFiles(LazyImages):
 
     def decode(self) -> Tensor:
         batch = torch.empty(self.shape, dtype=torch.uint8)
-        mapped = map if get_worker_info() else _in_threads
-        for row, image in enumerate(mapped(self._image, range(len(self)))):
-            batch[row] = image
+        mapped = map if get_worker_info() else in_threads
+        try:
+            for row, image in enumerate(mapped(self._image, range(len(self)))):
+                batch[row] = image
+        finally:  # a change also explains why a file has become unreadable
+            self.verify()
         return batch
 
     def fingerprint(self) -> str:
         if self._fingerprint is None:
-            self._fingerprint = files_fingerprint(self.paths)
-        return self._fingerprint
+            self._fingerprint = files_fingerprint(self.paths, self.seals)
+        return f"{self._fingerprint}{self.framing.levels or ''}"
+
+    def verify(self) -> None:
+        """Raise DataError if a file has changed since it was sealed."""
+        for row, seal in enumerate(() if self.seals is None else self.seals):
+            seal.verify(self.paths[row])
 
     def check(self, *, report: int = 10) -> None:
         """Decode every file once, and name the first `report` unreadable ones in one error."""
-        problems = list(islice(filter(None, _in_threads(_problem, self.paths)), report + 1))
-        if problems:
-            more = ["More images are unreadable."] if len(problems) > report else []
-            raise DataError("\n".join(problems[:report] + more))
+        read_each(lambda p: open_rgb(p, 1, self.framing.levels).size, self.paths.tolist(), report)
 
     def _image(self, row: int) -> Tensor:
         """The centre crop or, from uniform draws in [0, 1), a random crop, flip and colours."""
@@ -111,7 +114,7 @@ class ImageFiles(LazyImages):
         scale = math.sqrt(least_area + (1 - least_area) * area)
         aspect = _WIDEST_CROP ** (2 * aspect - 1)
         side = math.ceil(_DRAFT_MARGIN * _WIDEST_CROP * self.size / scale)
-        image = open_rgb(self.paths[row], side)
+        image = open_rgb(self.paths[row], side, self.framing.levels)
         # A share of the largest box of this aspect always fits, so no draw is ever rejected.
         width = scale * min(image.width, image.height * aspect)
         image = _crop(image, (width, width / aspect), (left, top), self.size, self.framing)
@@ -132,21 +135,13 @@ def decode_image(source: Path | str | Image.Image, size: int, framing: Framing =
     """
     share = framing.share or _crop_rule(size)[0]
     if isinstance(source, Image.Image):
-        image = to_rgb(source)
+        image = to_rgb(source, framing.levels)
     else:
-        image = open_rgb(source, math.ceil(_DRAFT_MARGIN * size / share))
+        image = open_rgb(source, math.ceil(_DRAFT_MARGIN * size / share), framing.levels)
     if image.size != (size, size):
         width, height = image.size if framing.squash else [min(image.size)] * 2
         image = _crop(image, (share * width, share * height), (0.5, 0.5), size, framing)
     return torch.from_numpy(np.asarray(image).transpose(2, 0, 1).copy())
-
-
-def files_fingerprint(paths: Iterable[Path | str]) -> str:
-    """A hash of the files' bytes and order, and not of their names or dates."""
-    digest = hashlib.sha256()
-    for file_digest in _in_threads(_file_digest, paths):
-        digest.update(file_digest)
-    return digest.hexdigest()
 
 
 def _crop_rule(size: int) -> tuple[float, float]:
@@ -165,29 +160,3 @@ def _crop(
     left, top = (max(0, image.size[i] - extent[i]) * at[i] for i in (0, 1))
     box = left, top, min(left + extent[0], image.width), min(top + extent[1], image.height)
     return image.resize((size, size), Image.Resampling[framing.interpolation.upper()], box)
-
-
-def _problem(path: str) -> str | None:
-    try:
-        open_rgb(path, 1)
-    except DataError as error:
-        return str(error)
-    return None
-
-
-def _file_digest(path: Path | str) -> bytes:
-    try:
-        if not Path(path).is_file():  # opening a named pipe would wait for ever
-            raise DataError(f"{path} does not exist, or is not a file.")
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """Map in order, a chunk at a time, because a pool queues all that it is given at once."""
-    remaining = iter(items)
-    with ThreadPoolExecutor(_THREADS) as pool:
-        while chunk := list(islice(remaining, _FILES_IN_FLIGHT)):
-            yield from pool.map(function, chunk)

@@ -64,7 +64,7 @@ def test_a_saved_model_keeps_its_preprocessing_and_a_released_one_its_own(folder
     fields, image = header(path), Image.fromarray(pictures(1, shape=(40, 60, 3))[0][0])
     assert fields["inputs"]["shape"] == [3, 160, 160]
     framing = fields["inputs"].pop("framing")
-    assert framing == {"share": 0.95, "squash": False, "interpolation": "bicubic"}
+    assert framing == {"share": 0.95, "squash": False, "interpolation": "bicubic", "levels": None}
     released = write_format_1(tmp_path / "old.safetensors", "saved model", fields, load_file(path))
     for model, share, kind in [(path, 0.95, Image.BICUBIC), (released, 0.875, Image.BILINEAR)]:
         model, half = hnnlib.load(model), 20 * share

@@ -1,8 +1,10 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from hnnlib.datasets.image_decoding import open_rgb
+from hnnlib.datasets.image_decoding import open_rgb, read_each
 from hnnlib.errors import DataError
 
 NOISE = np.random.default_rng(0).integers(0, 256, (24, 40, 3), dtype=np.uint8)
@@ -83,3 +85,23 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
     (tmp_path / "a.pgm").write_bytes(b"P5 20000 20000 255 ")
     with pytest.raises(DataError, match=r"a\.pgm.*limit of 178,956,970 pixels"):
         open_rgb(tmp_path / "a.pgm", 1)
+
+
+def test_an_image_past_the_limit_is_named_before_any_is_decoded(tmp_path):
+    flat(9, np.uint8).save(tmp_path / "a.png")
+    (tmp_path / "b.pgm").write_bytes(b"P5 8001 8000 255 ")
+    with pytest.raises(DataError, match=r"b\.pgm.*64,000,000 for other formats"):
+        read_each(pytest.fail, [tmp_path / "a.png", tmp_path / "b.pgm"])
+
+
+def test_a_jpeg_may_be_larger(tmp_path, monkeypatch):
+    monkeypatch.setattr("hnnlib.datasets.image_decoding.MAX_PIXELS", 10)
+    flat(9, np.uint8).save(tmp_path / "a.jpg")
+    assert open_rgb(tmp_path / "a.jpg", 4).getpixel((0, 0)) == (9, 9, 9)
+
+
+def test_an_image_that_memory_cannot_hold_is_named(tmp_path, monkeypatch):
+    flat(9, np.uint8).save(tmp_path / "a.png")
+    monkeypatch.setattr(Image.Image, "convert", Mock(side_effect=MemoryError))
+    with pytest.raises(DataError, match=r"a\.png: there is not enough memory"):
+        open_rgb(tmp_path / "a.png", 4)

@@ -1,12 +1,112 @@
 """What is learned of a user's image files by reading each of them once."""
 
+import hashlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
 from hnnlib.datasets.data import Data
-from hnnlib.datasets.images import ImageFiles
+from hnnlib.datasets.file_contents import Seal
+from hnnlib.datasets.image_decoding import opened, read_each, to_rgb
+from hnnlib.datasets.image_levels import (
+    Levels,
+    common_levels,
+    deep_pixels,
+    to_8_bits,
+    trimmed_range,
+)
+from hnnlib.datasets.images import USUAL, Framing, ImageFiles
+from hnnlib.datasets.user.reading import some_of
+
+#: JPEGs are compared at no less than this many pixels a side.
+_COMPARED_SIDE = 32
+
+
+class _Seen(NamedTuple):
+    seal: Seal
+    pixels_hash: bytes
+    #: None for an 8-bit image.
+    deep_range: Levels | None
+    has_gaps: bool
+
+
+class _Sample(NamedTuple):
+    name: str
+    split: str
+    label: int
+    seen: _Seen
 
 
 def examined(data: Data) -> Data:
-    """Raise DataError for a file that cannot be read. Data of any other kind is left as it is."""
-    for split in (data.train, data.val, data.test):
-        if split is not None and isinstance(split.inputs, ImageFiles):
-            split.inputs.check()
-    return data
+    """Seal image files, give them their scale, and add notes. Other data is left as it is."""
+    splits = {"train": data.train, "val": data.val, "test": data.test}
+    files = {n: s.inputs for n, s in splits.items() if s and isinstance(s.inputs, ImageFiles)}
+    if not files:
+        return data
+    paths = [path for part in files.values() for path in part.paths]
+    seen = dict(zip(paths, read_each(_look_at, paths), strict=True))
+    root = os.path.commonpath(paths)
+    samples = [
+        _Sample(os.path.relpath(path, root), name, label, seen[path])
+        for name, part in files.items()
+        for path, label in zip(part.paths, getattr(data, name).labels.tolist(), strict=True)
+    ]
+    ranges = [s.seen.deep_range for s in samples if s.split == "train" and s.seen.deep_range]
+    levels = common_levels(ranges) if ranges else None
+    for part in files.values():
+        part.seals = np.array([seen[path].seal for path in part.paths])
+        part.framing = Framing(levels=levels)
+    return replace(data, notes=(*data.notes, *_on_depth(samples, levels), *_on_copies(samples)))
+
+
+def levels_tag(data: Data) -> str:
+    """What a run's name must hold beside the files' content. It is empty for 8-bit images."""
+    return str(getattr(data.train.inputs, "framing", USUAL).levels or "")
+
+
+def _look_at(path: str) -> _Seen:
+    seal = Seal(path)
+    with opened(path, _COMPARED_SIDE) as image:
+        deep = deep_pixels(image)
+        pixels = np.asarray(to_rgb(image)) if deep is None else deep
+        digest = hashlib.sha256(repr(pixels.shape).encode() + pixels.tobytes()).digest()
+        if deep is None:
+            return _Seen(seal, digest, None, False)
+        return _Seen(seal, digest, trimmed_range(deep), not np.isfinite(deep).all())
+
+
+def _on_depth(samples: list[_Sample], levels: Levels | None) -> Iterator[str]:
+    deep = {sample.name: sample.seen.deep_range for sample in samples if sample.seen.deep_range}
+    if deep and levels is None:
+        yield f"Of 16 bits or floats, unlike every training image: {some_of(list(deep))}."
+    if levels is None:
+        return
+    yield (
+        f"16-bit and floating-point images share one scale, taken from the training images: "
+        f"{levels[0]:.6g} is black and {levels[1]:.6g} is white."
+    )
+    ranges = np.array(list(deep.values()))
+    lost = (np.ptp(ranges, axis=1) > 0) & (np.ptp(to_8_bits(ranges, levels), axis=1) == 0)
+    if flat := [name for name, is_lost in zip(deep, lost, strict=True) if is_lost]:
+        yield f"Of one shade on that scale, so perhaps in other units: {some_of(flat)}."
+    if gapped := [sample.name for sample in samples if sample.seen.has_gaps]:
+        yield f"NaN is read as black, and infinity as black or white, in: {some_of(gapped)}."
+
+
+def _on_copies(samples: list[_Sample]) -> Iterator[str]:
+    alike: dict[bytes, list[_Sample]] = {}
+    for sample in samples:
+        alike.setdefault(sample.seen.pixels_hash, []).append(sample)
+    pairs = [(first, copy) for first, *copies in alike.values() for copy in copies]
+    for fault, found in {
+        "another split, so accuracy may look too high": [
+            p for p in pairs if p[0].split != p[1].split
+        ],
+        "another class": [p for p in pairs if p[0].label != p[1].label],
+    }.items():
+        if found:
+            names = some_of([f"{copy.name} = {first.name}" for first, copy in found], 3)
+            yield f"Duplicates of an image in {fault}: {names}."

@@ -12,7 +12,7 @@ from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import frozen_name
 from hnnlib.datasets.batches import in_order
 from hnnlib.datasets.data import Data, Split
-from hnnlib.datasets.images import ImageFiles, list_images
+from hnnlib.datasets.images import USUAL, ImageFiles, list_images
 from hnnlib.datasets.sources import SOURCES
 from hnnlib.errors import DataError, SettingsError
 from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, fixed_sample, split_subset
@@ -95,9 +95,11 @@ class OutOfDistribution(ImageDiagnostic):
             images = fixed_sample(SOURCES[argument].load(plan.request).test, OOD_SAMPLES)
         else:
             images = _folder_sample(argument, max(height, width))
-        if isinstance(images.inputs, ImageFiles):
-            images.inputs.check()
         self.unknown_subset = split_subset("test" if argument in SOURCES else "folder", images)
+        if isinstance(images.inputs, ImageFiles):
+            own = getattr(self.test_images.inputs, "framing", USUAL)
+            images.inputs.framing = replace(USUAL, levels=own.levels)
+            images.inputs.check()
         data = framed(Data(train=images, val=None, test=images, classes=()), plan)
         images = _reshaped(data.test, channels, height, width)
         data = replace(data, train=images, test=images)

@@ -58,6 +58,15 @@ def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
     return replace(positions, train=train, val=val, extra=extra), split_hash[:16]
 
 
+def verify_files(plan: Plan) -> None:
+    """Raise DataError if the user's image files no longer hold what the run is named by."""
+    if plan.source.streams:
+        data = plan.source.load(plan.request)
+        for split in (data.train, data.val, data.test):
+            if split is not None and isinstance(split.inputs, ImageFiles):
+                split.inputs.verify()
+
+
 def _placed(split: Split, device: torch.device) -> Split:
     """With its inputs on the device, if they fit. A `Loader` takes the labels there."""
     room = _DEVICE_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 2**30
@@ -72,12 +81,12 @@ def framed(data: Data, plan: Plan) -> Data:
     if not plan.source.streams or not (settings.pretrained or frozen_name(backbone)):
         return data
     config = timm_preprocessing(backbone)
-    squash = config["crop_mode"] == "squash"
+    crop = min(config["crop_pct"], 1.0), config["crop_mode"] == "squash", config["interpolation"]
 
     def convert(split: Split) -> Split:
         if isinstance(files := copy(split.inputs), ImageFiles):
             files.size = settings.image_size or max(config["input_size"][1:])
-            files.framing = Framing(min(config["crop_pct"], 1.0), squash, config["interpolation"])
+            files.framing = Framing(*crop, levels=files.framing.levels)
         return Split(files, split.labels)
 
     return data.converted(convert)

@@ -30,6 +30,82 @@ def test_labels_follow_names_in_every_split(pictures, train, val, test):
     assert "Classes with no test sample: 'ant'." in data.notes
 
 
+@pytest.mark.parametrize(
+    ("train", "test", "others", "left_out"),
+    [
+        ("seg_train/{}", "seg_test/{}", "seg_pred/1.png", "seg_pred"),
+        ("seg_train/seg_train/{}", "seg_test/seg_test/{}", "seg_pred/seg_pred/1.png", "seg_pred"),
+        ("train2017/{}", "val2017/{}", "misc/1.png", "misc"),
+        ("train/images/{}", "val/images/{}", "test/images/1.png", "test"),
+        ("train/{}", "valid/{}", "test/1.png", "test"),
+        ("train/{}", "valid/{}", "test/unknown/1.png", "test"),
+        ("train/{}", "test/{}", "test2/1.png", "test2"),
+        ("train/{}", "test/{}", "train_old/cat/1.png", "train_old"),
+        ("train/{}", "test/{}", "train/unsup/1.png", "train/unsup"),
+        ("{}/train", "{}/test", "", None),
+        ("zip/{}/Training", "zip/{}/Validation", "zip/Unlabeled/1.png", "zip/Unlabeled"),
+        ("{0}/{0}_train", "{0}/{0}_test", "cat/pred/1.png", "cat/pred"),
+        ("{}", "{}/test", "", None),
+    ],
+)
+def test_splits_lie_above_or_below_the_classes(pictures, train, test, others, left_out):
+    names = [f"{split.format(name)}/1.png" for split in (train, test) for name in ("cat", "dog")]
+    data = load_path(pictures(*names, *others.split()), image_size=4)
+    assert contents(data, data.train) == {10: "cat", 20: "dog"} and len(data.train) == 2
+    assert contents(data, data.test) == {30: "cat", 40: "dog"} and data.val is None
+    noted = [note.split(": ")[1] for note in data.notes if "left out" in note.lower()]
+    assert noted == ([f"{left_out!r}."] if left_out else [])
+
+
+@pytest.mark.parametrize(
+    ("classes", "unlabelled"),
+    [
+        ("train/a train/b", "test"),
+        ("train/a train/b", "to sort"),
+        ("seg_train/a seg_train/b", "seg_pred"),
+        ("labelled/a labelled/b", "unlabelled"),
+        ("a b", "unlabeled_images"),
+    ],
+)
+def test_unlabelled_images_are_no_class(pictures, classes, unlabelled):
+    names = [f"{folder}/{n}.png" for folder in (*classes.split(), unlabelled) for n in (1, 2)]
+    data = load_path(pictures(*names), image_size=4)
+    everything = contents(data, data.train) | contents(data, data.test)
+    assert everything == {10: "a", 20: "a", 30: "b", 40: "b"}
+    assert f"Folders left out, as unlabelled, empty or in no split: {unlabelled!r}." in data.notes
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        "pred prey",
+        "cat test_tube train_station",
+        "cat/a test_tube/b train_station/c",
+        "animal/cat vehicle/car vehicle/train",
+        "cat dog unknown",
+    ],
+)
+def test_classes_may_be_named_like_splits(pictures, folders):
+    names = [f"{folder}/{n}.png" for folder in folders.split() for n in (1, 2)]
+    data = load_path(pictures(*names), image_size=4)
+    everything = contents(data, data.train) | contents(data, data.test)
+    assert everything == {10 * n: name.split("/")[0] for n, name in enumerate(names, 1)}
+
+
+def test_a_class_called_train_may_have_splits_and_another_none(pictures):
+    root = pictures("car/1.png", "train/train/1.png", "train/test/1.png")
+    data = load_path(root, image_size=4)
+    assert contents(data, data.train) == {10: "car", 20: "train"}
+    assert contents(data, data.test) == {30: "train"}
+
+
+def test_classes_that_differ_only_in_case_or_spacing_get_a_note(pictures):
+    classes = ("cat", "Cat", "dog", "red fox", "red_fox")
+    data = load_path(pictures(*(f"{c}/{n}.png" for c in classes for n in (1, 2))), image_size=4)
+    assert len(data.classes) == 5
+    assert data.notes[0].endswith("case or spacing: 'Cat', 'cat', 'red fox', 'red_fox'.")
+
+
 def test_val_serves_as_test_when_there_is_none(pictures):
     data = load_path(pictures("train/a/1.png", "train/b/1.png", "val/a/1.png"), image_size=4)
     assert data.val is None and len(data.train) == 2
@@ -47,8 +123,9 @@ def test_litter_is_skipped_and_other_files_are_reported(pictures):
     data = load_path(root, image_size=4)
     everything = contents(data, data.train) | contents(data, data.test)
     assert everything == {10: "car", 20: "car", 30: "train", 40: "train"}
-    assert data.notes[0].endswith(": 'cover.png', 'loop', 'train/notes.txt'.")
-    assert data.notes[1].endswith("subfolders: 'car'.")
+    assert data.notes[1].endswith(": 'cover.png', 'loop', 'train/notes.txt'.")
+    assert data.notes[2].endswith("subfolders: 'car'.")
+    assert data.notes[0] == "Taken as a class, though named like a split: 'train'."
 
 
 def test_accents_name_one_class_however_they_are_stored(pictures):
@@ -64,7 +141,9 @@ def test_accents_name_one_class_however_they_are_stored(pictures):
         ("a/1.png a/2.png", "only one class to train on, 'a'"),
         ("a/1.png b/1.png", "cannot be split"),
         ("train/1.png test1/1.png", "no class folders"),
-        ("train/a/1.png train/b/1.png test/1.png", "test has images but no class folders"),
+        ("train/1.png test/a/1.png test/b/1.png", "train has images but no class folders"),
+        ("a/train/1.png a/test/1.png a/testing/1.png b/train/1.png", "Both .* the test split"),
+        ("a/1.png b/1.png test/a/1.png test/b/1.png", "splits or classes"),
         ("train/a/1.png train/b/1.png test/a/.keep", "test has no images"),
         ("train/a/1.png train/b/1.png test/c/1.png", "test split .* no training sample: 'c'"),
         ("val/a/1.png test/a/1.png", "no train split"),

@@ -1,0 +1,150 @@
+import os
+import shutil
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from hnnlib.datasets.class_splits import split_by_class
+from hnnlib.datasets.image_decoding import open_rgb
+from hnnlib.datasets.user import load_path
+from hnnlib.datasets.user.image_checks import levels_tag
+from hnnlib.errors import DataError
+
+NAMES = ("train/a/1", "train/b/1", "test/a/1")
+
+
+def loaded(root, *arrays, suffix="tif", write=lambda a, path: Image.fromarray(a).save(path)):
+    for name, array in zip(NAMES, arrays, strict=True):
+        (root / name).parent.mkdir(parents=True)
+        write(array, root / f"{name}.{suffix}")
+    return load_path(root, image_size=len(arrays[0]))
+
+
+def pixels(data):
+    return torch.cat([s.inputs.read(torch.arange(len(s))) for s in (data.train, data.test)])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "suffix", "values", "expected"),
+    [
+        ("u2", "png", (110, 2550, 1000), [11, 255, 100]),
+        ("u2", "png", (110, 110, 44), [128, 128, 51]),
+        ("u2", "tif", (30000, 30100, 60000), [23, 255, 255]),
+        ("i4", "tif", (-1000, 1000, -100), [23, 255, 128]),
+        ("f4", "tif", (0.2, 5.1, 0.9), [10, 255, 45]),
+        ("f4", "tif", (0, 1e-9, 2e-10), [0, 255, 51]),
+    ],
+)
+def test_deep_images_share_the_training_images_scale(tmp_path, dtype, suffix, values, expected):
+    data = loaded(tmp_path, *(np.full((16, 16), v, dtype) for v in values), suffix=suffix)
+    assert pixels(data)[:, 0, 0, 0].tolist() == pytest.approx(expected, abs=0.5 + (dtype == "i4"))
+    assert "share one scale" in data.notes[1] and levels_tag(data)
+    drawn = data.train.inputs.read(torch.arange(2), torch.Generator())
+    assert drawn.equal(pixels(data)[:2])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stray", "shade"),
+    [
+        ("u2", 65535, 255),
+        ("f4", 3e38, 255),
+        ("f4", -9999, 0),
+        ("f4", np.inf, 255),
+        ("f4", np.nan, 0),
+    ],
+)
+def test_a_stray_pixel_in_each_image_upsets_nothing(tmp_path, dtype, stray, shade):
+    arrays = [np.full((8, 8), value, dtype) for value in (100, 2550, 1000)]
+    for array in arrays:
+        array[3, 3] = stray
+    data = loaded(tmp_path, *arrays)
+    assert pixels(data)[:, 0, 0, 0].tolist() == [10, 255, 100]
+    assert pixels(data)[:, 0, 3, 3].tolist() == [shade] * 3
+    assert any("NaN is read as black" in note for note in data.notes) == (not np.isfinite(stray))
+
+
+def write_png(array, path):
+    height, width, channels = array.shape
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in array)
+    head = struct.pack(">IIBBBBB", width, height, 16, {3: 2, 4: 6}[channels], 0, 0, 0)
+    content = b"\x89PNG\r\n\x1a\n"
+    for chunk in (b"IHDR" + head, b"IDAT" + zlib.compress(rows), b"IEND"):
+        content += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    path.write_bytes(content)
+
+
+def write_tiff(array, path, order, deflate):
+    strip = array.astype(f"{order}u2").tobytes()
+    strip = zlib.compress(strip) if deflate else strip
+    tags = {256: len(array), 257: len(array), 258: 16, 259: 8 if deflate else 1, 262: 2}
+    tags |= {273: 122, 277: 3, 278: len(array), 279: len(strip)}
+    entries = b"".join(struct.pack(f"{order}HHIHH", tag, 3, 1, v, 0) for tag, v in tags.items())
+    start = {"<": b"II", ">": b"MM"}[order] + struct.pack(f"{order}HIH", 42, 8, len(tags))
+    path.write_bytes(start + entries + bytes(4) + strip)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write"),
+    [
+        ("png", write_png),
+        ("png", lambda a, path: write_png(np.dstack([a, np.full(a.shape[:2], 65535)]), path)),
+        ("tif", lambda a, path: write_tiff(a, path, "<", False)),
+        ("tif", lambda a, path: write_tiff(a, path, ">", False)),
+        ("tif", lambda a, path: write_tiff(a, path, ">", True)),
+    ],
+    ids=["png", "alpha", "little", "big", "deflate"],
+)
+def test_colour_keeps_all_its_16_bits(tmp_path, suffix, write):
+    shades = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3))
+    shades[0, :2], shades[0, -2:] = 0, 255
+    data = loaded(tmp_path, *(4 * shades), suffix=suffix, write=write)
+    assert np.array_equal(pixels(data).permute(0, 2, 3, 1), shades)
+    # With no scale, as for a model of an earlier release, the high bytes are the pixels.
+    assert np.array_equal(open_rgb(data.test.inputs.paths[0], 8), 4 * shades[2] >> 8)
+
+
+def test_an_image_that_the_scale_erases_is_named(tmp_path):
+    ramp = np.linspace(0, 1, 64, dtype="f4").reshape(8, 8)
+    data = loaded(tmp_path, ramp, 60000 * ramp, 1000 * ramp)
+    assert data.notes[-1].endswith("in other units: 'train/a/1.tif'.")
+
+
+def test_eight_bit_images_keep_their_values_and_their_runs_names(tmp_path):
+    data = loaded(
+        tmp_path, *(np.full((4, 4), v, t) for v, t in [(9, "u1"), (7, "u1"), (514, "u2")])
+    )
+    assert pixels(data)[:, 0, 0, 0].tolist() == [9, 7, 2] and levels_tag(data) == ""
+    assert data.notes[-1].endswith("unlike every training image: 'test/a/1.tif'.")
+
+
+def test_an_image_of_nothing_but_nan_is_named(tmp_path):
+    with pytest.raises(DataError, match=r"b.1\.tif: all its pixels are NaN"):
+        loaded(tmp_path, *(np.full((4, 4), v, "f4") for v in (1, np.nan, 2)))
+
+
+def test_duplicates_across_splits_and_classes_are_named(pictures):
+    root = pictures("train/a/1.png", "train/b/2.png", "test/a/3.png", "test/b/4.png")
+    shutil.copy(root / "train/a/1.png", root / "train/a/harmless.png")
+    assert load_path(root, image_size=4).notes == ()
+    shutil.copy(root / "train/a/1.png", root / "train/b/wrong.png")
+    with Image.open(root / "train/b/2.png") as image:
+        image.save(root / "test/b/again.bmp")
+    splits, classes = load_path(root, image_size=4).notes
+    assert splits.endswith("too high: 'test/b/again.bmp = train/b/2.png'.")
+    assert classes.endswith("another class: 'train/b/wrong.png = train/a/1.png'.")
+
+
+def test_a_file_is_read_only_while_it_holds_what_it_did(pictures):
+    root = pictures(*(f"{label}/{n}.png" for label in range(6) for n in (1, 2)))
+    files = split_by_class(load_path(root, image_size=4), 0).test.inputs
+    path, first = files.paths[0], files.read(torch.tensor([0]))
+    os.utime(path, (0, 0))
+    assert files.read(torch.tensor([0])).equal(first)
+    shutil.copy(files.paths[1], path)
+    os.utime(path, (0, 0))
+    with pytest.raises(DataError, match=f"{path} has changed since the run began"):
+        files.read(torch.tensor([0]))
