@@ -3,7 +3,7 @@
 from typing import Any
 
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.diagnostics import embeddings, gradients, robustness, weights
+from hnnlib.experiments.diagnostics import confusions, embeddings, gradients, robustness, weights
 from hnnlib.experiments.diagnostics.diagnostic import Diagnostic
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.planning.validation import nearest
@@ -24,6 +24,7 @@ DIAGNOSTICS: dict[str, type[Diagnostic]] = {
     "hyperbolicity_shuffled": embeddings.ShuffledHyperbolicity,
     "hyperbolicity_radial": embeddings.RadialHyperbolicity,
     "embedding": embeddings.Embedding,
+    "confusions": confusions.Confusions,
     "gradients": gradients.Gradients,
     "attacks": robustness.Attacks,
     "ood:": robustness.OutOfDistribution,
