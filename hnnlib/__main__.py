@@ -1,20 +1,27 @@
 """`python -m hnnlib name=value ...`: one run, which torchrun can spread over several ranks.
 
+`python -m hnnlib predict MODEL DATA`: a CSV of classes and probabilities.
 `python -m hnnlib check`: the engine's test of itself.
 """
 
+import io
 import json
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import hnnlib
 from hnnlib._utils import distributed
+from hnnlib._utils.files import atomic_path
 from hnnlib.errors import HnnlibError, SettingsError
 
 USAGE = """usage: python -m hnnlib [name=value ...]
        torchrun --nproc-per-node N -m hnnlib [name=value ...]
+       python -m hnnlib predict MODEL DATA [output=predictions.csv] [device=cpu]
        python -m hnnlib check [device=auto] [report=hnnlib-check.txt]
 
+`predict` writes a CSV of a saved model's classes and probabilities for a table, a folder of
+images or an .npz file, to `output` or else to standard output.
 `check` tests every method, objective and diagnostic on the device, and writes a report.
 The others train one run, or read its record, and print its id and metrics as JSON.
 Write a list as a,b and a dict as JSON. The settings are:
@@ -31,12 +38,32 @@ def main(arguments: Sequence[str]) -> None:
         return
     if arguments and arguments[0] == "check":
         return _check(_settings(arguments[1:]))
+    if arguments and arguments[0] == "predict":
+        return _predict(arguments[1:3], _settings(arguments[3:]))
     record = run(**_settings(arguments))
     summary = {"id": record.id, "metrics": record.metrics}
     if record.model_path is not None:
         summary["model_path"] = str(record.model_path)
     if distributed.rank() == 0:
         print(json.dumps(summary))
+
+
+def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
+    if len(paths) < 2 or options.keys() - {"output", "device"}:
+        raise SettingsError("Expected predict MODEL DATA, and perhaps output=FILE or device=NAME.")
+    output = Path(name).expanduser() if (name := options.get("output")) else None
+    if output and output.resolve() in [Path(path).expanduser().resolve() for path in paths]:
+        raise SettingsError(f"output={name} would overwrite the model or its data.")
+    model = hnnlib.load(paths[0], device=options.get("device") or "cpu")
+    model.write_csv(paths[1], buffer := io.StringIO())
+    text = buffer.getvalue()
+    # Without the mark, Excel would read UTF-8 in the system's own code page.
+    content = text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
+    if output is None:
+        sys.stdout.buffer.write(content)
+        return
+    with atomic_path(output) as scratch:
+        scratch.write_bytes(content)
 
 
 def _check(options: dict[str, str | None]) -> None:

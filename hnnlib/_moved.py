@@ -52,6 +52,7 @@ _TABLE: dict[str, str | Callable[[str], Any]] = {
     "hnnlib.datasets.layouts.few_shot": "hnnlib.datasets.layouts.few_shot_sets",
     "hnnlib.datasets.user.assembly": "hnnlib.datasets.user.numbering",
     "hnnlib.datasets.user.folders": "hnnlib.datasets.user.image_folders",
+    "hnnlib.datasets.user.table:{MAX_BYTES MAX_COLUMNS}": "hnnlib.datasets.user.table_files:{}",
     "hnnlib.datasets.user.source": "hnnlib.datasets.user.reading",
     "hnnlib.datasets.user.source:Source": "hnnlib.datasets.user.reading:Reading",
     "hnnlib.objectives.emlc:StudentStage": "hnnlib.objectives.emlc:CorrectedStage",

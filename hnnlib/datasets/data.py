@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.types import Device
 
+from hnnlib.datasets.table_form import TableForm
 from hnnlib.errors import DataError
 
 
@@ -93,6 +94,12 @@ class Data:
     class_sizes: Tensor | None = None
     #: What became of each column of a table, in a few words.
     columns: dict[str, str] = field(default_factory=dict)
+    #: How a table's cells became the features.
+    table: TableForm | None = None
+    #: What was taken from each feature, if one lay too far from 0 for float32.
+    offsets: tuple[float, ...] | None = None
+    #: Part of a run's name, if an earlier release read the same files differently.
+    revision: str = ""
 
     @property
     def input_shape(self) -> tuple[int, ...]:

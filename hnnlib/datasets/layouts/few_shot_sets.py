@@ -45,10 +45,10 @@ def _read_csv(path: Path, notes: list[str]) -> Files:
     filenames, labels = table.require("filename", advice), table.require("label", advice)
     table.refuse_totals()
     rows: dict[str, int] = {}
-    for row, text in table.texts(filenames).items():
+    for row, text in enumerate(table.filled_text(filenames)):
         # An image that is listed twice could be its own query.
         image = "images/" + portable(text).removeprefix("images/")
         if (first := rows.setdefault(image, row)) != row:
-            raise table.error(row, filenames, f"{text!r} is already listed in row {first}.")
+            raise table.repeated(row, filenames, first)
     notes += [f"{path.name}: {note}" for note in table.notes]
     return Files(list(rows), read_labels(table, labels), path)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hnnlib.datasets.image_listing import IMAGE_SUFFIXES, suffix_of
+from hnnlib.datasets.user.cells import clean
 from hnnlib.datasets.user.encoding import detect_encoding
 from hnnlib.datasets.user.reading import quoted
-from hnnlib.datasets.user.table import clean
 from hnnlib.errors import DataError, MissingDataError
 
 _PATH_AND_NUMBER = re.compile(r'(.*?[^\s,;|])[\s,;|]+"?([0-9]{1,9})(?:\.0+)?"?')

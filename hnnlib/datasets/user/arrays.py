@@ -11,7 +11,7 @@ _USUAL_CHANNELS = (1, 3, 4)
 
 
 def to_inputs(arrays: dict[str, np.ndarray], path: Path, notes: list[str]) -> dict[str, np.ndarray]:
-    """Float32 (N, D), or uint8 or float32 (N, C, H, W), by one rule for all the splits."""
+    """Floats (N, D), or uint8 or float32 (N, C, H, W), by one rule for all the splits."""
     for name, array in arrays.items():
         _check_numbers(array, f"{path}: {name}")
     if len({array.shape[1:] for array in arrays.values()}) > 1:
@@ -19,8 +19,9 @@ def to_inputs(arrays: dict[str, np.ndarray], path: Path, notes: list[str]) -> di
         raise DataError(f"{path}: the splits' samples differ in shape: {shapes}.")
     shape = next(iter(arrays.values())).shape[1:]
     if len(shape) < 2:
+        exact = np.result_type(np.float32, *arrays.values()) == np.float32
         return {
-            name: np.ascontiguousarray(array.reshape(len(array), -1), np.float32)
+            name: np.ascontiguousarray(array.reshape(len(array), -1), "f4" if exact else "f8")
             for name, array in arrays.items()
         }
     axis = _channel_axis(shape, notes) if len(shape) == 3 else None

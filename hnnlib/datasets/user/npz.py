@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 
+import numpy as np
 from numpy.lib import format as npy
 
 from hnnlib.datasets.user.arrays import to_inputs, to_labels
@@ -32,11 +33,8 @@ _DAMAGE = (
 def read_npz(path: Path) -> Reading:
     members, unused = check_npz(path)
     notes = [f"Arrays that were not used: {some_of(unused)}."] if unused else []
-    arrays = {}
     with _archive(path) as archive:
-        for name in (name for pair in members.values() for name in pair):
-            with archive.open(f"{name}.npy") as member:
-                arrays[name] = npy.read_array(member, allow_pickle=False)
+        arrays = {name: _array(archive, name) for pair in members.values() for name in pair}
     inputs = to_inputs({x: arrays.pop(x) for x, _ in members.values()}, path, notes)
     splits = {}
     for split, (x, y) in members.items():
@@ -50,23 +48,46 @@ def read_npz(path: Path) -> Reading:
     return Reading(splits, notes)
 
 
+def read_last_split(path: Path, kind: str) -> np.ndarray:
+    """The inputs, "x", or labels, "y", of the test split, or else of the last that there is."""
+    with _archive(path) as archive:
+        names = _names(archive)
+        found = _roles(names, path) or ({("x", "test"): names[0]} if len(names) == 1 else {})
+        split = next((s for s in ("test", "val", "train") if ("x", s) in found), "")
+        if (kind, split) not in found:
+            raise DataError(f"{path} lacks {kind}; it holds {some_of(names, 10) or 'no arrays'}.")
+        _check_arrays(archive, [found[kind, split]], path)
+        return _array(archive, found[kind, split])
+
+
 def check_npz(path: Path) -> tuple[dict[str, tuple[str, str]], list[str]]:
     """The names of each split's inputs and labels, and of the other arrays. Reads only headers."""
     with _archive(path) as archive:
-        names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-        members = _pair_up(names, path)
-        used = [name for pair in members.values() for name in pair]
-        size = sum(archive.getinfo(f"{name}.npy").file_size for name in used)
-        plausible = max(HARMLESS_BYTES, MAX_COMPRESSION * path.stat().st_size)
-        if size > min(plausible, MAX_UNPACKED_BYTES):
-            raise DataError(
-                f"{path} would unpack to {size:,} bytes. The limit is "
-                f"{MAX_UNPACKED_BYTES // 2**30} GiB, and {MAX_COMPRESSION} times the file's size. "
-                f"Larger sets of images can be given as a folder."
-            )
-        for name in used:
-            _check_header(archive, name, f"{path}: {name}")
+        members = _pair_up(names := _names(archive), path)
+        _check_arrays(archive, used := [name for pair in members.values() for name in pair], path)
     return members, [name for name in names if name not in used]
+
+
+def _names(archive: zipfile.ZipFile) -> list[str]:
+    return [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(f"{name}.npy") as member:
+        return npy.read_array(member, allow_pickle=False)
+
+
+def _check_arrays(archive: zipfile.ZipFile, names: list[str], path: Path) -> None:
+    size = sum(archive.getinfo(f"{name}.npy").file_size for name in names)
+    plausible = max(HARMLESS_BYTES, MAX_COMPRESSION * path.stat().st_size)
+    if size > min(plausible, MAX_UNPACKED_BYTES):
+        raise DataError(
+            f"{path} would unpack to {size:,} bytes. The limit is "
+            f"{MAX_UNPACKED_BYTES // 2**30} GiB, and {MAX_COMPRESSION} times the file's size. "
+            f"Larger sets of images can be given as a folder."
+        )
+    for name in names:
+        _check_header(archive, name, f"{path}: {name}")
 
 
 @contextmanager
@@ -82,7 +103,8 @@ def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
         raise DataError(f"Cannot read {path} as a file from numpy.savez: {error}.") from None
 
 
-def _pair_up(names: list[str], path: Path) -> dict[str, tuple[str, str]]:
+def _roles(names: list[str], path: Path) -> dict[tuple[str, str], str]:
+    """The arrays' names, by "x" or "y" and their split."""
     found: dict[tuple[str, str], str] = {}
     for name in names:
         words = name.lower().split("_")
@@ -92,6 +114,11 @@ def _pair_up(names: list[str], path: Path) -> dict[str, tuple[str, str]]:
         if split and len(kinds) == 1 and found.setdefault((kinds[0], split), name) != name:
             rival = found[kinds[0], split]
             raise DataError(f"{path}: both {rival} and {name} could be {kinds[0]}_{split}.")
+    return found
+
+
+def _pair_up(names: list[str], path: Path) -> dict[str, tuple[str, str]]:
+    found = _roles(names, path)
     splits = sorted({"train"} | {split for _, split in found})
     missing = [f"{kind}_{split}" for split in splits for kind in "xy" if (kind, split) not in found]
     if missing:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from hnnlib.datasets.data import Data, Split
@@ -13,9 +14,12 @@ from hnnlib.datasets.images import ImageFiles
 from hnnlib.datasets.splits import stratified_indices
 from hnnlib.datasets.user.image_checks import examined
 from hnnlib.datasets.user.reading import LAYOUTS, Reading, Samples, some_of
+from hnnlib.datasets.user.table_features import encoded
 from hnnlib.errors import DataError
 
 TEST_FRACTION = 0.2
+#: At so many deviations from 0, a feature keeps only about seven bits in float32.
+_FAR = 1e5
 
 
 def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> Data:
@@ -40,7 +44,33 @@ def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> D
     # Arrays are often digits or signs, whose mirror image means something else.
     mirror = isinstance(train.inputs, ImageFiles)
     data = Data(train, val, test, classes, mirror, source.feature_names, notes=tuple(notes))
-    return examined(replace(data, columns=source.columns))
+    data = replace(data, columns=source.columns, revision=":2" * source.revised)
+    if data.is_images:
+        return examined(data)
+    return _in_float32(encoded(data, source.draft) if source.draft else data)
+
+
+def _in_float32(data: Data) -> Data:
+    """Features that float32 would blur, such as clock readings, first lose their median."""
+    rows = np.asarray(data.train.inputs)
+    if rows.dtype == np.float32:
+        return data
+    size, spread = abs(rows.mean(0)), rows.std(0)
+    # A constant may vary in its last digits, and that must not become a feature.
+    far = np.flatnonzero((size > _FAR * spread) & (np.ptp(rows, 0) > 1e-14 * size))
+    offsets = np.zeros(rows.shape[1])
+    if len(far):
+        offsets[far] = np.median(rows[:, far], 0)
+        names = [data.feature_names[n] if data.feature_names else f"feature {n}" for n in far]
+        note = f"Too far from 0 for float32, so counted from their median: {some_of(names)}."
+        shifted = {"offsets": tuple(offsets.tolist()), "notes": (*data.notes, note)}
+        data = replace(data, revision=":2", **shifted)  # type: ignore[arg-type]
+
+    def convert(split: Split) -> Split:
+        values = np.asarray(split.inputs) - offsets if len(far) else np.asarray(split.inputs)
+        return Split(torch.from_numpy(values.astype(np.float32)), split.labels)
+
+    return data.converted(convert)
 
 
 def _classes(source: Reading, path: Path) -> tuple[str, ...]:

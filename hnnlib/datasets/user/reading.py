@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hnnlib.datasets.table_form import TableForm
+
 LAYOUTS = """The data may be:
   - a folder with one subfolder of images for each class, or train/, val/ and test/ of those;
-  - a CSV or TSV file with a 'label' column, and either numbers or a column of image paths;
+  - a table (CSV, Excel, Parquet, DataFrame) with a 'label' column and features or image paths;
+  - a folder of tables, named as train.csv and test.csv are;
   - an .npz file with x_train, y_train, x_test and y_test, or with x and y."""
 
 _SPLIT_NAMES = {
@@ -33,6 +36,10 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     feature_names: tuple[str, ...] | None = None
     columns: dict[str, str] = field(default_factory=dict)
+    #: A table's columns, with all the categories of every split. Nothing is fitted yet.
+    draft: TableForm | None = None
+    #: Whether an earlier release read the same files differently.
+    revised: bool = False
 
 
 def split_named(name: str) -> str | None:

@@ -1,59 +1,69 @@
-"""The header and rows of a CSV or TSV file, however a spreadsheet saved it."""
+"""A table's columns by name, from a file or a DataFrame, with errors that name the cell."""
 
-import csv
 import difflib
-import re
-import unicodedata
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 
-from hnnlib.datasets.user.encoding import WESTERN, detect_encoding
+import numpy as np
+import pandas as pd
+
+from hnnlib.datasets.user.cells import clean, name_key
 from hnnlib.datasets.user.reading import quoted, some_of
+from hnnlib.datasets.user.table_files import HEADER_WITHIN_ROWS, frame_grid, read_grid
 from hnnlib.errors import DataError
 
-MAX_BYTES = 2 * 2**30
-MAX_COLUMNS = 100_000
-HEADER_WITHIN_ROWS = 100
-
-_SEPARATORS = "\t;,|"
-_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
-_PADDING = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
+TOTALS = ("total", "totals", "grand total", "sum")
 
 
 class Table:
-    """A table whose header is the row that best matches `wanted`. Rows are streamed from disk."""
+    """A table whose header is the row that best matches `wanted`.
 
-    def __init__(self, path: Path, wanted: Sequence[str], encoding: str | None = None) -> None:
-        self.path = path
-        if path.stat().st_size > MAX_BYTES:
-            raise DataError(
-                f"{path} is over the limit of {MAX_BYTES // 2**30} GiB for a table. "
-                f"Save the data as an .npz file."
-            )
-        self.encoding = encoding or detect_encoding(path)
-        self.separator, self.header_row, self._header_lines, cells = self._find_header(wanted)
-        if len(cells) > MAX_COLUMNS:
-            raise DataError(f"{path} is over the limit of {MAX_COLUMNS:,} columns.")
-        cells[0] = cells[0].removeprefix("# ")  # numpy.savetxt writes the header as a comment
-        self.names = [clean(cell) for cell in cells]
+    A file is read as `encoding` or, if it is not Unicode, as `legacy`. Its empty rows are skipped.
+    """
+
+    def __init__(
+        self,
+        source: Path | pd.DataFrame,
+        wanted: Sequence[str],
+        encoding: str | None = None,
+        legacy: str | None = None,
+    ) -> None:
+        self.path = source if isinstance(source, Path) else None
+        self.name = str(self.path or "The DataFrame")
+        if isinstance(source, Path):
+            grid = read_grid(source, wanted, encoding, legacy)
+        else:
+            grid = frame_grid(source, wanted)
+        if not grid.names:
+            raise DataError(f"{self.name} has no header in its first {HEADER_WITHIN_ROWS} rows.")
+        #: Whether an earlier release read the same file differently.
+        self.revised = False
+        self.header_row, self.separator, self.notes = grid.header_row, grid.separator, grid.notes
+        if self.header_row > 1:
+            self.notes.append(f"The header is row {self.header_row}; rows above it were skipped.")
+        names = [grid.names[0].removeprefix("# "), *grid.names[1:]]
+        self.names = [*map(clean, names), *[""] * (grid.cells.shape[1] - len(names))]
         self._columns: dict[str, list[int]] = {}
         for column, name in enumerate(self.names):
             self._columns.setdefault(name_key(name), []).append(column)
-        self.notes: list[str] = []
-        if self.header_row > 1:
-            self.notes.append(f"The header is row {self.header_row}; rows above it were skipped.")
-        if self.encoding == WESTERN:
-            self.notes.append("The file is not UTF-8, so its text was read as Windows-1252.")
+        #: Its index is each row's file, and its number in a spreadsheet.
+        self.cells = grid.cells.set_axis(range(len(self.names)), axis=1)
+        rows = range(self.header_row + 1, self.header_row + 1 + len(self.cells))
+        self.cells.index = pd.MultiIndex.from_product([[self.name], rows])
+        if self.header_row:
+            self._drop_empty_rows()
+        if self.cells.empty:
+            raise DataError(f"{self.name} has no rows below its header.")
+        if self.separator:
+            self._refuse_stray_cells()
 
     def find(self, name: str) -> int | None:
         """The column of this name. Letter case and spacing count only to tell two apart."""
         alike = self._columns.get(name_key(name), [])
         columns = [column for column in alike if self.names[column] == name] or alike
         if len(columns) > 1:
-            raise self.error(self.header_row, columns[1], f"column {columns[0] + 1} has this name.")
+            count = f"there are {len(columns)} columns named {name!r}"
+            raise self.error(None, columns[1], f"column {columns[0] + 1} has this name: {count}.")
         return columns[0] if columns else None
 
     def require(self, name: str, advice: str) -> int:
@@ -63,97 +73,70 @@ class Table:
             close = difflib.get_close_matches(name, names, n=1)
             nearest = f" The nearest is {quoted(close[0])}." if close else ""
             raise DataError(
-                f"{self.path}, row {self.header_row}: no column is named {name!r} among "
+                f"{self.place(None)}: no column is named {name!r} among "
                 f"{some_of(names, 10)}.{nearest} {advice}"
             )
         return column
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not empty, with its number in a spreadsheet and a cell per column."""
-        width, row, empty = len(self.names), self.header_row, True
-        # Only a first column may go unnamed: pandas and R write their row names so.
-        unnamed = [column for column in range(1, width) if not self.names[column]]
-        with self.path.open(encoding=self.encoding, newline="") as file:
-            lines = islice(file, self._header_lines, None)
-            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-            try:
-                for row, cells in enumerate(reader, self.header_row + 1):
-                    if not any(map(clean, cells)):
-                        continue
-                    cells += [""] * (width - len(cells))
-                    for column in (*unnamed, *range(width, len(cells))):
-                        if clean(cells[column]):
-                            raise self.error(
-                                row,
-                                column,
-                                f"{quoted(cells[column])} has no name above it in the header. "
-                                f"A cell that contains {self.separator!r} must be in quotes.",
-                            )
-                    empty = False
-                    yield row, cells
-            except csv.Error as error:
-                raise DataError(
-                    f"{self.path}, row {row + 1}: a quotation mark is misplaced or never closed "
-                    f"({error})."
-                ) from None
-        if empty:
-            raise DataError(f"{self.path} has no rows below its header, row {self.header_row}.")
+    def text(self, column: int) -> list[str]:
+        """The column's cells, cleaned, with "" for those that hold nothing."""
+        cells = self.cells[column]
+        # As objects, float32 numbers would gain digits, and whole ones beside a gap a point.
+        values = cells.to_numpy(None if cells.dtype == "float32" else object)
+        return [
+            "" if gap else clean(str(v)) for v, gap in zip(values, pd.isna(values), strict=True)
+        ]
 
-    def texts(self, column: int) -> dict[int, str]:
-        """A column's cells by row number, none of which may be empty."""
-        texts = {row: clean(cells[column]) for row, cells in self.rows()}
-        for row, text in texts.items():
-            if not text:
-                raise self.error(row, column, "the cell is empty.")
+    def filled_text(self, column: int) -> list[str]:
+        if "" in (texts := self.text(column)):
+            raise self.error(texts.index(""), column, "the cell is empty.")
         return texts
 
-    def refuse_totals(self) -> None:
+    def extend(self, other: "Table", needed: Sequence[int]) -> None:
+        """Add another file's rows. It must have the `needed` columns, in any order."""
+        for column in needed:
+            other.require(self.names[column], f"{self.name} has it.")
+        found = [other.find(name) if name else None for name in self.names]
+        cells = other.cells.reindex(columns=[-1 if column is None else column for column in found])
+        self.cells = pd.concat([self.cells, cells.set_axis(self.cells.columns, axis=1)])
+        self.notes += [note for note in other.notes if note not in self.notes]
+
+    def refuse_totals(self, words: Sequence[str] = (*TOTALS, "average", "mean")) -> None:
         """A last row of totals would pass for a sample. A class may be called "average", though."""
-        row, last = deque(self.rows(), maxlen=1)[0]
-        for column, cell in enumerate(last):
-            is_summary = name_key(cell).rstrip(":") in _SUMMARIES
-            if is_summary and sum(cells[column] == cell for _, cells in self.rows()) == 1:
-                raise self.error(row, column, f"{cell!r} looks like a row of totals. Delete it.")
+        for column, cell in enumerate(map(str, self.cells.iloc[-1])):
+            if name_key(cell).rstrip(":") in words and self.text(column).count(clean(cell)) == 1:
+                raise self.error(-1, column, f"{cell!r} looks like a row of totals. Delete it.")
 
-    def error(self, row: int, column: int, problem: str) -> DataError:
-        named = column < len(self.names) and self.names[column]
-        name = f" ({quoted(self.names[column])})" if named else ""
-        return DataError(f"{self.path}, row {row}, column {column + 1}{name}: {problem}")
+    def place(self, position: int | None) -> str:
+        """Of the row at a position among the samples, or of the header."""
+        name, row = (self.name, self.header_row) if position is None else self.cells.index[position]
+        return f"{name}, row {row}" if row else name
 
-    def _find_header(self, wanted: Sequence[str]) -> tuple[str, int, int, list[str]]:
-        """The separator, the header's row, the lines up to its end, and its cells."""
-        keys = {name_key(name) for name in wanted}
-        with self.path.open(encoding=self.encoding, newline="") as file:
-            lines = list(islice(file, HEADER_WITHIN_ROWS))
-        declared = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE) if lines else None
-        best, best_score = None, (0, 0, 0)
-        for separator in declared[1] if declared else _SEPARATORS:
-            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-            with suppress(csv.Error):  # the wrong separator can make one cell of a long row
-                for row, cells in enumerate(reader, 1):
-                    if not any(map(clean, cells)):
-                        continue
-                    cells_keys = [name_key(cell) for cell in cells[: MAX_COLUMNS + 1]]
-                    matches = len(keys.intersection(cells_keys))
-                    width = 1 + sum(map(bool, cells_keys[1:]))
-                    # With no match, the first row of several cells serves for the error message.
-                    score = matches, width if matches else min(width, 2), -row
-                    if score > best_score:
-                        best, best_score = (separator, row, reader.line_num, cells), score
-        if best is None:
-            raise DataError(f"{self.path} has no header in its first {HEADER_WITHIN_ROWS} rows.")
-        return best
+    def error(self, position: int | None, column: int, problem: str) -> DataError:
+        name = f" ({quoted(self.names[column])})" if self.names[column] else ""
+        return DataError(f"{self.place(position)}, column {column + 1}{name}: {problem}")
 
+    def repeated(self, position: int, column: int, first: int) -> DataError:
+        earlier = self.place(first).removeprefix(f"{self.cells.index[position][0]}, ")
+        cell = quoted(self.text(column)[position])
+        return self.error(position, column, f"{cell} is already listed in {earlier}.")
 
-def clean(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell.strip(_PADDING))
+    def _drop_empty_rows(self) -> None:
+        empty = np.arange(len(self.cells))
+        for column in self.cells.columns:
+            empty = empty[[not clean(str(cell)) for cell in self.cells[column].array[empty]]]
+            if not len(empty):
+                return
+        self.cells = self.cells.drop(self.cells.index[empty])
 
-
-def name_key(name: str) -> str:
-    """What is left of a name when letter case and spacing are disregarded.
-
-    >>> name_key(" Petal  Length") == name_key("petal_length")
-    True
-    """
-    plain = unicodedata.normalize("NFKC", clean(name.removeprefix("# "))).casefold()
-    return " ".join(plain.replace("_", " ").split())
+    def _refuse_stray_cells(self) -> None:
+        """Only a first column may go unnamed: pandas and R write their row names so."""
+        for column in self._columns.get("", []):
+            for position, text in enumerate(self.text(column) if column else ()):
+                if text:
+                    raise self.error(
+                        position,
+                        column,
+                        f"{quoted(text)} has no name above it in the header. "
+                        f"A cell that contains {self.separator!r} must be in quotes.",
+                    )

@@ -1,44 +1,48 @@
 """A table's column of image paths, which may have been written on another system."""
 
+from collections.abc import Collection
 from functools import cache
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from hnnlib.datasets.image_listing import IMAGE_SUFFIXES, UNREADABLE_SUFFIXES, composed, suffix_of
+from hnnlib.datasets.user.cells import clean, name_key
 from hnnlib.datasets.user.reading import some_of
-from hnnlib.datasets.user.table import Table, clean, name_key
+from hnnlib.datasets.user.table import Table
 from hnnlib.errors import DataError
 
-_USUAL_NAMES = ("path", "image", "file", "filename", "filepath", "image path", "file name")
+PATH_NAMES = ("path", "image", "file", "filename", "filepath", "image path", "file name")
 _ROWS_INSPECTED = 20
 
 
-def image_column(table: Table, label_column: int) -> int | None:
+def image_column(
+    table: Table, label_column: int | None, passed_over: Collection[int] = ()
+) -> int | None:
     """The column whose first cells name image files, if there is one."""
     suffixes = IMAGE_SUFFIXES | UNREADABLE_SUFFIXES
-    rows = [cells for _, cells in islice(table.rows(), _ROWS_INSPECTED)]
     columns = [
         column
-        for column in range(len(table.names))
-        if column != label_column and any(suffix_of(clean(row[column])) in suffixes for row in rows)
+        for column, cells in enumerate(table.cells.iloc[:_ROWS_INSPECTED].to_numpy(object).T)
+        if column != label_column and column not in passed_over
+        if any(suffix_of(clean(str(cell))) in suffixes for cell in cells)
     ]
-    columns = [c for c in columns if name_key(table.names[c]) in _USUAL_NAMES] or columns
+    columns = [c for c in columns if name_key(table.names[c]) in PATH_NAMES] or columns
     if len(columns) > 1:
         raise DataError(
-            f"{table.path}, row {table.header_row}: the columns "
+            f"{table.place(None)}: the columns "
             f"{some_of([table.names[column] for column in columns])} all name images. "
-            f"Call the one to classify 'path', and the others something else."
+            f"Call the one to classify 'path', or name the others in ignore_columns."
         )
     return columns[0] if columns else None
 
 
 def read_paths(table: Table, column: int) -> np.ndarray:
-    listing = cache(_listing)
+    """They start from the table's folder or, for a DataFrame, from the working directory."""
+    listing, start = cache(_listing), table.path.parent if table.path else Path.cwd()
     rows: dict[str, int] = {}
-    for row, text in table.texts(column).items():
-        path = table.path.parent / text.replace("\\", "/")
+    for position, text in enumerate(table.filled_text(column)):
+        path = start / text.replace("\\", "/")
         try:
             if not path.is_file():
                 # Windows and macOS disregard letter case, and macOS stores accents its own way.
@@ -51,14 +55,10 @@ def read_paths(table: Table, column: int) -> np.ndarray:
         except (OSError, ValueError):
             exists = False
         if not exists:
-            raise table.error(
-                row,
-                column,
-                f"there is no file {path}. Paths start from the table's folder; in a table of "
-                f"features, delete this column.",
-            )
-        if (first := rows.setdefault(str(path), row)) != row:
-            raise table.error(row, column, f"{text!r} is already listed in row {first}.")
+            advice = "In a table of features, name this column in ignore_columns."
+            raise table.error(position, column, f"there is no file {path}. {advice}")
+        if (first := rows.setdefault(str(path), position)) != position:
+            raise table.repeated(position, column, first)
     return np.array(list(rows), dtype=object)
 
 

@@ -1,86 +1,157 @@
-"""A table's numbers, with a decimal point or a decimal comma."""
+"""A table's numbers, with a decimal point or a decimal comma, and perhaps a unit."""
 
 import re
-from array import array
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import cache
 
 import numpy as np
+import pandas as pd
 
+from hnnlib.datasets.user.cells import GAP, clean
 from hnnlib.datasets.user.reading import quoted
-from hnnlib.datasets.user.table import Table, clean
+from hnnlib.datasets.user.table import Table
 from hnnlib.errors import DataError
 
-_MARK_NAMES = {".": "point", ",": "comma"}
-_TYPOGRAPHY = str.maketrans("\u2212\uff0d\uff0e\xa0\u2009\u202f\u2019", "--.   '")
-_TRUTH = {"true": 1.0, "false": 0.0}
-_NOT_PLAIN = {mark: re.compile(rf"[^0-9eE+\-{mark} ;]") for mark in ".,"}
+_TYPOGRAPHY = str.maketrans("\u2212\uff0d\uff0e\uff05\xa0\u2009\u202f\u2019\n", "--.%   ' ")
+_TRUTH = {"true": "1", "false": "0"}
+_MONEY = r"[A-Z]{0,2}[$¢£¥\u20a0-\u20c0\uffe5]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?"
+_WITH_UNIT = re.compile(
+    rf"(?P<sign>[-+(]?) ?(?P<before>{_MONEY})? ?(?P<number>[-+(]?[\d.,][\d.,' ]*([eE][-+]?\d+)?)"
+    rf"\)? ?(?P<after>%|{_MONEY}|°|°?[^\W\d_]{{1,4}})?\)?"
+)
 _NUMBER = {
-    mark: re.compile(
-        rf"[+-]?(\d*|[1-9]\d{{0,2}}(?P<group>[ '{other}])\d{{3}}((?P=group)\d{{3}})*)"
-        rf"([{mark}]\d*)?([eE][+-]?\d+)?"
-    )
+    mark: rf"[+-]?(?=[{mark}]?\d)(?:\d*|[1-9]\d{{0,2}}(?:(?:(?:[{other}]\d\d)*[{other}]\d{{3}})+"
+    rf"|(?: \d{{3}})+|(?:'\d{{3}})+))(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?"
     for mark, other in (".,", ",.")
+}
+_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}(?:[eE][+-]?\d+)?"
+# These search a whole column at once, with a cell on each line.
+_STRAY = re.compile(rf"^(?!(?:{_NUMBER['.']}|{_NUMBER[',']}|nan)$)", re.MULTILINE)
+_DOUBTFUL = re.compile(rf"^{_EITHER_WAY}$", re.MULTILINE)
+_SHOWS = {
+    mark: re.compile(rf"^(?=.*[.,])(?!{_EITHER_WAY}$){number}$", re.MULTILINE)
+    for mark, number in _NUMBER.items()
 }
 
 
-class _Reading:
-    """The columns as read with one decimal mark, up to the first cell that it cannot read."""
+class Numerals:
+    """A column as bare numerals, whose values wait for the whole table's decimal mark."""
 
-    def __init__(self, table: Table, columns: Sequence[int], mark: str) -> None:
-        self.mark = mark
-        self.rows: list[int] = []
-        self.values = array("f")
-        #: (row, column, text) of the cell that stopped it, and of the first with grouped digits.
-        self.failure: tuple[int, int, str] | None = None
-        self.grouped: tuple[int, int, str] | None = None
-        for row, cells in table.rows():
-            self.rows.append(row)
-            if not self._add_plain([cells[column] for column in columns]):
-                for column in columns:
-                    if not self._add_cell(row, column, clean(cells[column])):
-                        return
+    def __init__(self, table: Table, column: int) -> None:
+        self.table, self.column = table, column
+        #: One cell a line, with "nan" for a gap. A column that holds no text has `_values` instead.
+        self.lines, self._values = "", None
+        #: The position of the first cell with each unit, and those of cells that are no numbers.
+        self.units: dict[str, int] = {}
+        self.strays: list[int] = []
+        cells = table.cells[column]
+        if cells.dtype.kind in "biuf":
+            self._values = cells.to_numpy(float, na_value=np.nan)
+            return
+        texts = cells.to_numpy(object, na_value="").tolist()
+        if not isinstance(cells.dtype, pd.StringDtype):
+            # A true number must not be taken for thousands, as the text 1.234 could be.
+            texts = [f"{t:.17e}" if isinstance(t, float) else str(t) for t in texts]
+        self.lines = "\n".join(texts)
+        if self.lines.count("\n") >= len(texts) or _STRAY.search(self.lines):
+            numerals, units = zip(*map(cache(_bare), texts), strict=True)
+            self.lines = "\n".join(numerals)
+            self.units = {unit: units.index(unit) for unit in _first(units) if unit}
+            self.strays = [position for position, text in enumerate(numerals) if text == "?"]
 
-    def _add_plain(self, cells: list[str]) -> bool:
-        """The fast path, for a row of nothing but bare numbers."""
-        joined = ";".join(cells)
-        if not _NOT_PLAIN[self.mark].search(joined) and joined.count(";") == len(cells) - 1:
-            with suppress(ValueError):
-                self.values.fromlist(list(map(float, joined.replace(",", ".").split(";"))))
-                return True
-        return False
+    def find(self, pattern: re.Pattern[str]) -> int | None:
+        match = pattern.search(self.lines)
+        return self.lines.count("\n", 0, match.start()) if match else None
 
-    def _add_cell(self, row: int, column: int, text: str) -> bool:
-        value = parse_number(text, self.mark)
-        if value is None:
-            self.failure = row, column, text
-            return False
-        if self.grouped is None and ("," if self.mark == "." else ".") in text.translate(
-            _TYPOGRAPHY
-        ):
-            self.grouped = row, column, text
-        self.values.append(value)
-        return True
+    def cell(self, position: int) -> str:
+        return quoted(self.table.text(self.column)[position])
+
+    def error(self, position: int, problem: str) -> DataError:
+        return self.table.error(position, self.column, f"{self.cell(position)} {problem}")
+
+    def values(self, mark: str, unit: str = "") -> np.ndarray:
+        """Float64, with NaN for gaps. `unit` is the one that the column must have, if any."""
+        if self.strays:
+            advice = "Correct or empty the cell, or name its column in ignore_columns."
+            raise self.error(self.strays[0], f"is not a number. {advice}")
+        unit = unit or next(iter(self.units), "")
+        for other, position in self.units.items():
+            if other != unit:
+                raise self.error(position, f"is not in {unit}, as this column is. Use one unit.")
+        values = self._values
+        if values is None:
+            values = np.array(_with_point(self.lines, mark).split("\n"), float)
+        if unit == "%":
+            signed = np.array(["%" in t or "％" in t for t in self.table.text(self.column)])
+            if (doubtful := ~signed & (abs(values) > 1)).any():
+                problem = "has no % sign, in a column of percentages. Add it, or write a fraction."
+                raise self.error(int(doubtful.argmax()), problem)
+            values = np.where(signed, values / 100, values)
+        if (large := abs(values) > np.finfo(np.float32).max).any():
+            raise self.error(int(large.argmax()), "is too large for float32.")
+        return values
+
+
+def _first(units: Sequence[str]) -> list[str]:
+    """Words beside numbers may be of any variety, and a few show that they are no one unit."""
+    return list(dict.fromkeys(units))[:10]
+
+
+def _bare(cell: str) -> tuple[str, str]:
+    """A cell's numeral and unit. The numeral is "nan" for a gap, and "?" for any other text.
+
+    >>> _bare("($5.00)"), _bare("1 234,5 %"), _bare("n/a"), _bare("about 5")
+    (('-5.00', '$'), ('1 234,5', '%'), ('nan', ''), ('?', ''))
+    """
+    text = clean(cell).translate(_TYPOGRAPHY)
+    if GAP.fullmatch(text):
+        return "nan", ""
+    match = _WITH_UNIT.fullmatch(_TRUTH.get(text.lower(), text))
+    if match is None or text.count("(") != text.count(")"):
+        return "?", ""
+    numeral = (match["sign"] + match["number"].rstrip()).replace("(", "-")
+    if match["before"] in ("$", "£", "¥", "₹") and "," in numeral and _DOUBTFUL.match(numeral):
+        numeral += "."  # where these signs lead, a comma groups thousands
+    unit = (match["before"] or "") + (match["after"] or "")
+    return ("?", "") if _STRAY.match(numeral) else (numeral, unit)
+
+
+def decimal_mark(table: Table, columns: Sequence[Numerals], usual: str | None = None) -> str:
+    """The one mark that makes a number of every cell. `usual` serves if no cell tells."""
+    point, comma = (_first_cell(columns, _SHOWS[mark]) for mark in ".,")
+    if point and comma:
+        place = table.place(comma[1]).rpartition(", ")[2]
+        rival = f"{comma[0].cell(comma[1])} in {place} has a decimal comma"
+        raise point[0].error(point[1], f"has a decimal point, but {rival}. Use one throughout.")
+    grouped = _first_cell(columns, re.compile(r"\." if comma else ","))
+    # Where commas separate cells, 1.234 is not taken for a thousand and more.
+    if not (point or comma) and (grouped or table.separator != ","):
+        doubtful = grouped or _first_cell(columns, _DOUBTFUL)
+        if usual or not doubtful:
+            return usual or "."
+        column, position = doubtful
+        if grouped or table.separator == ";":
+            text = column.lines.split("\n")[position]
+            ways = float(text.replace(",", "")), float(text.replace(".", "").replace(",", "."))
+            raise column.error(
+                position,
+                f"may be {ways[0]:g} or {ways[1]:g}, and no other cell tells which. Save the "
+                f"numbers without thousands separators, and not with exactly three decimals.",
+            )
+        table.notes.append(f"Numbers such as {column.cell(position)} have a decimal point.")
+    if comma:
+        table.notes.append("Numbers were read with a decimal comma.")
+    if grouped:
+        example = grouped[0].cell(grouped[1])
+        table.notes.append(f"Numbers such as {example} have thousands separators.")
+    return "," if comma else "."
 
 
 def read_numbers(table: Table, columns: Sequence[int]) -> np.ndarray:
-    """The columns as float32, by the one decimal mark that makes a number of every cell."""
-    reading = _Reading(table, columns, ".")
-    # Where commas separate cells, 1.234 is not taken for a thousand and more.
-    if reading.failure or reading.grouped or table.separator != ",":
-        reading = _choose(table, reading, _Reading(table, columns, ","))
-    if reading.mark == ",":
-        table.notes.append("Numbers were read with a decimal comma.")
-    if reading.grouped:
-        row, _, text = reading.grouped
-        table.notes.append(f"Numbers such as {text!r}, in row {row}, have thousands separators.")
-    values = np.frombuffer(reading.values, np.float32).reshape(-1, len(columns))
-    if not np.isfinite(values).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        raise table.error(
-            reading.rows[row], columns[column], "the number is too large for float32."
-        )
-    return values
+    """The columns as float32, with NaN for gaps."""
+    numerals = [Numerals(table, column) for column in columns]
+    mark = decimal_mark(table, numerals)
+    return np.column_stack([each.values(mark) for each in numerals]).astype(np.float32)
 
 
 def parse_number(text: str, mark: str) -> float | None:
@@ -89,45 +160,16 @@ def parse_number(text: str, mark: str) -> float | None:
     >>> parse_number("1.234,5", ","), parse_number("1.23,4", ",")
     (1234.5, None)
     """
-    text = text.translate(_TYPOGRAPHY)
-    if match := _NUMBER[mark].fullmatch(text):
-        with suppress(ValueError):
-            return float(text.replace(match["group"] or " ", "").replace(",", "."))
-    return _TRUTH.get(text.lower())
+    numeral, unit = _bare(text)
+    fits = not unit and re.fullmatch(_NUMBER[mark], numeral)
+    return float(_with_point(numeral, mark)) if fits else None
 
 
-def _choose(table: Table, point: _Reading, comma: _Reading) -> _Reading:
-    if point.failure and comma.failure:
-        raise _unreadable(table, point, comma)
-    if point.failure or comma.failure:
-        return comma if point.failure else point
-    if doubtful := point.grouped or (comma.grouped if table.separator == ";" else None):
-        row, column, text = doubtful
-        raise table.error(
-            row,
-            column,
-            f"{text!r} may be {parse_number(text, '.'):g} or {parse_number(text, ','):g}, and no "
-            f"other cell tells which. Save the numbers without thousands separators, and with "
-            f"more or fewer than three decimals.",
-        )
-    if comma.grouped:
-        table.notes.append(f"The point in numbers such as {comma.grouped[2]!r} is a decimal point.")
-    return point
+def _with_point(numerals: str, mark: str) -> str:
+    return re.sub(r"[ ',]" if mark == "." else r"[ '.]", "", numerals).replace(",", ".")
 
 
-def _unreadable(table: Table, *readings: _Reading) -> DataError:
-    """Blame the cell that stopped the reading which got further."""
-    rival, best = sorted(readings, key=lambda reading: len(reading.values))
-    assert best.failure and rival.failure
-    row, column, text = best.failure
-    if not text:
-        problem = "the cell is empty. Fill it in, or delete its row."
-    elif parse_number(text, rival.mark) is not None:
-        other_row, _, other_text = rival.failure
-        problem = (
-            f"{text!r} has a decimal {_MARK_NAMES[rival.mark]}, but {other_text!r} in row "
-            f"{other_row} has a decimal {_MARK_NAMES[best.mark]}. Use one throughout."
-        )
-    else:
-        problem = f"{quoted(text)} is not a number. Correct it, or delete its row or column."
-    return table.error(row, column, problem)
+def _first_cell(
+    columns: Sequence[Numerals], pattern: re.Pattern[str]
+) -> tuple[Numerals, int] | None:
+    return next(((c, found) for c in columns if (found := c.find(pattern)) is not None), None)

@@ -1,95 +1,176 @@
-"""Labelled samples from a table of features or of image paths."""
+"""Labelled samples from a table of features or of image paths, or from a table for each split."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from hnnlib.datasets.table_form import Column, TableForm
+from hnnlib.datasets.user import table_columns
+from hnnlib.datasets.user.cells import GAP, name_key
 from hnnlib.datasets.user.reading import Reading, Samples, quoted, some_of, split_named
-from hnnlib.datasets.user.table import Table, name_key
+from hnnlib.datasets.user.table import Table
+from hnnlib.datasets.user.table_features import features_of
 from hnnlib.datasets.user.table_images import image_column, read_paths
 from hnnlib.datasets.user.table_labels import read_labels
-from hnnlib.datasets.user.table_numbers import read_numbers
+from hnnlib.datasets.user.table_numbers import Numerals, decimal_mark
 from hnnlib.errors import DataError
 
-#: As features, these would give the label away in a table that is sorted by class.
-_ROW_NAMES = re.compile(r"id|index|unnamed: 0(\.\d+)?")
+#: One table, or a file for each split, with the training file first.
+Tables = Path | pd.DataFrame | dict[str, Path]
 
 
 class LabelledTable:
     def __init__(
-        self, path: Path, label_column: str | None = None, encoding: str | None = None
+        self,
+        source: Tables,
+        label_column: str | None = None,
+        columns: Sequence[str] = (),
+        ignore_columns: Sequence[str] = (),
+        encoding: str | None = None,
     ) -> None:
-        name = label_column or "label"
-        self.table = Table(path, [name], encoding)
-        self.label = self.table.require(name, "Name the column of classes with label_column.")
-        self.image = image_column(self.table, self.label)
-
-    def read(self, columns: Sequence[str] = (), ignore_columns: Sequence[str] = ()) -> Reading:
-        table = self.table
+        name, self.encoding = label_column or "label", encoding
+        files = dict(source) if isinstance(source, dict) else {"train": source}
+        self.table = table = Table(files.pop("train"), [name], encoding)
         table.refuse_totals()
+        self.label = table.require(name, "Name the column of classes with label_column.")
+        self.chosen = {table.require(name, "It is named in columns.") for name in columns}
+        ignored = {table.require(name, "It is named in ignore_columns.") for name in ignore_columns}
+        #: What became of the columns that are no features.
+        self.fates = dict.fromkeys(ignored, "left out: named in ignore_columns")
+        self.fates[self.label] = "label"
+        self.split = None if files else table.find("split")
+        if self.split in self.fates:
+            self.split = None
+        elif self.split is not None:
+            self.fates[self.split] = "split"
+        if columns:
+            others = set(range(len(table.names))) - self.chosen
+            self.fates = dict.fromkeys(others, "left out: not named in columns") | self.fates
+        self.image = image_column(table, self.label, self.fates)
+        self.rows = {"train": np.arange(len(table.cells))}
+        for split, path in files.items():
+            self._add(split, Table(path, [name, *filter(None, table.names)], encoding))
+
+    def read(self) -> Reading:
+        table = self.table
         labels = read_labels(table, self.label)
-        split = table.find("split")
-        split = None if split == self.label else split
-        others = [c for c in range(len(table.names)) if c not in (self.label, self.image, split)]
-        chosen = [table.require(name, "It is in columns.") for name in columns] or others
-        ignored = [table.require(name, "It is in ignore_columns.") for name in ignore_columns]
-        others = [c for c in others if c in chosen and c not in ignored]
+        if self.split is not None:
+            self.rows = _split_rows(table, self.split)
         if self.image is None:
-            features = _feature_columns(table, others)
-            inputs, names = read_numbers(table, features), tuple(table.names[c] for c in features)
+            form, inputs = self._features(len(set(labels)))
         else:
-            features, inputs, names = [], read_paths(table, self.image), None
-        unused = sorted(set(others) - set(features))
-        if unused := [column for column in unused if table.names[column] or column == 0]:
-            unused_names = [table.names[column] or "column 1" for column in unused]
-            table.notes.append(f"Columns that were not used: {some_of(unused_names)}.")
-        roles = dict.fromkeys(features, "number") | {self.label: "label"}
-        roles |= {
-            c: role for c, role in [(split, "split"), (self.image, "image paths")] if c is not None
-        }
-        fates = {name: roles.get(c, "left out") for c, name in enumerate(table.names)}
-        if split is None:
-            return Reading({"train": Samples(inputs, labels)}, table.notes, names, fates)
+            form, inputs = None, read_paths(table, self.image)
+            self.fates[self.image] = "image paths"
+            if unused := self._undecided():
+                self.fates |= dict.fromkeys(unused, "left out: the table lists images")
+                names = [table.names[column] or f"column {column + 1}" for column in unused]
+                table.notes.append(f"Columns that were not used: {some_of(names)}.")
         splits = {
-            name: Samples(inputs[indices], [labels[index] for index in indices])
-            for name, indices in _split_indices(table, split).items()
+            name: Samples(inputs[rows], [labels[row] for row in rows])
+            for name, rows in self.rows.items()
         }
-        return Reading(splits, table.notes, names, fates)
+        fates = {
+            name or f"column {column + 1}": self.fates.get(column, "")
+            for column, name in enumerate(table.names)
+            if name or column in self.fates
+        }
+        feature_names = tuple(column.name for column in form.columns) if form else None
+        return Reading(splits, table.notes, feature_names, fates, form, table.revised)
+
+    def _undecided(self) -> list[int]:
+        """An empty column with no name is no column."""
+        table = self.table
+        columns = (column for column in range(len(table.names)) if column not in self.fates)
+        return [column for column in columns if table.names[column] or any(table.text(column))]
+
+    def _add(self, split: str, other: Table) -> None:
+        label, start = other.find(self.table.names[self.label]), len(self.table.cells)
+        if label is None or all(map(GAP.fullmatch, other.text(label))):
+            self.table.notes.append(f"{Path(other.name).name} has no labels, so it was left out.")
+            return
+        other.refuse_totals()
+        needed = self._undecided() if self.image is None else [self.image]
+        self.table.extend(other, [column for column in needed if not self._names_rows(column)])
+        self.rows[split] = np.arange(start, len(self.table.cells))
+
+    def _names_rows(self, column: int) -> bool:
+        key = name_key(self.table.names[column])
+        return column not in self.chosen and bool(table_columns.ROW_NAMES.fullmatch(key))
+
+    def _features(self, classes: int) -> tuple[TableForm, np.ndarray]:
+        table, train = self.table, self.rows.get("train", slice(None))
+        reasons = {column: "row names" for column in self._undecided() if self._names_rows(column)}
+        # This refuses a name that occurs twice.
+        places = [table.require(table.names[c], "") for c in self._undecided() if c not in reasons]
+        every = (Numerals(table, place) for place in places)
+        numerals = {each.column: each for each in every if table_columns.holds_numbers(each)}
+        mark = decimal_mark(table, list(numerals.values()))
+        has_commas = any("," in each.lines for each in numerals.values())
+        kept: dict[Column, np.ndarray] = {}
+        for place in places:
+            name = table.names[place]
+            if (numbers := numerals.pop(place, None)) is not None:
+                column, cells = Column(name, unit="".join(numbers.units)), numbers.values(mark)
+                reason = table_columns.unfit_numbers(name, [cells[train], cells], classes)
+            else:
+                column, cells = table_columns.categories(table, place)
+                reason = table_columns.unfit_text(column, cells[train], classes)
+            if reason is None or place in self.chosen:
+                kept[column] = cells
+            else:
+                reasons[place] = reason
+                table.revised |= numbers is not None
+        notes = self._leave_out(reasons)
+        if not kept:
+            raise DataError(
+                f"{table.place(None)}: there is no column of features, and none of image paths "
+                f"that end in a suffix such as .jpg. {' '.join(notes)}".strip()
+            )
+        table.notes += notes
+        form = TableForm(tuple(kept), mark if has_commas else None, self.encoding)
+        return form, np.column_stack(list(kept.values()))
+
+    def _leave_out(self, reasons: dict[int, str]) -> list[str]:
+        names: dict[str, list[str]] = {}
+        for column, reason in reasons.items():
+            self.fates[column] = f"left out: {reason}"
+            names.setdefault(reason, []).append(self.table.names[column] or f"column {column + 1}")
+        advice = "A column that is named in columns is always used."
+        return [f"Left out, as {why}: {some_of(some)}. {advice}" for why, some in names.items()]
 
 
 def read_features(path: Path, feature_names: Sequence[str]) -> np.ndarray:
-    """The named columns, in the order given."""
-    table = Table(path, feature_names)
-    columns = [table.require(name, "The model was trained with it.") for name in feature_names]
-    if len(set(columns)) < len(columns):
-        twice = next(column for column in columns if columns.count(column) > 1)
-        raise table.error(table.header_row, twice, "the name fits two of the model's features.")
-    table.refuse_totals()
-    return read_numbers(table, columns)
+    """The named columns of numbers as float32, in the order given."""
+    form = TableForm.of_numbers(feature_names)
+    return features_of(Table(path, feature_names), form).astype(np.float32)
 
 
-def _feature_columns(table: Table, candidates: list[int]) -> list[int]:
-    names = [table.names[column] for column in candidates]
-    columns = [
-        table.require(name, "")  # refuses a name that occurs twice
-        for name in names
-        if name and not _ROW_NAMES.fullmatch(name_key(name))
-    ]
-    if not columns:
-        raise DataError(
-            f"{table.path}, row {table.header_row}: there is no column of features, and none of "
-            f"image paths that end in a suffix such as .jpg."
-        )
-    return columns
+def split_files(files: Sequence[Path]) -> dict[str, Path]:
+    """The file of each split, in their usual order, if one of the names means "train"."""
+    stems = {path: path.name.lower().partition(".")[0] for path in files}
+    found = {}
+    for split in ("train", "val", "test"):
+        named = [path for path in files if split_named(stems[path]) == split] or [
+            path
+            for path in files
+            if split in map(split_named, re.findall("[a-z]+", path.name.lower()))
+        ]
+        if len(named) > 1:
+            raise DataError(f"Both {named[0]} and {named[1]} name the {split} split. Move one.")
+        found |= dict.fromkeys([split], named[0]) if named else {}
+    return found if "train" in found else {}
 
 
-def _split_indices(table: Table, column: int) -> dict[str, list[int]]:
-    indices: dict[str, list[int]] = {}
-    for index, (row, text) in enumerate(table.texts(column).items()):
-        split = split_named(text)
+def _split_rows(table: Table, column: int) -> dict[str, np.ndarray]:
+    texts = table.filled_text(column)
+    splits = {text: split_named(text) for text in dict.fromkeys(texts)}
+    for text, split in splits.items():
         if split is None:
-            raise table.error(row, column, f"{quoted(text)} is not train, val or test.")
-        indices.setdefault(split, []).append(index)
-    return indices
+            raise table.error(
+                texts.index(text), column, f"{quoted(text)} is not train, val or test."
+            )
+    named = np.array([splits[text] for text in texts])
+    return {str(split): np.flatnonzero(named == split) for split in splits.values()}

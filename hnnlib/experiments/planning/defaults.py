@@ -41,7 +41,7 @@ def image_size(given: Settings) -> int:
 def resolve(given: Settings, source: Source, image_size: int, has_bfloat16: bool) -> Settings:
     """Fill every default in, and reset what has no effect, so that equal runs share a name."""
     chosen = {name: value for name, value in given.model_dump().items() if value is not None}
-    values: dict[str, Any] = source.defaults | chosen | {"image_size": image_size}
+    values = source.defaults | chosen | {"image_size": image_size, "dataset": given.dataset}
     objective = find_objective(given.objective)
     if source.few_shot and not objective.episodic:
         raise SettingsError(

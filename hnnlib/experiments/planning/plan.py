@@ -72,23 +72,20 @@ class Sources:
 
     def _read_path(self, dataset: str, request: Request) -> Source:
         from hnnlib.datasets.user import load_path
+        from hnnlib.datasets.user.frames import NamedFrame
 
         path = Path(dataset)
-        if not dataset.strip() or (path.stem == dataset != "~" and not path.exists()):
+        unknown = not dataset.strip() or (path.stem == dataset != "~" and not path.exists())
+        if unknown and not isinstance(dataset, NamedFrame):
             raise MissingDataError(
                 f"dataset={dataset!r} is neither a known name nor an existing path. "
                 + nearest(dataset, SOURCES)
             )
-        data = load_path(
-            path,
-            image_size=request.image_size,
-            label_column=request.label_column,
-            split_seed=request.split_seed,
-            columns=request.columns,
-            ignore_columns=request.ignore_columns,
-            encoding=request.encoding,
-        )
-        fingerprint = self._path_fingerprint(path, request.label_column)
+        names = ("label_column", "columns", "ignore_columns", "encoding")
+        choices = {name: getattr(request, name) for name in names}
+        size, seed = request.image_size, request.split_seed
+        data = load_path(dataset, image_size=size, split_seed=seed, **choices)
+        fingerprint = self._path_fingerprint(dataset, **choices) + data.revision
         return Source(
             lambda _: data,
             lambda _: fingerprint,
@@ -102,10 +99,10 @@ def _load_named(dataset: str, request: Request) -> Data:
     return SOURCES[dataset].load(request)
 
 
-def _path_fingerprint(path: Path, label_column: str | None) -> str:
+def _path_fingerprint(dataset: str, **choices: Any) -> str:
     from hnnlib.datasets.user import path_fingerprint
 
-    return path_fingerprint(path, label_column=label_column)
+    return path_fingerprint(dataset, **choices)
 
 
 def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan:

@@ -4,7 +4,9 @@ A run's name leaves out settings that are at the defaults written here. So a new
 no run, and a change to one of these defaults must raise a version in `versions.py`.
 """
 
+import codecs
 import re
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -59,7 +61,7 @@ class LearnerOptions(Validated):
 class Settings(Validated):
     """What is trained. Together with the data, these name a run."""
 
-    dataset: str = Field("digits", description="A data set's name, or the path of your own.")
+    dataset: str = Field("digits", description="A data set's name, a path, or a DataFrame.")
     backbone: str | None = Field(None, description="A network's name, or `frozen:<timm name>`.")
     geometry: Geometry = Field("clipped", description="`hnn` is `clipped` without the clipping.")
     method: Method = Field("learned", description="How the weights and c are trained.")
@@ -124,10 +126,28 @@ class Settings(Validated):
         names = {field.name for field in fields(kind)} & set(type(self).model_fields)  # type: ignore[arg-type]
         return kind(**{name: getattr(self, name) for name in names} | others)
 
-    @field_validator("dataset", mode="before")
+    @field_validator("dataset", mode="wrap")
     @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
-        return str(value) if isinstance(value, Path) else value
+    def _as_text(cls, value: Any, check: Callable[[Any], str]) -> str:
+        if hasattr(value, "iloc") and value.ndim == 2:
+            from hnnlib.datasets.user.frames import NamedFrame  # pandas is slow to import
+
+            return NamedFrame.of(value)
+        # pydantic would strip a NamedFrame of its frame.
+        return (
+            value
+            if hasattr(value, "frame")
+            else check(str(value) if isinstance(value, Path) else value)
+        )
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            b" ".decode(name or "ascii", "ignore")
+        except LookupError:
+            raise ValueError("Python has no such encoding. Windows-1250 is 'cp1250'.") from None
+        return name and codecs.lookup(name).name
 
     @field_validator("backbone")
     @classmethod

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
@@ -15,8 +15,14 @@ from torch import Tensor
 from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.image_decoding import open_rgb, to_rgb
 from hnnlib.datasets.images import USUAL, Framing, decode_image, list_images
-from hnnlib.datasets.user import read_vectors
-from hnnlib.datasets.user.table import name_key
+from hnnlib.datasets.table_form import TableForm
+from hnnlib.datasets.user.frames import as_frame
+from hnnlib.datasets.user.loading import located, open_tables
+from hnnlib.datasets.user.npz import read_last_split
+from hnnlib.datasets.user.table import Table
+from hnnlib.datasets.user.table_features import features_of
+from hnnlib.datasets.user.table_files import TABLE_SUFFIXES
+from hnnlib.datasets.user.table_images import PATH_NAMES, image_column, read_paths
 from hnnlib.errors import DataError
 
 _IMAGE_BATCH, _VECTOR_BATCH = 64, 1024
@@ -32,6 +38,9 @@ class InputForm:
     kind: Literal["files", "levels", "unit", "raw"]
     feature_names: tuple[str, ...] | None
     framing: Framing = USUAL
+    table: TableForm | None = None
+    #: Taken from the features before they become float32.
+    offsets: tuple[float, ...] | None = None
 
     @classmethod
     def of(cls, data: Data) -> Self:
@@ -41,12 +50,30 @@ class InputForm:
         if inputs.dtype == torch.uint8:
             return cls(shape, "levels", None)
         unit = data.is_images and inputs.min() >= 0 and inputs.max() <= 1
-        return cls(shape, "unit" if unit else "raw", data.feature_names)
+        kind: Any = "unit" if unit else "raw"
+        return cls(shape, kind, data.feature_names, USUAL, data.table, data.offsets)
 
     def batches(self, inputs: Any) -> Iterator[Tensor]:
         """Float32 batches. Files are decoded a batch at a time."""
-        if self.feature_names is not None and _has_names(inputs):
-            inputs = _named_features(inputs, self.feature_names)
+        samples = self.samples(inputs)
+        if isinstance(samples, Tensor):
+            yield from samples.split(_VECTOR_BATCH if len(self.shape) == 1 else _IMAGE_BATCH)
+            return
+        for start in range(0, len(samples), _IMAGE_BATCH):
+            chunk = samples[start : start + _IMAGE_BATCH]
+            yield torch.stack([self._decode(picture) for picture in chunk]) / 255
+
+    def samples(self, inputs: Any) -> Tensor | list[Picture]:
+        """The model's inputs, or the pictures to make them of."""
+        if (table := self.table_in(inputs)) is not None:
+            if (form := self._form()) is not None:
+                return self._array(features_of(table, form))
+            if (column := image_column(table, None)) is None:
+                raise DataError(f"{table.name} has no column of image paths, as this model needs.")
+            return read_paths(table, column).tolist()
+        if is_npz(inputs):
+            with located(inputs) as path:
+                return self._array(read_last_split(path, "x"))
         # An array or a Series of text can only be a list of paths.
         if isinstance(inputs, tuple | Iterator) or _is_text_array(inputs):
             inputs = list(inputs)
@@ -54,22 +81,35 @@ class InputForm:
         if not items:
             raise DataError("There is nothing to predict on: the list is empty.")
         if not all(isinstance(item, str | os.PathLike | Image.Image) for item in items):
-            array = self._array(inputs)
-            yield from array.split(_VECTOR_BATCH if len(self.shape) == 1 else _IMAGE_BATCH)
-        elif len(self.shape) == 1:
-            for item in items:
-                yield from self._table(item).split(_VECTOR_BATCH)
-        else:
-            pictures = [picture for item in items for picture in _pictures(item)]
-            for start in range(0, len(pictures), _IMAGE_BATCH):
-                chunk = pictures[start : start + _IMAGE_BATCH]
-                yield torch.stack([self._decode(picture) for picture in chunk]) / 255
-
-    def _table(self, path: Picture) -> Tensor:
-        if self.feature_names is None or isinstance(path, Image.Image):
+            return self._array(inputs)
+        if len(self.shape) == 3:
+            return [picture for item in items for picture in _pictures(item)]
+        if self.feature_names is None or any(isinstance(item, Image.Image) for item in items):
             tables = "" if self.feature_names is None else ", or a table with its columns"
             raise DataError(f"This model takes arrays of shape (N, {self.shape[0]}){tables}.")
-        return read_vectors(path, self.feature_names)
+        return torch.cat([cast(Tensor, self.samples(item)) for item in items])
+
+    def table_in(self, inputs: Any, also: Sequence[str] = ()) -> Table | None:
+        """The table that `inputs` is or names, if the model takes one. `also` are other columns."""
+        if isinstance(inputs, Table):
+            return inputs
+        form, is_path = self._form(), isinstance(inputs, str | os.PathLike) and not is_npz(inputs)
+        if form is None:
+            is_table = (
+                Path(inputs).suffix.lower() in TABLE_SUFFIXES
+                if is_path
+                else isinstance(inputs, pd.DataFrame)
+            )
+            lists_images = is_table and len(self.shape) == 3
+            return open_tables(inputs, [*PATH_NAMES, *also])[-1] if lists_images else None
+        names = [*(column.name for column in form.columns), *also]
+        given = inputs if is_path else as_frame(inputs, names)
+        return None if given is None else open_tables(given, names, legacy=form.encoding)[-1]
+
+    def _form(self) -> TableForm | None:
+        """Models of earlier formats know only the names of their columns."""
+        names = self.feature_names
+        return self.table or (TableForm.of_numbers(names) if names else None)
 
     def _decode(self, picture: Picture) -> Tensor:
         channels, height, width = self.shape
@@ -90,8 +130,9 @@ class InputForm:
 
     def _array(self, inputs: Any) -> Tensor:
         array = _numbers(inputs)
+        values = self._laid_out(array, isinstance(inputs, Tensor))
         with np.errstate(over="ignore"):
-            values = np.array(self._laid_out(array, isinstance(inputs, Tensor)), np.float32)
+            values = np.array(values - self.offsets if self.offsets else values, np.float32)
         finite = np.isfinite(values).reshape(len(values), -1).all(1)
         if not finite.all():
             raise DataError(f"Input {finite.argmin()} holds a value that is NaN or infinite.")
@@ -132,6 +173,10 @@ class InputForm:
         return array.dtype.kind in "iu" or high > 1
 
 
+def is_npz(inputs: Any) -> bool:
+    return isinstance(inputs, str | os.PathLike) and Path(inputs).suffix.lower() == ".npz"
+
+
 def _is_text_array(inputs: Any) -> bool:
     kind = getattr(getattr(inputs, "dtype", None), "kind", None)
     return kind in ("U", "O") and inputs.ndim == 1
@@ -147,47 +192,11 @@ def _pictures(item: Picture) -> Sequence[Picture]:
     return found
 
 
-def _has_names(inputs: Any) -> bool:
-    """Whether it is a dict, a DataFrame or one row of a DataFrame."""
-    if not hasattr(inputs, "items"):
-        return False
-    return hasattr(inputs, "columns") or any(isinstance(key, str) for key, _ in inputs.items())
-
-
-def _named_features(inputs: Any, names: tuple[str, ...]) -> np.ndarray:
-    """The model's features in its order. Names match as they do in a table's file."""
-    by_key: dict[str, list[tuple[Any, Any]]] = {}
-    for given, values in inputs.items():
-        by_key.setdefault(name_key(str(given)), []).append((given, values))
-    columns = []
-    for name in names:
-        alike = by_key.get(name_key(name), [])
-        found = [column for column in alike if column[0] == name] or alike
-        if not found:
-            raise DataError(f"The table lacks the column {name!r}, which the model needs.")
-        if len(found) > 1:
-            raise DataError(f"The table has {len(found)} columns named {name!r}.")
-        columns.append(_column(name, found[0][1]))
-    if len({len(column) for column in columns}) > 1:
-        raise DataError("The table's columns differ in length.")
-    return np.stack(columns, 1)
-
-
-def _column(name: str, values: Any) -> np.ndarray:
-    cells = np.atleast_1d(values)
-    if cells.dtype.kind not in "biuf":
-        # Text is never parsed here: only a whole file can show what "1.234" means.
-        for row, cell in enumerate(cells.tolist()):
-            if not isinstance(cell, Real | np.bool_):
-                raise DataError(f"Input {row}, column {name!r}: {cell!r} is not a number.")
-    return cells.astype(float)
-
-
 def _numbers(inputs: Any) -> np.ndarray:
     def plain(item: Any) -> Any:
         if not isinstance(item, Tensor):
             return item
-        return (item.float() if item.is_floating_point() else item).numpy(force=True)
+        return (item.float() if item.dtype == torch.bfloat16 else item).numpy(force=True)
 
     try:
         array = np.asarray(

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TextIO
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,8 @@ from hnnlib._utils.model_state import device_of
 from hnnlib.backbones.classifier import Classifier
 from hnnlib.errors import DataError, SettingsError
 from hnnlib.experiments.store.model_inputs import InputForm
+from hnnlib.experiments.store.predictions import named_samples, write_predictions
+from hnnlib.experiments.store.scoring import accuracy, own_labels
 from hnnlib.nn.layers import curved_modules
 
 
@@ -22,8 +24,8 @@ from hnnlib.nn.layers import curved_modules
 class Predictor:
     """A trained model, with the names of its classes.
 
-    Its methods take one sample or many: image paths, a folder, PIL images, arrays, tensors, or a
-    table with the model's feature columns. Each gives one result for each sample, in order.
+    Its methods take one sample or many: image paths, a folder, PIL images, arrays, tensors, an
+    `.npz` file, or a table as it was before training. Predictions are in the samples' order.
     """
 
     #: Float inputs of shape `(N, *input_shape)`, with pixels in [0, 1] → logits.
@@ -55,6 +57,24 @@ class Predictor:
         """Probabilities (samples, classes), in the order of `classes`."""
         return self._apply(self._classifier(), inputs).softmax(1).cpu()
 
+    def score(self, inputs: Any, labels: Any = None) -> float:
+        """The share of samples that are classified correctly, from 0 to 1.
+
+        Args:
+            inputs: As for `predict`. With no `labels`, they must hold their own: a table its label
+                column, a folder its class folders, or an `.npz` file its `y`.
+            labels: One for each sample, as text or numbers, or the name of a table's column.
+        """
+        if labels is None or isinstance(labels, str):
+            column = labels or self.settings.get("label_column") or "label"
+            inputs, labels = own_labels(self._inputs, inputs, column)
+        return accuracy(self.predict(inputs), labels, self.classes)
+
+    def write_csv(self, inputs: Any, file: TextIO) -> None:
+        """Write each sample's name, class and probabilities, safely for a spreadsheet."""
+        inputs, names = named_samples(self._inputs, inputs)
+        write_predictions(file, names, self.predict_proba(inputs), self.classes)
+
     def to_onnx(self, path: Path | str) -> None:
         """Write `model` as an ONNX file, from "inputs" in batches of any size to "logits"."""
         if not (find_spec("onnx") and find_spec("onnxscript")):
@@ -75,6 +95,7 @@ class Predictor:
         )
         for name in ("classes", "feature_names"):
             program.model.metadata_props[name] = json.dumps(getattr(self, name))
+        program.model.metadata_props["offsets"] = json.dumps(self._inputs.offsets)
         program.save(path, external_data=False)
 
     def with_support(self, examples: Mapping[str, Any]) -> Self:

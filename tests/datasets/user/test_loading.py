@@ -25,7 +25,7 @@ def test_unsplit_data_gets_a_seeded_stratified_split(tmp_path, monkeypatch):
 def test_a_path_that_cannot_be_used_says_what_can(tmp_path, function):
     with pytest.raises(MissingDataError, match=r"(?s)absent does not exist.*x_train"):
         function(tmp_path / "absent")
-    for name, message in {"a.pkl": "not a kind of file", "a.xlsx": "Save it as 'CSV"}.items():
+    for name, message in {"a.pkl": "not a kind of file", "a.xlsx": "Cannot read .*a.xlsx"}.items():
         (tmp_path / name).touch()
         with pytest.raises(DataError, match=message):
             function(tmp_path / name)

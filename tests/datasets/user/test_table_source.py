@@ -2,8 +2,7 @@ import csv
 
 import pytest
 
-from hnnlib.datasets.user import load_path, read_vectors
-from hnnlib.datasets.user import table as table_module
+from hnnlib.datasets.user import load_path, read_vectors, table_files
 from hnnlib.datasets.user.table_source import LabelledTable
 from hnnlib.errors import DataError
 
@@ -60,13 +59,13 @@ def test_other_cells_settle_what_a_number_means(table, text, values, note):
     ("labels", "expected"),
     [
         ("1.0 2.000000e+00 1", "1 2 1"),
-        ("1.1 1.10 2.0", "1.1 1.10 2.0"),
+        ("1 1.0 1.5 1.50", "1 1 1.5 1.5"),
         ("1 \uff11 007", "1 1 007"),
-        ("a A NA", "a A NA"),
+        ("a A Na none", "a A Na none"),
         ("average good average", "average good average"),
     ],
 )
-def test_labels_are_respelt_only_when_all_are_whole_numbers(table, labels, expected):
+def test_one_number_is_one_class_however_it_is_spelt(table, labels, expected):
     path = table("x,label\n" + "".join(f"0,{label}\n" for label in labels.split()))
     assert LabelledTable(path).read().splits["train"].labels == expected.split()
 
@@ -74,11 +73,12 @@ def test_labels_are_respelt_only_when_all_are_whole_numbers(table, labels, expec
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Title\n\nx,label\n1,a\n\n,b", r"row 6, column 1 \('x'\): the cell is empty"),
-        ("x;label\n1,5;a\nn/a;b", r"row 3, column 1 \('x'\): 'n/a' is not a number"),
-        ("x,label\nnan,a", "row 2, column 1 .*not a number"),
-        ("x,label\n1_0,a", "row 2, column 1 .*not a number"),
-        ('x,y,label\n1,"2;3",a', "row 2, column 2 .*not a number"),
+        ("Title\n\nx,label\n1,a\n\n1_0,b", r"row 6, column 1 \('x'\): '1_0' is not a number"),
+        ('x,label\n1,a\n"2;3",a', "row 3, column 1 .*not a number"),
+        ("x,label\n$5,a\n€6,b", r"row 3, column 1 .*is not in \$"),
+        ("x,label\n5%,a\n6,b", "row 3, column 1 .*no % sign"),
+        ("x,label\nnan,a", "no column of features.*as empty: 'x'"),
+        ("x,label\n1,a\n2,b\n3,NA", "row 4, column 2 .*'NA' marks a missing label"),
         ("x,y,label\n1,2,a\n1,1e39,b", "row 3, column 2 .*too large"),
         ("x;label\n2;a\n1,234;b", "row 3, column 1 .*may be 1234 or 1.234"),
         ("x;label\n2;a\n1.234;b", "row 3, column 1 .*may be 1.234 or 1234"),
@@ -95,7 +95,7 @@ def test_labels_are_respelt_only_when_all_are_whole_numbers(table, labels, expec
         ("id,label\n1,a", "no column of features"),
         ("x,label\n", "no rows"),
         ("", "no header"),
-        ("PK\x03\x04", "workbook.*CSV UTF-8"),
+        ("PK\x03\x04\x14\0\x06\0\x08", "workbook .* needs its own suffix"),
     ],
 )
 def test_an_error_names_the_file_row_and_column(table, text, message):
@@ -103,14 +103,18 @@ def test_an_error_names_the_file_row_and_column(table, text, message):
         LabelledTable(table(text)).read()
 
 
-def test_a_legacy_encoding_of_another_script_is_not_guessed(table):
-    with pytest.raises(DataError, match=r"row 2: .*CSV UTF-8"):
-        LabelledTable(table("x,label\n1,синица", "cp1251"))
+@pytest.mark.parametrize(("word", "encoding"), [("żółw", "cp1250"), ("синица", "cp1251")])
+def test_a_legacy_encoding_is_not_guessed_but_can_be_named(table, word, encoding):
+    path = table(f"x,label\n1,{word}", encoding)
+    (note,) = LabelledTable(path).read().notes
+    assert word.encode(encoding).decode("cp1252") in note and "encoding=" in note
+    named = LabelledTable(path, encoding=encoding).read()
+    assert (named.splits["train"].labels, named.notes) == ([word], [])
 
 
 def test_a_table_over_the_limit_is_refused_unread(table, monkeypatch):
-    monkeypatch.setattr(table_module, "MAX_BYTES", 10)
-    monkeypatch.delattr(table_module, "detect_encoding")
+    monkeypatch.setattr(table_files, "MAX_BYTES", 10)
+    monkeypatch.delattr(table_files, "detect_encoding")
     with pytest.raises(DataError, match="over the limit"):
         LabelledTable(table(CLEAN))
 

@@ -151,8 +151,9 @@ def test_a_tables_model_finds_its_columns_by_name(table, tmp_path):
     [
         (NEW_BIRDS.drop(columns="beak"), "lacks the column 'beak'"),
         (NEW_BIRDS.rename(columns={"note": "beak"}), "2 columns named 'beak'"),
-        (NEW_BIRDS.assign(beak="1.234"), "Input 0, column 'beak': '1.234' is not a number"),
-        (NEW_BIRDS.assign(beak=[1, None] * 6), "Input 1 .* NaN"),
+        (NEW_BIRDS.assign(beak="long"), "row 1, column .*'beak'.*'long' is not a number"),
+        (NEW_BIRDS.assign(beak="5%"), "training saw plain numbers"),
+        ([[1, 2, 3], [1, np.nan, 3]], "Input 1 .* NaN"),
         ({"wing span": [1, 2], "beak": 1, "red": True}, "differ in length"),
         (Image.new("L", (3, 1)), r"arrays of shape \(N, 3\), or a table"),
     ],

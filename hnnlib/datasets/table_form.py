@@ -1,0 +1,37 @@
+"""How a table's cells become features, as plain data that a saved model keeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    #: A category's values, each of which is a feature of 0 or 1. "" is a gap. Numbers have none.
+    values: tuple[str, ...] | None = None
+    #: The number that stands in for a gap.
+    fill: float | None = None
+    #: What the numbers are written with, such as "%" or "$".
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class TableForm:
+    columns: tuple[Column, ...]
+    #: The decimal mark, if the training table's numbers held commas. It settles a lone "1,234".
+    mark: str | None = None
+    #: The `encoding` setting, for new files that are not Unicode either.
+    encoding: str | None = None
+
+    @classmethod
+    def of_numbers(cls, names: Sequence[str]) -> Self:
+        return cls(tuple(map(Column, names)))
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        names = (
+            [c.name] if c.values is None else [f"{c.name}={value}" for value in c.values]
+            for c in self.columns
+        )
+        return tuple(name for group in names for name in group)

@@ -1,0 +1,48 @@
+"""The text of a table's cells, without the differences that people do not mean."""
+
+import re
+import unicodedata
+from decimal import Context, Decimal
+
+#: What people and programs write in place of a value.
+GAP = re.compile(
+    r"|n/?a|n\.a\.?|-?nan|<na>|nat|null|none|missing|unknown|\\n|#n/a|#[a-z/0]+[!?]|[?.–—]|-+",
+    re.IGNORECASE,
+)
+NUMERAL = re.compile(r"[+-]?\d{1,30}(\.\d*|,\d\d?)?([eE][+-]\d\d?)?")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = re.compile(
+    rf"(\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|\d{{4}}-\d\d|\d\d?:\d\d(:\d\d)?)([ T.,].*)?"
+    rf"|(\w+,? )?(\d\d?\w*[-. ]+)?{_MONTH}[-., ]+\d.*",
+    re.IGNORECASE,
+)
+
+_PADDING = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
+
+
+def clean(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.strip(_PADDING))
+
+
+def name_key(name: str) -> str:
+    """What is left of a name when letter case and spacing are disregarded.
+
+    >>> name_key(" Petal  Length") == name_key("petal_length")
+    True
+    """
+    plain = unicodedata.normalize("NFKC", clean(name.removeprefix("# "))).casefold()
+    return " ".join(plain.replace("_", " ").split())
+
+
+def value_key(text: str) -> str:
+    """One spelling for all those of a class or a category.
+
+    Case does tell short names apart: letters of the alphabet, or genotypes.
+
+    >>> [value_key(text) for text in ("01.50", "Robin.", "Aa")]
+    ['1.5', 'robin', 'Aa']
+    """
+    if NUMERAL.fullmatch(text):
+        return f"{Decimal(text.replace(',', '.')).normalize(Context(prec=100)):zf}"
+    key = name_key(text).rstrip(".:")
+    return key if len(key) > 2 or key == "no" else text
