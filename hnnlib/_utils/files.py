@@ -13,13 +13,18 @@ def atomic_path(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
-        scratch.touch()
-        mode = scratch.stat().st_mode
         yield scratch
-        if scratch.stat().st_mode != mode:  # safetensors leaves a file that only its owner can read
-            scratch.chmod(mode)
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def write_failure(what: str, path: Path, error: OSError) -> str:
+    return f"Cannot write {what} to {path}: {error.strerror or error}."

@@ -2,18 +2,20 @@
 
 import hashlib
 import math
+import warnings
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
 import torch
 from filelock import FileLock
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from hnnlib._utils.files import atomic_path
+from hnnlib._utils.files import write_failure, write_whole
 from hnnlib._utils.precision import true_float32
 from hnnlib.datasets.batches import in_order
 from hnnlib.datasets.data import Data, Split
@@ -45,12 +47,13 @@ def extract_features(
         # Reading takes no lock, so a full cache serves those who may not write to it.
         if (features := _cached(path)) is not None:
             return Split(features, split.labels)
-        cache_dir.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
+        with ExitStack() as held:
+            with suppress(OSError):  # the write below says why
+                cache_dir.mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(path.with_suffix(".lock")))
             if (features := _cached(path)) is None:
                 features = _extract(split, extractor(), device, progress)
-                with atomic_path(path) as scratch:
-                    save_file({"features": features}, scratch)
+                _cache(features, path)
         return Split(features, split.labels)
 
     return data.converted(convert)
@@ -59,8 +62,17 @@ def extract_features(
 def _cached(path: Path) -> Tensor | None:
     try:
         return load_file(path)["features"]
-    except (FileNotFoundError, SafetensorError):  # a damaged cache is simply rebuilt
+    except (OSError, SafetensorError):  # a damaged cache is simply rebuilt
         return None
+
+
+def _cache(features: Tensor, path: Path) -> None:
+    try:
+        write_whole(path, save({"features": features}))
+    except OSError as error:
+        cause = write_failure("features", path.parent, error)
+        message = f"{cause} The run goes on, and the next extracts them again."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 @torch.no_grad()

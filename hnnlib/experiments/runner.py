@@ -18,7 +18,7 @@ from hnnlib.experiments.store import results_folder
 from hnnlib.experiments.store.checkpoints import Checkpoints
 from hnnlib.experiments.store.provenance import provenance
 from hnnlib.experiments.store.records import Divergence, Run
-from hnnlib.experiments.store.saved_models import ModelSaver
+from hnnlib.experiments.store.saved_models import ModelSaver, classifier_state
 from hnnlib.experiments.training import ranks
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.loop import train
@@ -28,7 +28,7 @@ from hnnlib.experiments.training.monitor import final_results
 from hnnlib.experiments.training.state import History
 from hnnlib.experiments.training.suitability import check_capture, check_device_suits, warn_of_waste
 from hnnlib.experiments.training.trainer import Diverged
-from hnnlib.experiments.training.views import load_data
+from hnnlib.experiments.training.views import load_data, verify_files
 
 
 def run(**settings: Any) -> Run:
@@ -68,15 +68,29 @@ def execute(plan: Plan, *, resume: bool = False) -> Run:
         record = ranks.from_first(lambda: results_folder.recorded_or_claimed(plan, claim, resume))
         if record is not None:
             return record
-        known = ranks.from_first(lambda: results_folder.known_diagnostics(plan))
-        warn_of_waste(plan, device)
+        record = ranks.from_first(lambda: results_folder.finished(plan))
+        ranks.from_first(lambda: results_folder.check_writable(plan))
         with isolated(device):
-            trained = _train(plan, device, known)
-        return ranks.from_first(lambda: results_folder.keep(trained, plan))
+            done = _train(plan, device) if record is None else _measure(plan, device, record)
+        ranks.from_first(lambda: verify_files(plan))
+        return ranks.from_first(lambda: results_folder.keep(done, plan))
 
 
-def _train(plan: Plan, device: torch.device, known: dict[str, Any]) -> Run:
-    """Train from the run's checkpoint, if any. The diagnostics in `known` are not taken again."""
+def _measure(plan: Plan, device: torch.device, record: Run) -> Run:
+    """The record with the diagnostics that it lacks, taken from its saved model."""
+    data, _ = ranks.first_then_others(lambda: load_data(plan, device))
+    objective = make_objective(plan.settings, data, device)
+    state = ranks.from_first(lambda: classifier_state(results_folder.model_path(plan)))
+    objective.model.load_state_dict(state)
+    missing = [name for name in plan.execution.diagnostics if name not in record.diagnostics]
+    measured = {n: d.result() for n, d in make_diagnostics(missing, plan, objective).items()}
+    return record.model_copy(update={"diagnostics": record.diagnostics | measured})
+
+
+def _train(plan: Plan, device: torch.device) -> Run:
+    """Train from the run's checkpoint, if any. Recorded diagnostics are not taken again."""
+    known = ranks.from_first(lambda: results_folder.known_diagnostics(plan))
+    warn_of_waste(plan, device)
     execution, first = plan.execution, distributed.rank() == 0
     data, split_hash = ranks.first_then_others(lambda: load_data(plan, device))
     model_path = results_folder.model_path(plan)
@@ -85,6 +99,7 @@ def _train(plan: Plan, device: torch.device, known: dict[str, Any]) -> Run:
     saver = ModelSaver(plan, model_path) if saves else None
     start = time.perf_counter()
     objective = make_objective(plan.settings, data, device)
+    ranks.from_first(lambda: saver.check(objective) if saver else None)
     missing = [name for name in execution.diagnostics if name not in known]
     diagnostics = make_diagnostics(missing, plan, objective)
     path = results_folder.checkpoint_path(plan)
@@ -104,10 +119,9 @@ def _train(plan: Plan, device: torch.device, known: dict[str, Any]) -> Run:
         results, details = final_results(objective)
         if not all(map(torch.isfinite, torch.tensor(list(results.values())))):
             raise Diverged(history.steps, "the final results were not finite")
-        if saver is not None:
-            saver.save(objective)
+        model = {} if saver is None else saver.save(objective)
         measured = known | {name: diagnostic.result() for name, diagnostic in diagnostics.items()}
-        outcome = {"status": "completed", "results": results, "diagnostics": measured}
+        outcome = {"status": "completed", "results": results, "diagnostics": measured} | model
     except Diverged as error:
         divergence, details = Divergence(step=error.step, reason=error.reason), {}
         outcome = {

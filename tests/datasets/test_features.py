@@ -43,6 +43,13 @@ def test_a_full_cache_serves_those_who_can_only_read_it(tmp_path, monkeypatch):
     assert features(images(), tmp_path).equal(expected)
 
 
+def test_a_cache_that_cannot_be_written_loses_no_features(tmp_path):
+    (tmp_path / "raw").touch()
+    with pytest.warns(RuntimeWarning, match="Cannot write features .* Not a directory"):
+        found = features(images(), tmp_path / "raw" / "features")
+    assert found.equal(images().train.inputs.flatten(1))
+
+
 def test_vectors_are_refused(tmp_path):
     with pytest.raises(DataError, match="backbone='none'"):
         features(images(shape=(5,)), tmp_path)

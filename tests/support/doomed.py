@@ -1,9 +1,12 @@
-"""Runs in processes of their own, which get SIGKILL at a chosen moment."""
+"""Runs in processes of their own, which get SIGKILL or a full disk at a chosen moment."""
 
 import itertools
 import multiprocessing
 import os
+import resource
 import signal
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
@@ -26,6 +29,24 @@ def kill(settings, **moment):
     process = start(settings, **moment)
     process.join()
     assert process.exitcode == -signal.SIGKILL
+
+
+def on_full_disk(size, function, *arguments, from_start=False, **settings):
+    """Its result and warnings, if no file can exceed `size` bytes once training has begun."""
+    with ProcessPoolExecutor(1, _CONTEXT) as pool:
+        return pool.submit(_limited, size, from_start, function, arguments, settings).result()
+
+
+def _limited(size, from_start, function, arguments, settings):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    step = loop.StageTrainer.step
+    loop.StageTrainer.step = lambda *given: limit() or step(*given)
+    if from_start:
+        limit()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        return function(*arguments, **settings), [str(warning.message) for warning in caught]
 
 
 def _run(settings, step, write, threads):

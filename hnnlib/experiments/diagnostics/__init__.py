@@ -44,6 +44,11 @@ def make_diagnostics(names: list[str], plan: Plan, objective: Objective) -> dict
     return {name: kind(plan, objective, argument) for name, (kind, argument) in found.items()}
 
 
+def watches_training(name: str) -> bool:
+    """Whether it must see every epoch, so that a saved model cannot give it."""
+    return _find(name)[0].after_epoch is not Diagnostic.after_epoch
+
+
 def still_valid(plan: Plan, recorded: dict[str, Any]) -> dict[str, Any]:
     """A record's diagnostics, less any that `plan` asks for and whose own data has changed."""
     asked = {name: _find(name) for name in plan.execution.diagnostics if name in recorded}

@@ -11,7 +11,7 @@ from hnnlib.experiments.executors.grids import check_run, merged
 from hnnlib.experiments.executors.timing import cost_key, estimate_seconds
 from hnnlib.experiments.planning.devices import resolve_device
 from hnnlib.experiments.planning.plan import Plan, Sources
-from hnnlib.experiments.store.results_folder import recorded
+from hnnlib.experiments.store.results_folder import finished
 
 Status = Literal["recorded", "to train", "repeat", "blocked"]
 
@@ -143,7 +143,7 @@ def _name(plan: Plan) -> str | HnnlibError:
 def _entry(settings: dict[str, Any], plan: Plan, timed: dict[Any, Any] | None) -> Entry:
     """`timed` keeps the seconds or the problem of each kind of run, so that it is timed once."""
     try:
-        if recorded(plan) is not None:
+        if finished(plan) is not None:
             return Entry(settings, "recorded", plan.id)
     except HnnlibError as error:
         return Entry(settings, "blocked", plan.id, problem=str(error))

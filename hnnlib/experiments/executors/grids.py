@@ -84,6 +84,10 @@ def run_grid(
     if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, Failure)]:
         count = f"{len(failures)} of {len(outcomes)} runs failed."
         warnings.warn(f"{count} The first: {failures[0].message}", RuntimeWarning, stacklevel=2)
+    if unwritten := [run for run in outcomes.values() if isinstance(run, Run) and run.write_errors]:
+        count = f"{len(unwritten)} of {len(outcomes)} runs have write_errors."
+        first = unwritten[0].write_errors[0]
+        warnings.warn(f"{count} The first: {first}", RuntimeWarning, stacklevel=2)
     return [outcomes[key] for key in keys]
 
 

@@ -3,8 +3,9 @@
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +13,7 @@ from typing import Any, Protocol
 from torch import Tensor, nn
 
 from hnnlib._utils import distributed
+from hnnlib._utils.files import write_failure
 from hnnlib.experiments.store.formats import Format
 from hnnlib.experiments.store.state_trees import pack, unpack
 from hnnlib.experiments.store.tensor_files import read_tensors, write_tensors
@@ -128,8 +130,12 @@ class Checkpoints:
             "snapshot": pack(vars(snapshot), tensors),
             "diagnostics": pack({n: d.state_dict() for n, d in self.diagnostics.items()}, tensors),
         }
-        # Without locks, another process may finish the run and clear this write away.
-        with suppress(FileNotFoundError):
+        try:
             write_tensors(self.path, CHECKPOINT, fields, tensors)
+        except FileNotFoundError:
+            pass  # without locks, another process may finish the run and clear this write away
+        except OSError as error:
+            cause = write_failure("a checkpoint", self.path, error)
+            warnings.warn(f"{cause} Training goes on.", RuntimeWarning, stacklevel=1)
         self._written = time.perf_counter()
         self._release()

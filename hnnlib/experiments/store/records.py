@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from hnnlib._utils.files import atomic_path
+from hnnlib._utils.files import write_whole
 from hnnlib.errors import DivergedError, RecordError
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.store.formats import Format
@@ -43,6 +43,10 @@ class Run(BaseModel):
     provenance: dict[str, Any]
     #: With `save_model=True`, the file that `hnnlib.load` takes. It is not part of the record.
     model_path: Path | None = Field(None, exclude=True)
+    #: Why the record or the model could not be written to `results_dir`, if either could not.
+    write_errors: tuple[str, ...] = Field((), exclude=True)
+    #: The content of a model's file that could not be written there. `hnnlib.load` takes it too.
+    model_bytes: bytes | None = Field(None, exclude=True, repr=False)
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -75,8 +79,7 @@ def write_record(run: Run, folder: Path) -> None:
         f'"{key}": {json.dumps(value, allow_nan=False, separators=(",", ":"))}'
         for key, value in run.model_dump(mode="json").items()
     ]
-    with atomic_path(record_path(folder, run.id)) as scratch:
-        scratch.write_bytes(("{\n" + ",\n".join(lines) + "\n}\n").encode())
+    write_whole(record_path(folder, run.id), ("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 def read_record(path: Path) -> Run:

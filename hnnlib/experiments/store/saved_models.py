@@ -1,7 +1,9 @@
 """Saved models: one safetensors file, with all that it takes to predict."""
 
 import os
+import tempfile
 from collections import OrderedDict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import torch
 from pydantic import BaseModel, ValidationError
 from torch import nn
 
+from hnnlib._utils.files import write_failure, write_whole
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import BACKBONES, frozen_name
 from hnnlib.errors import MissingDataError, RecordError, SettingsError
@@ -17,7 +20,8 @@ from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.store.formats import Format
 from hnnlib.experiments.store.model_inputs import InputForm
 from hnnlib.experiments.store.predictor import Predictor
-from hnnlib.experiments.store.tensor_files import read_tensors, write_tensors
+from hnnlib.experiments.store.storage import check_room, make_untracked
+from hnnlib.experiments.store.tensor_files import read_tensors, serialised
 from hnnlib.experiments.training.views import framed
 from hnnlib.nn.layers import curved_modules
 from hnnlib.objectives.base import Objective
@@ -50,7 +54,32 @@ class ModelSaver:
         self.inputs = InputForm.of(framed(plan.source.load(plan.request), plan))
         self.extractor = _extractor(str(plan.settings.backbone), pretrained=True)
 
-    def save(self, objective: Objective) -> None:
+    def check(self, objective: Objective) -> None:
+        """Raise SettingsError if there is no room for the model."""
+        size = len(self._content(objective))
+        check_room(f"a model of {size:,} bytes", self.path.parent, size)
+
+    def save(self, objective: Objective) -> dict[str, Any]:
+        """The fields of `Run` that say where the model is, or hold it if it cannot be written."""
+        content = self._content(objective)
+        try:
+            make_untracked(self.path.parent)
+            write_whole(self.path, content)
+            return {"model_path": self.path if self.plan.execution.save_model else None}
+        except OSError as error:
+            cause = write_failure("the model", self.path, error)
+        with suppress(OSError):
+            self.path.unlink()  # an earlier training's must not pass for this one
+        try:
+            spare = Path(tempfile.mkdtemp(prefix="hnnlib-"), self.path.name)
+            write_whole(spare, content)
+        except OSError:
+            message = f"{cause} It is only in the run's model_bytes, which hnnlib.load takes."
+            return {"model_bytes": content, "write_errors": (message,)}
+        message = f"{cause} It is in {spare} instead: copy it somewhere lasting."
+        return {"model_path": spare, "model_bytes": content, "write_errors": (message,)}
+
+    def _content(self, objective: Objective) -> bytes:
         curved = curved_modules(objective.model)
         header = _Header(
             id=self.plan.id,
@@ -63,27 +92,37 @@ class ModelSaver:
             curvature=curved[0].c.flatten().tolist() if curved else [0.0],
         )
         whole = _whole(self.extractor, objective.model)
-        write_tensors(self.path, MODEL, header.model_dump(mode="json"), whole.state_dict())
+        return serialised(MODEL, header.model_dump(mode="json"), whole.state_dict())
 
 
-def load(path: Path | str, *, device: str | torch.device = "cpu") -> Predictor:
-    """Restore the model that `run(save_model=True)` left at its `model_path`.
+def classifier_state(path: Path) -> dict[str, torch.Tensor]:
+    """The trained state of the objective's model, from the file of the run that `path` names."""
+    fields, tensors = read_tensors(path, MODEL)
+    if fields.get("id") != path.stem:
+        raise MODEL.damaged(path, f"it belongs to run {fields.get('id')}")
+    prefix = "classifier."
+    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+
+
+def load(path: Path | str | bytes, *, device: str | torch.device = "cpu") -> Predictor:
+    """Restore the model that `run(save_model=True)` left at its `model_path`, or its bytes.
 
     It needs no data set, and runs no code from the file. Only a "frozen:hf-hub:" backbone needs the
     network, or a cached copy of its configuration.
     """
+    content, path = (path, "in memory") if isinstance(path, bytes) else (None, path)
     if not isinstance(path, str | os.PathLike):
         raise RecordError(
-            "load takes the model_path of a completed run with save_model=True, "
-            f"not {'None' if path is None else type(path).__name__}."
+            "load takes the model_path of a completed run with save_model=True, or its model_bytes "
+            f"if it has write_errors, not {'None' if path is None else type(path).__name__}."
         )
     path, target = Path(path).expanduser(), resolve_device(str(device))
-    if not path.is_file() or path.suffix == ".json":
+    if content is None and (not path.is_file() or path.suffix == ".json"):
         raise RecordError(
             f"{path} is not a saved model. A run with save_model=True gives one as its "
             "model_path, which is <results_dir>/models/<id>.safetensors."
         )
-    fields, tensors = read_tensors(path, MODEL)
+    fields, tensors = read_tensors(path, MODEL, content)
     try:
         header = _Header.model_validate(fields)
     except ValidationError as error:
@@ -101,10 +140,7 @@ def load(path: Path | str, *, device: str | torch.device = "cpu") -> Predictor:
             classifier = kind.make_model(header.architecture, options)
             model = _whole(_extractor(backbone, pretrained=False), classifier)
         model.load_state_dict(tensors)
-    except (
-        SettingsError,
-        MissingDataError,
-    ) as error:  # the file is sound, but timm lacks its network
+    except (SettingsError, MissingDataError) as error:  # a sound file, whose network timm lacks
         raise RecordError(f"The saved model {path} cannot be built here: {error}") from None
     except (ValueError, RuntimeError) as error:
         raise MODEL.damaged(path, f"it does not fit its settings: {error}") from None

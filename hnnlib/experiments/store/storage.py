@@ -2,6 +2,7 @@
 
 import errno
 import inspect
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from hnnlib._utils.files import write_failure
 from hnnlib.errors import SettingsError
 
 #: How some clusters' file systems say that they have no locks.
@@ -41,6 +43,16 @@ def claimed(folder: Path, run_id: str) -> Iterator[None]:
         with suppress(OSError):  # Windows cannot remove an open file
             path.unlink()
         lock.release()
+
+
+def check_room(what: str, folder: Path, size: int = 4096) -> None:
+    """Raise SettingsError unless a file of `size` bytes can be written there now."""
+    try:
+        with tempfile.TemporaryFile(dir=make_untracked(folder)) as trial:
+            trial.write(bytes(size))
+    except OSError as error:
+        cause = write_failure(what, folder, error)
+        raise SettingsError(f"{cause} Nothing was trained. Choose another results_dir.") from None
 
 
 def make_untracked(folder: Path) -> Path:

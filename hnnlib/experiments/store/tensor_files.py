@@ -6,44 +6,58 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor
 
-from hnnlib._utils.files import atomic_path
+from hnnlib._utils.files import write_whole
 from hnnlib.errors import RecordError
 from hnnlib.experiments.store.formats import Fields, Format
 from hnnlib.experiments.store.storage import make_untracked
 
 
 def write_tensors(path: Path, kind: Format, fields: Fields, tensors: Mapping[str, Tensor]) -> None:
+    make_untracked(path.parent)
+    write_whole(path, serialised(kind, fields, tensors))
+
+
+def serialised(kind: Format, fields: Fields, tensors: Mapping[str, Tensor]) -> bytes:
     header = json.dumps({"format_version": kind.version} | fields, allow_nan=False)
     # Copies, because safetensors refuses tensors that share memory.
     plain = {
         name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
     }
-    metadata = {"kind": kind.name, "hnnlib": header, "sha256": _checksum(header, plain)}
-    make_untracked(path.parent)
-    with atomic_path(path) as scratch:
-        save_file(plain, scratch, metadata)
+    hashes = {"sha256": _checksum(header, plain), "layout": _layout_hash(plain)}
+    return save(plain, {"kind": kind.name, "hnnlib": header} | hashes)
 
 
-def read_tensors(path: Path, kind: Format) -> tuple[Fields, dict[str, Tensor]]:
+def read_tensors(
+    path: Path, kind: Format, content: bytes | None = None
+) -> tuple[Fields, dict[str, Tensor]]:
+    """Given the file's `content`, `path` only names it in errors."""
     try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if metadata.get("kind") != kind.name:
-                raise RecordError(f"{path} is not a {kind.name} of hnnlib.")
-            header = metadata.get("hnnlib", "")
-            fields = kind.parse(header, path)
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except SafetensorError as error:
+        content = path.read_bytes() if content is None else content
+        tensors = load(content)
+    except (SafetensorError, KeyError) as error:  # the latter for a type that torch lacks
         raise kind.damaged(path, error) from None
     except OSError as error:
-        raise RecordError(f"Cannot read the {kind.name} {path}: {error}.") from None
-    if _checksum(header, tensors) != metadata.get("sha256"):
+        raise RecordError(f"Cannot read the {kind.name} {path}: {error.strerror}.") from None
+    # safetensors gives the metadata of files only. Its header is JSON, after 8 bytes of length.
+    start = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    metadata = start.get("__metadata__") or {}
+    if metadata.get("kind") != kind.name:
+        raise RecordError(f"{path} is not a {kind.name} of hnnlib.")
+    header, layout = metadata.get("hnnlib", ""), _layout_hash(tensors)
+    fields = kind.parse(header, path)
+    is_whole = _checksum(header, tensors) == metadata.get("sha256")
+    if not is_whole or metadata.get("layout", layout) != layout:  # earlier files have no layout
         raise kind.damaged(path, "its content does not match its checksum")
     return fields, tensors
+
+
+def _layout_hash(tensors: Mapping[str, Tensor]) -> str:
+    layout = [[str(tensors[name].dtype), *tensors[name].shape] for name in sorted(tensors)]
+    return hashlib.sha256(json.dumps(layout).encode()).hexdigest()
 
 
 def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:
