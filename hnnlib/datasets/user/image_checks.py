@@ -18,7 +18,7 @@ from hnnlib.datasets.image_levels import (
     to_8_bits,
     trimmed_range,
 )
-from hnnlib.datasets.images import USUAL, Framing, ImageFiles
+from hnnlib.datasets.images import Framing, ImageFiles
 from hnnlib.datasets.user.reading import some_of
 
 #: JPEGs are compared at no less than this many pixels a side.
@@ -59,12 +59,8 @@ def examined(data: Data) -> Data:
     for part in files.values():
         part.seals = np.array([seen[path].seal for path in part.paths])
         part.framing = Framing(levels=levels)
-    return replace(data, notes=(*data.notes, *_on_depth(samples, levels), *_on_copies(samples)))
-
-
-def levels_tag(data: Data) -> str:
-    """What a run's name must hold beside the files' content. It is empty for 8-bit images."""
-    return str(getattr(data.train.inputs, "framing", USUAL).levels or "")
+    notes = (*data.notes, *_on_depth(samples, levels), *_on_copies(samples))
+    return replace(data, notes=notes, revision=f"{data.revision}{levels or ''}")
 
 
 def _look_at(path: str) -> _Seen:

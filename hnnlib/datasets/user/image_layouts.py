@@ -18,8 +18,8 @@ from hnnlib.errors import DataError
 Layout = dict[Path, tuple[str, str]]
 
 _UNLABELLED = re.compile(
-    r"(.*[^a-z])?(unlabell?ed|unsup|pred|predict|predictions?|inference|submission)"
-    r"([ _-]?(set|data|images))?\d*",
+    r"(.*[^a-z])?(un[ _-]?labell?ed|no[ _-]?labels?|unsorted|unsup|pred|predict|predictions?"
+    r"|infer|inference|submission)([ _-]?(set|data|images))?[ _-]?\d*",
     re.IGNORECASE,
 )
 #: Names that say nothing of what a folder's images show.
@@ -34,6 +34,8 @@ def find_layout(root: Path, notes: list[str]) -> Layout:
     if _clearly_splits(folders):
         return _splits_above(folders)
     below = {folder: _labelled(folder) for folder in folders}
+    if len(whole := [inner for inner in below.values() if _splits_of_classes(inner)]) == 1:
+        return _splits_above(whole[0])  # such as "data/train/cat" beside "docs"
     each_has_one = all(any(split_named(f.name) for f in inner) for inner in below.values())
     if len(below) > 1 and (each_has_one or any(map(_clearly_splits, below.values()))):
         return {
@@ -43,9 +45,12 @@ def find_layout(root: Path, notes: list[str]) -> Layout:
         }
     if _splits_by_content(folders):
         return _splits_above(folders)
-    if doubtful := [folder.name for folder in folders if split_named(folder.name)]:
+    # "train" and "valid" can be classes, and so can "test" beside "control" alone.
+    classes = [folder for folder in folders if split_named(folder.name) != "test"]
+    classes = classes if len(classes) > 1 else _classes(root)
+    if doubtful := [folder.name for folder in classes if split_named(folder.name)]:
         notes.append(f"Taken as a class, though named like a split: {some_of(doubtful)}.")
-    return {folder: ("train", folder.name) for folder in _classes(root)}
+    return {folder: ("train", folder.name) for folder in classes}
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -73,6 +78,10 @@ def _clearly_splits(folders: list[Path]) -> bool:
     roles = {_split_mentioned(folder) for folder in folders}
     named = [folder for folder in folders if split_named(folder.name)]
     return len(named) > 1 or (None not in roles and len(roles) > 1)
+
+
+def _splits_of_classes(folders: list[Path]) -> bool:
+    return _clearly_splits(folders) and sum(len(subfolders(f)) > 1 for f in folders) > 1
 
 
 def _splits_by_content(folders: list[Path]) -> bool:
@@ -118,7 +127,8 @@ def _by_split(folders: list[Path]) -> dict[str, Path]:
 
 
 def _split_mentioned(folder: Path) -> str | None:
-    return next(filter(None, map(split_named, re.findall("[a-z]+", folder.name.lower()))), None)
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder.name)
+    return split_named(folder.name) or next(filter(None, map(split_named, words)), None)
 
 
 def _nameless(folder: Path) -> bool:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.image_decoding import open_rgb, to_rgb
+from hnnlib.datasets.image_levels import to_8_bits
 from hnnlib.datasets.images import USUAL, Framing, decode_image, list_images
 from hnnlib.datasets.table_form import TableForm
 from hnnlib.datasets.user.frames import as_frame
@@ -136,6 +137,8 @@ class InputForm:
         finite = np.isfinite(values).reshape(len(values), -1).all(1)
         if not finite.all():
             raise DataError(f"Input {finite.argmin()} holds a value that is NaN or infinite.")
+        if self.framing.levels and array.dtype != np.uint8:  # in the units of its deep files
+            return torch.from_numpy(to_8_bits(values, self.framing.levels)) / 255
         tensor = torch.from_numpy(values)
         return tensor.round() / 255 if self._holds_levels(array) else tensor
 

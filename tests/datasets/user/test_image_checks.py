@@ -5,13 +5,16 @@ import zlib
 
 import numpy as np
 import pytest
+import timm
 import torch
 from PIL import Image
+from support.small_runs import pictures as patterns
+from support.small_runs import small, write_folder
 
+import hnnlib
 from hnnlib.datasets.class_splits import split_by_class
 from hnnlib.datasets.image_decoding import open_rgb
-from hnnlib.datasets.user import load_path
-from hnnlib.datasets.user.image_checks import levels_tag
+from hnnlib.datasets.user import load_path, path_fingerprint
 from hnnlib.errors import DataError
 
 NAMES = ("train/a/1", "train/b/1", "test/a/1")
@@ -42,7 +45,7 @@ def pixels(data):
 def test_deep_images_share_the_training_images_scale(tmp_path, dtype, suffix, values, expected):
     data = loaded(tmp_path, *(np.full((16, 16), v, dtype) for v in values), suffix=suffix)
     assert pixels(data)[:, 0, 0, 0].tolist() == pytest.approx(expected, abs=0.5 + (dtype == "i4"))
-    assert "share one scale" in data.notes[1] and levels_tag(data)
+    assert "share one scale" in data.notes[1] and data.revision
     drawn = data.train.inputs.read(torch.arange(2), torch.Generator())
     assert drawn.equal(pixels(data)[:2])
 
@@ -107,6 +110,34 @@ def test_colour_keeps_all_its_16_bits(tmp_path, suffix, write):
     assert np.array_equal(open_rgb(data.test.inputs.paths[0], 8), 4 * shades[2] >> 8)
 
 
+@pytest.mark.parametrize("backbone", ["mlp", "frozen:test_resnet"])
+def test_a_saved_model_predicts_with_its_training_images_scale(tmp_path, monkeypatch, backbone):
+    def seeded(name, pretrained, create=timm.create_model, **options):
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            return create(name, **options)
+
+    monkeypatch.setattr(timm, "create_model", seeded)
+    x, y = patterns(shape=(8, 8))
+    x[0, 0], x[1, 0], x[3, 0], x[4, 0] = 0, 255, 0, 255
+    runs, models = {}, {}
+    for name, values in {"plain": x, "deep": 4 * x.astype("u2")}.items():
+        write_folder(tmp_path / name / "train", values[:48], y[:48])
+        write_folder(tmp_path / name / "test", values[48:], y[48:])
+        given = {"dataset": tmp_path / name, "backbone": backbone, "image_size": 8}
+        runs[name] = hnnlib.run(**small(tmp_path, **given, save_model=True))
+        models[name] = hnnlib.load(runs[name].model_path)
+    assert runs["deep"].metrics == runs["plain"].metrics
+    # An earlier release read these files otherwise, so its record must not answer.
+    assert runs["deep"].data["fingerprint"] != path_fingerprint(tmp_path / "deep")
+    assert runs["plain"].data["fingerprint"] == path_fingerprint(tmp_path / "plain")
+    dim = x[50] // 8
+    Image.fromarray(deep := 4 * dim.astype("u2")).save(tmp_path / "dim.png")
+    expected = models["plain"].predict_proba(Image.fromarray(dim))
+    for form in (tmp_path / "dim.png", Image.fromarray(deep), np.dstack([deep] * 3)):
+        assert models["deep"].predict_proba(form).equal(expected)
+
+
 def test_an_image_that_the_scale_erases_is_named(tmp_path):
     ramp = np.linspace(0, 1, 64, dtype="f4").reshape(8, 8)
     data = loaded(tmp_path, ramp, 60000 * ramp, 1000 * ramp)
@@ -117,7 +148,7 @@ def test_eight_bit_images_keep_their_values_and_their_runs_names(tmp_path):
     data = loaded(
         tmp_path, *(np.full((4, 4), v, t) for v, t in [(9, "u1"), (7, "u1"), (514, "u2")])
     )
-    assert pixels(data)[:, 0, 0, 0].tolist() == [9, 7, 2] and levels_tag(data) == ""
+    assert pixels(data)[:, 0, 0, 0].tolist() == [9, 7, 2] and data.revision == ""
     assert data.notes[-1].endswith("unlike every training image: 'test/a/1.tif'.")
 
 

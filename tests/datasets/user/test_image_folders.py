@@ -35,6 +35,7 @@ def test_labels_follow_names_in_every_split(pictures, train, val, test):
     [
         ("seg_train/{}", "seg_test/{}", "seg_pred/1.png", "seg_pred"),
         ("seg_train/seg_train/{}", "seg_test/seg_test/{}", "seg_pred/seg_pred/1.png", "seg_pred"),
+        ("SegTrain/{}", "CTTest/{}", "", None),
         ("train2017/{}", "val2017/{}", "misc/1.png", "misc"),
         ("train/images/{}", "val/images/{}", "test/images/1.png", "test"),
         ("train/{}", "valid/{}", "test/1.png", "test"),
@@ -42,6 +43,7 @@ def test_labels_follow_names_in_every_split(pictures, train, val, test):
         ("train/{}", "test/{}", "test2/1.png", "test2"),
         ("train/{}", "test/{}", "train_old/cat/1.png", "train_old"),
         ("train/{}", "test/{}", "train/unsup/1.png", "train/unsup"),
+        ("data/train/{}", "data/test/{}", "docs/1.png", "docs"),
         ("{}/train", "{}/test", "", None),
         ("zip/{}/Training", "zip/{}/Validation", "zip/Unlabeled/1.png", "zip/Unlabeled"),
         ("{0}/{0}_train", "{0}/{0}_test", "cat/pred/1.png", "cat/pred"),
@@ -65,6 +67,8 @@ def test_splits_lie_above_or_below_the_classes(pictures, train, test, others, le
         ("seg_train/a seg_train/b", "seg_pred"),
         ("labelled/a labelled/b", "unlabelled"),
         ("a b", "unlabeled_images"),
+        ("a b", "no_label"),
+        ("a b", "test"),
     ],
 )
 def test_unlabelled_images_are_no_class(pictures, classes, unlabelled):
@@ -79,6 +83,8 @@ def test_unlabelled_images_are_no_class(pictures, classes, unlabelled):
     "folders",
     [
         "pred prey",
+        "control test",
+        "blurred invalid valid",
         "cat test_tube train_station",
         "cat/a test_tube/b train_station/c",
         "animal/cat vehicle/car vehicle/train",
