@@ -32,6 +32,7 @@ parts:
       - file: train
       - file: cifar100
       - file: manual/your-data
+      - file: manual/images
       - file: manual/your-model
       - file: manual/learner
       - file: manual/saved-models
