@@ -41,7 +41,8 @@ def image_size(given: Settings) -> int:
 def resolve(given: Settings, source: Source, image_size: int, has_bfloat16: bool) -> Settings:
     """Fill every default in, and reset what has no effect, so that equal runs share a name."""
     chosen = {name: value for name, value in given.model_dump().items() if value is not None}
-    values = source.defaults | chosen | {"image_size": image_size, "dataset": given.dataset}
+    unset = {k: v for k, v in source.defaults.items() if k not in given.model_fields_set}
+    values = source.defaults | chosen | unset | {"image_size": image_size, "dataset": given.dataset}
     objective = find_objective(given.objective)
     if source.few_shot and not objective.episodic:
         raise SettingsError(
@@ -58,9 +59,10 @@ def resolve(given: Settings, source: Source, image_size: int, has_bfloat16: bool
         "learner_options": LearnerOptions,
     }
     for name, options in kinds.items():
-        checked = validate(options, suited.get(name, {}) | values[name], within=name)
+        usual = suited.get(name, {}) | source.defaults.get(name, {})
+        checked = validate(options, usual | values[name], within=name)
         # An option whose default depends on the run is always kept, so that a record repeats.
-        kept = checked.model_dump(mode="json", include=set(suited.get(name, {})))
+        kept = checked.model_dump(mode="json", include=set(usual))
         values[name] = checked.model_dump(mode="json", exclude_defaults=True) | kept
     values["noise"] = resolve_noise(given.noise, given.dataset)
     if given.precision == "auto":

@@ -17,6 +17,7 @@ from hnnlib.experiments.planning import versions
 from hnnlib.experiments.planning.defaults import image_size, resolve
 from hnnlib.experiments.planning.devices import has_bfloat16
 from hnnlib.experiments.planning.settings import Execution, Settings
+from hnnlib.experiments.planning.user_defaults import suited_to_user
 from hnnlib.experiments.planning.validation import nearest, validate
 
 SETTING_NAMES = (*Settings.model_fields, *Execution.model_fields)
@@ -117,7 +118,7 @@ def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan
     )
     data_dir = folders.resolve_data_dir(execution.data_dir)
     request = given.part(Request, data_dir=data_dir, image_size=image_size(given))
-    source = (sources or Sources()).find(given.dataset, request)
+    source = suited_to_user(given, (sources or Sources()).find(given.dataset, request), request)
     settings = resolve(given, source, request.image_size, has_bfloat16(execution.device))
     if frozen_name(str(settings.backbone)) and given.image_size is None:
         # It is the network's own, which a name must do without: timm may need to download it.

@@ -20,6 +20,7 @@ PHOTO_NETWORK = "resnet18.a1_in1k"
 LINEAR_RATE = 3.7
 #: scikit-learn's C: the inverse of the penalty on the weights of standardised columns.
 LINEAR_C = 2.0
+LINEAR_STEPS = 1200
 
 
 def suited_to_user(given: Settings, source: Source, request: Request) -> Source:
@@ -29,7 +30,8 @@ def suited_to_user(given: Settings, source: Source, request: Request) -> Source:
     data = source.load(request)
     if not data.is_images:
         return replace(source, defaults=_as_logistic(given, len(data.train), data.input_shape[0]))
-    if not source.streams or given.backbone or given.augment or given.init != "own":
+    wants_training = given.augment or given.pretrained or given.init != "own"
+    if not source.streams or given.backbone or wants_training:
         return source
     if (problem := _missing_weights(source.load)) is None:
         return replace(source, defaults={"backbone": FROZEN_PREFIX + PHOTO_NETWORK})
@@ -46,13 +48,18 @@ def _as_logistic(given: Settings, samples: int, width: int) -> dict[str, Any]:
     slope = FEATURE_NORM if own == "none" else 4 * LINEAR_NORM * given.logit_scale
     if given.geometry == "clipped" and given.method == "learned":
         slope *= CLIPPED_SLOPE
-    steps = math.ceil((samples := given.train_size or samples) / (given.batch_size or 128))
+    samples = given.train_size or samples
+    batch_size = given.batch_size or min(max(samples // 4, 8), 128)
+    # On a few validation rows c would wander, so the reach that it may take grows with the data.
+    guard = {"guard": round(min(math.sqrt(samples) / 40, 2.5), 2)}
     return {
         "backbone": own,
-        "batch_size": 128,
-        "epochs": min(max(math.ceil(1000 / steps), 12), 300),
+        "batch_size": batch_size,
+        "epochs": min(max(math.ceil(LINEAR_STEPS * batch_size / samples), 12), 300),
         "lr": 0.1 / slope if given.optimizer == "adam" else LINEAR_RATE / slope**2,
         "weight_decay": slope**2 / (LINEAR_C * samples * width),
+        "shift_scale": 0.02,  # the constant gives the bias, and at 0.1 this rate upsets the shifts
+        "learner_options": guard if given.method == "learned" else {},
     }
 
 
