@@ -27,6 +27,7 @@ _LABELS: dict[str, Callable[[dict[str, Any]], str]] = {
     "backbone": lambda settings: settings["backbone"],
     "imbalance": lambda settings: f"ratio {settings['imbalance']:g}",
     "objective": lambda settings: objective_name(settings),
+    "dim": lambda settings: f"dimension {settings['dim']}",
     "shots": lambda settings: f"{settings['shots']}-shot",
     "geometry": lambda settings: {"hnn": "plain"}.get(settings["geometry"], settings["geometry"]),
     "c": lambda settings: f"from {settings['c']:g}",

@@ -4,21 +4,17 @@ Here every arm has a learning rate of its own, so which runs there are depends o
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 from hnnbook.studies import few_shot_study, long_tail_study, noisy_labels_study
-from hnnbook.studies.arms import Arm, Task, seeded
+from hnnbook.studies.arms import Arm, Task
 from hnnbook.studies.classification_study import main_published_task
 from hnnbook.studies.controls import printed
 from hnnbook.studies.experiment import Experiment, each
 from hnnbook.studies.tasks import FROZEN_CIFAR100
-from hnnbook.studies.tuning import Score, Search, tune, validation_accuracy
-from hnnlib.experiments.folders import published_results
-from hnnlib.experiments.planning.plan import Sources, make_plan
-from hnnlib.experiments.store.results_folder import recorded
+from hnnbook.studies.tuning import Score, Search, as_recorded, tune
 from hnnlib.nn.head import CLIPPED_SLOPE
 
 _FLAT = {"geometry": "clipped", "c": 0.0}
@@ -110,20 +106,4 @@ def tuned(arms: Sequence[Arm], usual_rate: Callable[[Arm], float], score: Score)
 
 
 def runs() -> list[dict[str, Any]]:
-    """As the published records lead to them, up to the first trial that has none."""
-    asked: list[dict[str, Any]] = []
-    sources, where = Sources(), {"results_dir": published_results()}
-
-    def score(arms: Sequence[Arm]) -> list[float]:
-        asked.extend(seeded(arms))
-        found = [[recorded(make_plan(r | where, sources)) for r in seeded([arm])] for arm in arms]
-        if not all(map(all, found)):
-            raise LookupError
-        return [validation_accuracy(list(filter(None, records))) for records in found]
-
-    def usual_rate(arm: Arm) -> float:
-        return make_plan(arm.settings, sources).settings.lr or 0.0
-
-    with suppress(LookupError):
-        asked.extend(seeded(tuned(WALK.arms("cpu"), usual_rate, score).arms))
-    return asked
+    return as_recorded(lambda *search: tuned(WALK.arms("cpu"), *search).arms)

@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from statistics import fmean
+from typing import Any
 
-from hnnbook.studies.arms import Arm
+from hnnbook.studies.arms import Arm, seeded
 from hnnlib.experiments.executors.jobs import Failure
+from hnnlib.experiments.folders import published_results
+from hnnlib.experiments.planning.plan import Sources, make_plan
 from hnnlib.experiments.store.records import Run
+from hnnlib.experiments.store.results_folder import recorded
 
 #: Every arm gets the first number of rates, and more only while its best is at an edge.
 LEAST_RATES, MOST_RATES = 4, 10
@@ -87,3 +92,28 @@ def tune(arms: Sequence[Arm], score: Score) -> list[Search]:
         for search, power in steps:
             search.scores[power] = fmean(next(found) for _ in search.trials(power))
     return searches
+
+
+def as_recorded(
+    study: Callable[[Callable[[Arm], float], Score], list[Arm]],
+) -> list[dict[str, Any]]:
+    """The runs that the published records lead `study` to, up to the first trial that has none.
+
+    `study` takes each arm's usual rate and a score, and returns the arms that it has chosen.
+    """
+    asked: list[dict[str, Any]] = []
+    sources, where = Sources(), {"results_dir": published_results()}
+
+    def score(arms: Sequence[Arm]) -> list[float]:
+        asked.extend(seeded(arms))
+        found = [[recorded(make_plan(r | where, sources)) for r in seeded([arm])] for arm in arms]
+        if not all(map(all, found)):
+            raise LookupError
+        return [validation_accuracy(list(filter(None, records))) for records in found]
+
+    def usual_rate(arm: Arm) -> float:
+        return make_plan(arm.settings, sources).settings.lr or 0.0
+
+    with suppress(LookupError):
+        asked.extend(seeded(study(usual_rate, score)))
+    return asked
