@@ -124,7 +124,8 @@ class Table:
     def _drop_empty_rows(self) -> None:
         empty = np.arange(len(self.cells))
         for column in self.cells.columns:
-            empty = empty[[not clean(str(cell)) for cell in self.cells[column].array[empty]]]
+            texts = map(clean, map(str, self.cells[column].array[empty]))
+            empty = empty[[text in ("", "```") for text in texts]]  # pasted from Markdown
             if not len(empty):
                 return
         self.cells = self.cells.drop(self.cells.index[empty])
@@ -138,5 +139,6 @@ class Table:
                         position,
                         column,
                         f"{quoted(text)} has no name above it in the header. "
-                        f"A cell that contains {self.separator!r} must be in quotes.",
+                        f"A cell that contains {self.separator!r} must be in quotes, and row "
+                        f"names need a name too.",
                     )

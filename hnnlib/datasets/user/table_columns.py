@@ -55,6 +55,8 @@ def unfit_text(column: Column, codes: np.ndarray, classes: int) -> str | None:
     values = set(filled)
     if not values:
         return "empty"
+    if len(np.unique(codes)) == 1:
+        return "all one value"
     if 2 * sum(bool(DATE.fullmatch(text)) for text in values) > len(values):
         return "dates or times"
     if _is_named_id(column.name, len(values), len(filled), classes):

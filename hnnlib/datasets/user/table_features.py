@@ -80,24 +80,29 @@ def features_of(table: Table, form: TableForm) -> np.ndarray:
     pairs = list(zip(form.columns, places, strict=True))
     numerals = {place: Numerals(table, place) for column, place in pairs if column.values is None}
     mark = decimal_mark(table, list(numerals.values()), form.mark)
-    drafts, cells = [], []
+    drafts, cells, blank = [], [], np.ones(len(table.cells), bool)
     for column, place in pairs:
         if column.values is None:
             draft, values = column, numerals[place].values(mark, column.unit)
             if "%" in numerals[place].units and column.unit != "%":
                 problem = "is a percentage, but training saw plain numbers. Write it as they were."
                 raise numerals[place].error(numerals[place].units["%"], problem)
+            blank &= np.isnan(values)
             if column.fill is None and np.isnan(values).any():
                 problem = "the cell is empty or NaN, and this model cannot fill a gap."
                 raise table.error(int(np.isnan(values).argmax()), place, problem)
         else:
             draft, values = categories(table, place)
+            blank &= (values == 0) & ("" in (draft.values or ()))
             unseen = sorted(set(draft.values or ()) - {"", *column.values})
             if unseen and len(column.values) < MAX_CATEGORIES:
                 message = f"Training saw no such {column.name!r} as {some_of(unseen)}."
                 warnings.warn(f"{message} It counts as none of the known values.", stacklevel=2)
         drafts.append(draft)
         cells.append(values)
+    if blank.any():
+        message = f"{table.place(int(blank.argmax()))} has no value that the model uses."
+        warnings.warn(f"{message} Such rows, {blank.sum()} in all, get a mere guess.", stacklevel=2)
     return _features(form.columns, drafts, cells)
 
 

@@ -149,21 +149,25 @@ def _separator(lines: list[str], wanted: Sequence[str]) -> str:
     if declared := re.match(r'"?sep=(.)', lines[0], re.IGNORECASE):
         return declared[1]
     keys = set(map(name_key, wanted))
-
-    def as_header(line: str) -> tuple[tuple[int, ...], str, str]:
-        marked = bool(set(_SEPARATORS) & set(re.sub('"[^"]*"', "", line)))
-        marked |= name_key(line.replace('"', "")) in keys
-        pieces = re.split(f"([{_SEPARATORS if marked else ' '}])", line.strip(" \n"))
-        cells, marks = pieces[::2], ["", *pieces[1::2], ""]
-        hits = [n for n, cell in enumerate(cells) if name_key(cell.replace('"', "")) in keys]
-        width = sum(map(bool, cells))
-        rank = (1 + marked, len(hits), width) if hits else (0, width > 1, marked)
-        return rank, line, "".join([marks[n] + marks[n + 1] for n in hits] or marks)
-
-    _, header, candidates = max(map(as_header, lines), key=lambda weighed: weighed[0])
+    header = max(lines, key=lambda line: _as_header(line, keys)[0])
+    if not (marks := _as_header(header, keys)[1]):
+        return "\t"  # a single column
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
-    return sniffer.sniff(header, candidates).delimiter if candidates else "\t"
+    return sniffer.sniff(header, marks).delimiter
+
+
+def _as_header(line: str, keys: set[str]) -> tuple[tuple[int, ...], str]:
+    """How well a line would serve as the header, and the marks beside the wanted names in it."""
+    is_one_name = name_key(line.replace('"', "")) in keys
+    unspaced = is_one_name or bool(set(_SEPARATORS) & set(re.sub('"[^"]*"', "", line)))
+    pieces = re.split(f"([{_SEPARATORS if unspaced else ' '}])", line.strip(" \n"))
+    cells, marks = pieces[::2], ["", *pieces[1::2], ""]
+    hits = [n for n, cell in enumerate(cells) if name_key(cell.replace('"', "")) in keys]
+    width = sum(map(bool, cells))
+    # A title's words may include a wanted name, so spaces count least.
+    rank = (1 + unspaced, len(hits), width) if hits else (0, width > 1, unspaced)
+    return rank, "".join([marks[n] + marks[n + 1] for n in hits] or marks)
 
 
 def _row_lengths(path: Path, lines: Iterable[str], row: int, dialect: dict[str, Any]) -> set[int]:
@@ -186,5 +190,6 @@ def _has_row_names(grid: Grid, lines: list[str]) -> bool:
     first, last = (grid.cells.iloc[:, end][grid.cells[0] != ""] for end in (0, -1))
     if not first.is_unique or not any(map(clean, last)):
         return False
-    counts = first.tolist() == [str(n + 1) for n in range(max(len(first), 3))]
-    return counts or "".join(lines[:1]).startswith('"') or not first.str.match(r"[-+\d]").any()
+    counts = len(first) > 2 and set(first) <= set(map(str, range(len(first) + 1)))
+    named = "".join(lines[:1]).startswith('"') or not first.str.match(r"[-+\d]").any()
+    return counts or named or (grid.separator not in (",", " ") and first.str.isdigit().all())

@@ -106,6 +106,7 @@ def _bare(cell: str) -> tuple[str, str]:
     text = clean(cell).translate(_TYPOGRAPHY)
     if GAP.fullmatch(text):
         return "nan", ""
+    text = re.sub(r"^([\d.,]+)-$", r"-\1", text)  # as accounting software writes it
     match = _WITH_UNIT.fullmatch(_TRUTH.get(text.lower(), text))
     if match is None or text.count("(") != text.count(")"):
         return "?", ""

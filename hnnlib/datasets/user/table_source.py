@@ -9,7 +9,7 @@ import pandas as pd
 
 from hnnlib.datasets.table_form import Column, TableForm
 from hnnlib.datasets.user import table_columns
-from hnnlib.datasets.user.cells import GAP, name_key
+from hnnlib.datasets.user.cells import GAP, name_key, value_key
 from hnnlib.datasets.user.reading import Reading, Samples, quoted, some_of, split_named
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_features import features_of
@@ -42,7 +42,7 @@ class LabelledTable:
         self.fates = dict.fromkeys(ignored, "left out: named in ignore_columns")
         self.fates[self.label] = "label"
         self.split = None if files else table.find("split")
-        if self.split in self.fates:
+        if self.split in self.fates or self.split in self.chosen:
             self.split = None
         elif self.split is not None:
             self.fates[self.split] = "split"
@@ -166,11 +166,12 @@ def split_files(files: Sequence[Path]) -> dict[str, Path]:
 
 def _split_rows(table: Table, column: int) -> dict[str, np.ndarray]:
     texts = table.filled_text(column)
-    splits = {text: split_named(text) for text in dict.fromkeys(texts)}
+    splits = {text: split_named(value_key(text)) for text in dict.fromkeys(texts)}
+    advice = "If this column is no split, name it in columns or ignore_columns."
     for text, split in splits.items():
         if split is None:
             raise table.error(
-                texts.index(text), column, f"{quoted(text)} is not train, val or test."
+                texts.index(text), column, f"{quoted(text)} is not train, val or test. {advice}"
             )
     named = np.array([splits[text] for text in texts])
     return {str(split): np.flatnonzero(named == split) for split in splits.values()}

@@ -91,6 +91,8 @@ def test_an_array_of_features_is_in_the_table_s_units(sales):
     with pytest.warns(UserWarning, match="no such 'shop' as 'west'"):
         unseen = model.predict_proba(row | {"shop": "west"})
     torch.testing.assert_close(unseen, model.predict_proba([0, 0, *features[2:]]))
+    with pytest.warns(UserWarning, match="row 2 has no value that the model uses"):
+        model.predict([row, dict.fromkeys(row, "-")])
 
 
 def test_the_command_writes_a_table_s_rows_with_their_ids(sales, tmp_path, capsysbinary):
