@@ -44,6 +44,9 @@ _TABLE: dict[str, str | Callable[[str], Any]] = {
     "hnnlib.{derivatives distributed files precision}": "hnnlib._utils.{}",
     "hnnlib.{model_state model_wrappers}": "hnnlib._utils.{}",
     "hnnlib.curvature:{MIN_REACH}": "hnnlib.optim.step_rules:{}",
+    "hnnlib.curvature:{SAFE_START RESTART_REACH}": "hnnlib.optim.hyperparameters:{}",
+    "hnnlib.curvature:{FAILURES_BEFORE_WARNING}": "hnnlib.optim.tally:{}",
+    "hnnlib.sam:{ADAPTIVE_FLOOR}": "hnnlib.optim.second_pass:{}",
     "hnnlib.hypergradients:Estimator": "hnnlib.optim.estimators:EstimatorName",
     "hnnlib.hypergradients:{check_estimator}": "hnnlib.optim.estimators:{}",
     # Data, backbones and baselines

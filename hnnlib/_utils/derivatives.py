@@ -1,21 +1,61 @@
 """First and second derivatives of a loss f(params, c), as flat vectors."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import BackwardCFunction
+
+from hnnlib.errors import SettingsError
 
 Loss = Callable[[list[Tensor], Tensor], Tensor]
 
 
+def as_real(tensor: Tensor) -> Tensor:
+    """A complex number counts as two real ones."""
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
 def flatten(tensors: Sequence[Tensor], like: Tensor) -> Tensor:
-    """One vector, which is empty and of the type of `like` when there are no tensors."""
-    return torch.cat([t.reshape(-1) for t in tensors]) if tensors else like.new_zeros(0)
+    """One real vector, which is empty and of the type of `like` when there are no tensors."""
+    return torch.cat([as_real(t).reshape(-1) for t in tensors]) if tensors else like.new_zeros(0)
 
 
 def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
-    parts = vector.split([t.numel() for t in like]) if like else ()
-    return [part.view(t.shape).to(t.dtype) for part, t in zip(parts, like, strict=True)]
+    parts = vector.split([as_real(t).numel() for t in like]) if like else ()
+    return [
+        (torch.complex(part[::2], part[1::2]) if t.is_complex() else part).view(t.shape).to(t.dtype)
+        for part, t in zip(parts, like, strict=True)
+    ]
+
+
+def require_second_derivatives(loss: Tensor) -> None:
+    """Have the backward pass refuse a custom function whose gradient has no graph.
+
+    autograd would take such a gradient for a constant, and give a wrong Hessian without a word.
+    """
+    nodes: list[Any] = [loss.grad_fn]
+    seen = {None}
+    while nodes:
+        if (node := nodes.pop()) not in seen:
+            seen.add(node)
+            nodes += [earlier for earlier, _ in node.next_functions]
+            if isinstance(node, BackwardCFunction):
+                node.register_hook(partial(_require_graph, type(node).__name__))
+
+
+def _require_graph(name: str, made: Sequence[Any], given: Sequence[Any]) -> None:
+    def has_graph(gradient: Any) -> bool:
+        return gradient.requires_grad and type(gradient.grad_fn).__name__ != "Error"
+
+    wanted = torch.is_grad_enabled() and any(g is not None and g.requires_grad for g in given)
+    if wanted and any(g is not None and not has_graph(g) and g.any() for g in made):
+        raise SettingsError(
+            f"{name.removesuffix('Backward')} has no second derivative, which a Hessian needs. "
+            "Write its backward in torch's operations, without once_differentiable."
+        )
 
 
 class Expansion:
@@ -42,6 +82,8 @@ class Expansion:
             raise TypeError(f"A loss must return a tensor, not a {type(self.value).__name__}.")
         if self.value.numel() != 1:
             raise ValueError(f"A loss must be a scalar, not of shape {tuple(self.value.shape)}.")
+        if second_order:
+            require_second_derivatives(self.value)
         inputs = [*self.params, self.c]
         found = _grad_or_none([self.value], inputs, None, second_order)
         self.ignores_params = bool(self.params) and all(g is None for g in found[:-1])
@@ -94,4 +136,6 @@ def _grad_or_none(
 
 
 def or_zeros(gradients: Sequence[Tensor | None], inputs: Sequence[Tensor]) -> list[Tensor]:
-    return [torch.zeros_like(t) if g is None else g for g, t in zip(gradients, inputs, strict=True)]
+    """The gradients as dense tensors."""
+    pairs = zip(gradients, inputs, strict=True)
+    return [torch.zeros_like(t) if g is None else g.to_dense() for g, t in pairs]

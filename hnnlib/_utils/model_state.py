@@ -7,6 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parameter import is_lazy
+
+from hnnlib._utils.precision import fresh_casts
 
 
 class Copies:
@@ -16,7 +19,8 @@ class Copies:
         groups: dict[object, list[Tensor]] = {}
         for tensor in tensors:
             # Through .data, so that a graph which saved the tensor earlier stays valid.
-            groups.setdefault((tensor.device, tensor.dtype), []).append(tensor.data)
+            if not is_lazy(tensor) and _is_writable(data := tensor.data):
+                groups.setdefault((data.device, data.dtype), []).append(data)
         self._pairs = [(group, list(map(torch.empty_like, group))) for group in groups.values()]
         for group, copies in self._pairs:
             torch._foreach_copy_(copies, group)
@@ -31,6 +35,29 @@ class Copies:
             own_flag = flag.to(group[0].device)
             for tensor, copy in zip(group, copies, strict=True):
                 torch.where(own_flag, copy, tensor, out=tensor)
+
+
+def _is_writable(tensor: Tensor) -> bool:
+    """Sparse and expanded tensors, such as a graph's edges or a mask, are constants."""
+    if tensor.layout != torch.strided:
+        return False
+    return tensor.is_contiguous() or 0 not in tensor.stride()
+
+
+@contextmanager
+def restored(model: nn.Module, weights: Iterable[Tensor] = ()) -> Iterator[None]:
+    """Restore `weights`, and `model`'s buffers, be they changed in place or replaced."""
+    tables = [(module._buffers, dict(module._buffers.items())) for module in model.modules()]
+    buffers = [buffer for _, table in tables for buffer in table.values() if buffer is not None]
+    copies = Copies([*weights, *buffers])
+    try:
+        yield
+    finally:
+        copies.restore()
+        for live, table in tables:
+            for name, buffer in table.items():
+                if buffer is not None:
+                    live[name] = buffer
 
 
 @contextmanager
@@ -50,28 +77,28 @@ def preserved(model: nn.Module | None, *, training: bool | None = None) -> Itera
         yield
         return
     modes = [(module, module.training) for module in model.modules()]
-    buffers = [
-        (module, name, buffer)
-        for module, _ in modes
-        for name, buffer in module.named_buffers(recurse=False)
-    ]
-    copies = Copies(buffer for *_, buffer in buffers)
     synced = [m for m, _ in modes if isinstance(m, nn.SyncBatchNorm) and "forward" not in vars(m)]
     try:
         for norm in synced:
             vars(norm)["forward"] = partial(_BatchNorm.forward, norm)
         if training is not None:
             model.train(training)
-        yield
+        with restored(model):
+            yield
     finally:
         for module, mode in modes:
             module.training = mode
         for norm in synced:
             del norm.forward
-        copies.restore()
-        for module, name, buffer in buffers:
-            if getattr(module, name) is not buffer:
-                setattr(module, name, buffer)
+
+
+@contextmanager
+def leaving_no_trace(device: torch.device) -> Iterator[None]:
+    """Run passes that touch neither the random state, nor autocast's or the compiler's caches."""
+    accelerators = [] if device.type == "cpu" else [device]
+    generators = torch.random.fork_rng(accelerators, device_type=device.type)
+    with generators, fresh_casts(), torch.compiler.set_stance("force_eager"):
+        yield
 
 
 def device_of(model: nn.Module) -> torch.device:

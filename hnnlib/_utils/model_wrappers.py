@@ -14,4 +14,14 @@ def unwrapped(model: nn.Module) -> nn.Module:
     """The model itself, whose forward pass involves no other rank."""
     ddp = find_ddp(model)
     model = model if ddp is None else ddp.module
+    model = model.module if isinstance(model, nn.DataParallel) else model
     return getattr(model, "_orig_mod", model)
+
+
+def refuse_sharded(model: nn.Module) -> None:
+    kinds = {kind.__name__ for module in model.modules() for kind in type(module).__mro__}
+    if found := kinds & {"FullyShardedDataParallel", "FSDPModule", "DeepSpeedEngine"}:
+        raise TypeError(
+            f"SAM and the learner need all the weights on each rank, which {min(found)} shards. "
+            "Use DistributedDataParallel."
+        )

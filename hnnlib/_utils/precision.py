@@ -27,6 +27,16 @@ def _float32_switches() -> list[tuple[Callable[[], Any], Callable[[Any], None], 
 
 
 @contextmanager
+def fresh_casts() -> Iterator[None]:
+    """An enclosing autocast block keeps its casts of the weights, and serves them again unmoved."""
+    torch.clear_autocast_cache()
+    try:
+        yield
+    finally:
+        torch.clear_autocast_cache()
+
+
+@contextmanager
 def true_float32(device: torch.device) -> Iterator[None]:
     """Turn autocast and TF32 off. Differentiate inside the block: the flags are read then too."""
     changes = []
@@ -36,7 +46,7 @@ def true_float32(device: torch.device) -> Iterator[None]:
     try:
         for write, _, exact in changes:
             write(exact)
-        with without_autocast(torch.empty(0, device=device)):
+        with fresh_casts(), without_autocast(torch.empty(0, device=device)):
             yield
     finally:
         for write, before, _ in changes:
@@ -45,10 +55,11 @@ def true_float32(device: torch.device) -> Iterator[None]:
 
 def without_autocast(like: Tensor) -> AbstractContextManager[object]:
     """Turn autocast off on the device of `like`."""
-    kind = like.device.type
-    if kind != "meta" and torch.is_autocast_enabled(kind):
-        return torch.autocast(kind, enabled=False)
-    return nullcontext()
+    return torch.autocast(like.device.type, enabled=False) if autocasts(like) else nullcontext()
+
+
+def autocasts(x: Tensor) -> bool:
+    return not x.is_meta and torch.is_autocast_enabled(x.device.type)
 
 
 def at_least_float32(*tensors: Tensor) -> tuple[Tensor, ...]:

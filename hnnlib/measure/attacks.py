@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
+from hnnlib._utils.calling import logits_of
 from hnnlib._utils.kernels import twice_differentiable
 from hnnlib._utils.model_state import device_of, preserved
 from hnnlib._utils.precision import true_float32
@@ -85,7 +86,7 @@ def robust_accuracy(
     with preserved(model, training=False), torch.no_grad(), true_float32(device_of(model)):
         for x, y in batches:
             attacked = attack(model, x, y, epsilon, bounds=bounds)
-            correct += int((model(attacked).argmax(1) == y).sum())
+            correct += int((logits_of(model(attacked)).argmax(1) == y).sum())
             total += len(y)
     if not total:
         raise DataError("`batches` is empty.")
@@ -94,8 +95,8 @@ def robust_accuracy(
 
 def _loss_gradient_sign(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
     x = x.detach().requires_grad_()
-    with twice_differentiable(x.device):  # cuDNN's RNNs have no gradient in evaluation mode
-        logits = model(x)
+    with twice_differentiable():  # cuDNN's RNNs have no gradient in evaluation mode
+        logits = logits_of(model(x))
     if not logits.requires_grad:
         raise SettingsError("The model passes no gradient to its input, so it cannot be attacked.")
     # CE = softplus(margin), so their gradients share a sign. But CE's underflows on confident

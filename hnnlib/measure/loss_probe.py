@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
-from hnnlib._utils.derivatives import or_zeros, unflatten
+from hnnlib._utils.derivatives import as_real, or_zeros, require_second_derivatives, unflatten
 from hnnlib._utils.kernels import twice_differentiable
 from hnnlib._utils.model_state import preserved
 from hnnlib._utils.precision import true_float32
@@ -58,9 +59,8 @@ class LossProbe:
         self.params = list({id(p): p for p in tensors if p.requires_grad}.values())
         if not self.params:
             raise SettingsError("None of `params` requires a gradient: there is nothing to vary.")
-        self.size = sum(p.numel() for p in self.params)
         self.device = self.params[0].device
-        double = any(p.dtype == torch.float64 for p in self.params)
+        double = any(p.dtype.to_real() == torch.float64 for p in self.params)
         self.dtype = torch.float64 if double else torch.float32
         self._loss_fn = loss_fn if batches is not None else lambda _: loss_fn()
         self._batches = [None] if batches is None else _repeatable(batches)
@@ -69,6 +69,10 @@ class LossProbe:
         self._kept_gradient: Tensor | None = None
         self._reached_params = False
 
+        if any(map(is_lazy, self.params)):
+            self.value()  # which builds those that are used
+            self.params = [p for p in self.params if not is_lazy(p)]
+        self.size = sum(as_real(p).numel() for p in self.params)
         self.loss = self.value()
         if not math.isfinite(self.loss):
             raise DataError(f"The loss is {self.loss} at the given weights.")
@@ -92,6 +96,7 @@ class LossProbe:
         vector = vector.to(self.device, self.dtype)
 
         def differentiable_gradient(loss: Tensor) -> Tensor:
+            require_second_derivatives(loss)
             return self._loss_gradient(loss, create_graph=True)
 
         if not (isinstance(self._batches, list | tuple) and len(self._batches) == 1):
@@ -111,7 +116,7 @@ class LossProbe:
         return torch.randn(self.size, generator=self._generator).to(self.device, self.dtype)
 
     def flatten(self, tensors: Iterable[Tensor]) -> Tensor:
-        return torch.cat([t.reshape(-1).to(self.dtype) for t in tensors])
+        return torch.cat([as_real(t).reshape(-1).to(self.dtype) for t in tensors])
 
     @contextmanager
     def moved(self, offset: Tensor) -> Iterator[None]:
@@ -132,7 +137,7 @@ class LossProbe:
             seeded(self._seed, self.device),
             preserved(self._model),
             torch.enable_grad(),
-            twice_differentiable(self.device),
+            twice_differentiable(),
             true_float32(self.device),
         ):
             for batch in self._batches:

@@ -28,6 +28,10 @@ class HyperbolicHead(ToBall):
     head that was cast to half precision returns that type, and only outside autocast.
 
     Args:
+        in_features: The length of a feature vector, which is the input's last axis.
+        num_classes: The number of logits.
+        dim: Project the features to this many dimensions first, by a linear layer. With None the
+            ball has `in_features` dimensions.
         c: The ball's curvature is −c. At 0 the logits are exactly 4⟨x−p, a⟩.
         clip: The largest feature norm (Guo et al., 2022), or None for a plain HNN.
         balls: Split the coordinates over a product of this many balls, each with its own c,

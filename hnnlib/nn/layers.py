@@ -7,9 +7,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from hnnlib._utils.precision import at_least_float32
+from hnnlib._utils.precision import at_least_float32, autocasts
 from hnnlib.nn import geometry
-from hnnlib.nn.numerics import autocasts, narrowed, product, projected
+from hnnlib.nn.numerics import narrowed, product, projected
 
 
 class CurvedModule(nn.Module):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
-from hnnlib._utils.precision import at_least_float32, without_autocast
+from hnnlib._utils.precision import at_least_float32, autocasts, without_autocast
 
 
 def is_transformed(*tensors: Tensor) -> bool:
@@ -35,8 +35,11 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 def projected(x: Tensor, layer: nn.Module | None) -> Tensor:
     """x through an optional linear layer, in float32 or wider."""
-    if not isinstance(layer, nn.Linear):
+    if layer is None or isinstance(layer, nn.Identity):
         return at_least_float32(x)[0]
+    if not isinstance(layer, nn.Linear) or layer._forward_pre_hooks or layer.bias is None:
+        with without_autocast(x):  # a user has pruned it, or put an adapter in its place
+            return at_least_float32(layer(x.to(next(layer.parameters(), x).dtype)))[0]
     x, weight, bias = at_least_float32(x, layer.weight, layer.bias)
     return product(x, weight.mT) + bias
 
@@ -44,10 +47,6 @@ def projected(x: Tensor, layer: nn.Module | None) -> Tensor:
 def narrowed(result: Tensor, x: Tensor, dtype: torch.dtype) -> Tensor:
     """Back in half precision, if a layer of that `dtype` was given such an x outside autocast."""
     return result.to(dtype) if x.dtype == dtype and not autocasts(x) else result
-
-
-def autocasts(x: Tensor) -> bool:
-    return not x.is_meta and torch.is_autocast_enabled(x.device.type)
 
 
 def _rounds_float32(cuda: bool) -> bool:

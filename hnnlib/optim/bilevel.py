@@ -1,20 +1,22 @@
 """A model and a batch, seen as the function f(params, c) that `hypergradient` takes."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal, TypeGuard
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
+from torch.nn.parameter import is_lazy
 
-from hnnlib._utils.derivatives import Loss
-from hnnlib._utils.kernels import twice_differentiable
+from hnnlib._utils.derivatives import Loss, as_real
+from hnnlib._utils.kernels import twice_differentiable, without_checkpointing
 from hnnlib._utils.model_state import preserved
+from hnnlib._utils.precision import autocasts
 from hnnlib.nn.head import HyperbolicHead
 from hnnlib.nn.layers import CurvedModule, ToBall, curved_modules
-from hnnlib.nn.numerics import autocasts
+from hnnlib.optim.calibration import calibrated
 
 Criterion = Callable[[Any, Any], Tensor]
 Scope = Literal["head", "network"]
@@ -30,6 +32,8 @@ class Pass:
     norms: Tensor
     #: The mode to run it in, or None for the modes that its submodules are in.
     training: bool | None
+    #: The head, if the model returns its logits among other things.
+    buried_head: nn.Module | None = None
 
 
 def find_head(model: nn.Module) -> ToBall:
@@ -56,24 +60,25 @@ def can_steady(layer: nn.Module) -> TypeGuard[HyperbolicHead]:
 @torch.no_grad()
 def trace(model: nn.Module, inputs: Any, scope: Scope, training: bool | None) -> Pass:
     """Run the model once. If it ends in its only curved layer, that layer's input will do."""
-    calls: list[tuple[CurvedModule, Tensor, Tensor]] = []
+    calls: list[tuple[CurvedModule, tuple[Any, ...], Any, int]] = []
 
-    def keep(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], output: Tensor) -> None:
-        calls.append((module, (*args, *kwargs.values())[0], output))
+    def keep(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> None:
+        calls.append((module, (*args, *kwargs.values()), output, getattr(output, "_version", 0)))
 
-    hooks = [m.register_forward_hook(keep, with_kwargs=True) for m in curved_modules(model)]
-    try:
-        with preserved(model, training=training):
-            output = model(inputs)
-    finally:
-        for hook in hooks:
-            hook.remove()
-    entries = [(module, features) for module, features, _ in calls if isinstance(module, ToBall)]
-    if not entries:
-        raise ValueError("The model's forward pass never calls its HyperbolicHead.")
-    head, features = entries[0]
-    norms = head.by_ball(head.tangent(features)).norm(dim=-1).reshape(-1, head.c.numel())
-    if scope == "head" and len(calls) == 1 and output is calls[0][2]:
+    with ExitStack() as hooks, preserved(model, training=training), without_checkpointing():
+        for module in curved_modules(model):
+            hooks.enter_context(module.register_forward_hook(keep, with_kwargs=True))
+        output = model(inputs)
+        head = next((module for module, *_ in calls if isinstance(module, ToBall)), None)
+        if head is None:
+            raise ValueError("The model's forward pass never calls its HyperbolicHead.")
+        _, (features, *others), logits, version = next(call for call in calls if call[0] is head)
+        norms = head.by_ball(head.tangent(features)).norm(dim=-1).reshape(-1, head.c.numel())
+    if not isinstance(output, Tensor):
+        buried = len(calls) == 1 and isinstance(head, HyperbolicHead)
+        return Pass(model, inputs, norms, training, head if buried else None)
+    ends_there = output is logits and output._version == version  # and not changed in place
+    if scope == "head" and len(calls) == 1 and ends_there and not others:
         return Pass(head, features, norms, training)
     return Pass(model, inputs, norms, training)
 
@@ -81,7 +86,8 @@ def trace(model: nn.Module, inputs: Any, scope: Scope, training: bool | None) ->
 def scoped_parameters(module: nn.Module, scope: Scope) -> list[nn.Parameter]:
     """The trainable weights whose response to c is taken into account."""
     owners: list[Any] = [module] if scope == "network" else curved_modules(module)
-    return list({p: None for owner in owners for p in owner.parameters() if p.requires_grad})
+    weights = {p: None for owner in owners for p in owner.parameters()}
+    return [p for p in weights if p.requires_grad and not is_lazy(p)]
 
 
 def as_loss(
@@ -91,6 +97,7 @@ def as_loss(
     params: list[nn.Parameter],
     decays: list[float] | None = None,
     radius: Tensor | None = None,
+    calibrate: bool = False,
 ) -> Loss:
     """The batch's loss as a function of `params` and of (c, then the clipping radius if any).
 
@@ -100,8 +107,11 @@ def as_loss(
     """
     module, device = batch.module, batch.norms.device
     reduced = autocasts(batch.norms) and torch.get_autocast_dtype(device.type) == torch.bfloat16
-    names = {p: name for name, p in module.named_parameters()}
+    names = {p: name for name, p in module.named_parameters() if not is_lazy(p)}
     curved = {name: m for name, m in module.named_modules() if isinstance(m, CurvedModule)}
+
+    def fitted(_: nn.Module, __: Any, logits: Any) -> Any:
+        return calibrated(logits, targets) if calibrate else logits
 
     def loss(weights: list[Tensor], hyper: Tensor) -> Tensor:
         # Detached, the weights outside the scope build no graph.
@@ -116,12 +126,13 @@ def as_loss(
                 state[f"{prefix}gain"] = layer.steady_gain(hyper[:balls] * radius.to(hyper) ** 2)
         with (
             preserved(module, training=batch.training),
-            twice_differentiable(device),
+            twice_differentiable(),
+            (batch.buried_head or module).register_forward_hook(fitted),
             torch.autocast(device.type, torch.bfloat16) if reduced else nullcontext(),
         ):
             value = criterion(functional_call(module, state, (batch.inputs,)), targets)
         for decay, w in zip(decays or (), weights, strict=False):
-            value = value + decay / 2 * w.square().sum() if decay else value
+            value = value + decay / 2 * as_real(w).square().sum() if decay else value
         return value
 
     return loss

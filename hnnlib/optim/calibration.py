@@ -27,6 +27,8 @@ def calibrated(logits: Any, targets: Any) -> Any:
         return logits
     if logits.ndim != 2 or targets.shape != logits.shape[:1] or targets.is_floating_point():
         return logits
+    if len(logits) == 1:  # a fit would explain all of it away
+        return logits
     z = logits.detach().to(torch.promote_types(logits.dtype, torch.float32))
     labels = (targets[:, None] == torch.arange(z.shape[1], device=z.device)).to(z.dtype)
     wanted, counted = labels.sum(0).log1p(), labels.sum(1, keepdim=True)  # 0 if it is ignored

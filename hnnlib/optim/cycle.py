@@ -1,12 +1,20 @@
 """Going round a collection of batches for ever, from a position that can be saved."""
 
+import random
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from contextlib import ExitStack
+from itertools import count, islice
 from typing import Any
+
+import numpy as np
+import torch
 
 
 class Cycle:
-    """Unlike itertools.cycle it keeps no batch, and a DataLoader reshuffles on each lap."""
+    """Unlike itertools.cycle it keeps no batch, and a DataLoader reshuffles on each lap.
+
+    What a loader draws at random depends on the lap and the position alone.
+    """
 
     def __init__(self, batches: Iterable[Any]) -> None:
         if isinstance(batches, Iterator):
@@ -17,23 +25,54 @@ class Cycle:
         self.batches = batches
         self.seek(0)
 
-    def seek(self, position: int) -> None:
-        """Continue from `position` batches into a lap."""
-        self.position = position
-        self._lap: Iterator[Any] | None = None
+    def seek(self, position: int, lap: int = 0) -> None:
+        """Continue from `position` batches into that lap."""
+        self.position, self.lap = position, lap
+        self._rest: Iterator[Any] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rest": None}
 
     def __next__(self) -> Any:
         for _ in range(2):
-            if self._lap is None:
-                self._lap = self._from(self.position)
-            for batch in self._lap:
+            if self._rest is None:
+                self._rest = self._from(self.position)
+            for batch in self._rest:
                 self.position += 1
                 return batch
-            self.seek(0)
+            self.seek(0, self.lap + 1)
         raise ValueError("val_batches is empty. Hold some training data out for validation.")
 
     def _from(self, start: int) -> Iterator[Any]:
         batches = self.batches
         if isinstance(batches, Sequence):
             return (batches[i] for i in range(start, len(batches)))
-        return islice(batches, start, None)
+        return islice(self._seeded_lap(), start, None)
+
+    def _seeded_lap(self) -> Iterator[Any]:
+        batches, loader = None, self.batches
+        batcher = getattr(loader, "batch_sampler", None)
+        samplers = [getattr(owner, "sampler", None) for owner in (loader, batcher)]
+        own = [getattr(owner, "generator", None) for owner in (loader, *samplers)]
+        generators = [torch.default_generator, *(g for g in own if isinstance(g, torch.Generator))]
+        for position in count():
+            with _seeded(hash((self.lap, position)) % 2**32, generators):
+                try:
+                    batches = iter(loader) if batches is None else batches
+                    batch = next(batches)
+                except StopIteration:
+                    return
+            yield batch
+
+
+def _seeded(seed: int, generators: list[torch.Generator]) -> ExitStack:
+    """Seed these, NumPy's and Python's generators, until the stack is closed."""
+    stack = ExitStack()
+    for generator in generators:
+        stack.callback(generator.set_state, generator.get_state())
+        generator.manual_seed(seed)
+    stack.callback(np.random.set_state, np.random.get_state())
+    stack.callback(random.setstate, random.getstate())
+    np.random.seed(seed)
+    random.seed(seed)
+    return stack

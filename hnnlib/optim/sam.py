@@ -1,5 +1,6 @@
 """Sharpness-aware minimisation (Foret et al., 2021; Eq. 131)."""
 
+import inspect
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -9,12 +10,17 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from hnnlib._utils import distributed
 from hnnlib._utils.model_state import Copies
-from hnnlib._utils.model_wrappers import find_ddp
-
-#: Added to |w| in adaptive SAM so that zero weights are perturbed too (Kwon et al., 2021).
-ADAPTIVE_FLOOR = 0.01
+from hnnlib._utils.model_wrappers import find_ddp, refuse_sharded
+from hnnlib.optim.lost_steps import USE_TRAINERS, Skips, StrayGradients
+from hnnlib.optim.second_pass import (
+    gradients_of,
+    take_pass,
+    take_second_pass,
+    total_norm,
+    weights_of,
+    weights_with_gradients,
+)
 
 
 class SAM(Optimizer):
@@ -23,9 +29,12 @@ class SAM(Optimizer):
     It shares the wrapped optimiser's groups and state, so a scheduler may drive either one.
     BatchNorm's buffers see only the unperturbed pass. A step with a non-finite gradient leaves the
     weights as they were and adds one to `skipped_steps`. Around a `fused=True` optimiser a step
-    never waits for the device, and around any other it waits once.
+    does not wait for the device, and around any other it waits once. Ten skips within 100 steps
+    give a warning, for which the count is read once in 100 steps.
 
     Args:
+        optimizer: Any built optimiser. One that needs a closure, as LBFGS does, gets SAM's
+            gradient at each point that it tries.
         model: The module that the closure calls. Pass the DDP wrapper if there is one: each rank
             then perturbs locally, and gradients synchronise once. With `static_graph`, DDP
             insists on both passes, so the ranks perturb alike.
@@ -70,6 +79,7 @@ class SAM(Optimizer):
             raise ValueError(f"every must be at least 1, not {every}.")
         if max_grad_norm is not None and not max_grad_norm > 0:
             raise ValueError(f"max_grad_norm must be positive, not {max_grad_norm}.")
+        refuse_sharded(model)
         self.optimizer = optimizer
         self.model = model
         self.rho = rho
@@ -78,20 +88,22 @@ class SAM(Optimizer):
         self.adaptive = adaptive
         self.every = every
         self.steps = 0
-        #: The steps that were skipped, and whether the last was. They stay on the device.
-        self._skips = torch.zeros(2, dtype=torch.long)
+        if needs_closure(optimizer) and (self.scaler or max_grad_norm):
+            raise ValueError(f"{type(optimizer).__name__} cannot take a scaler or max_grad_norm.")
+        self.skips, self._strays = Skips(), StrayGradients()
+        self._strays.excuse(gradients_of(self))
 
     @property
     def skipped_last(self) -> Tensor:
-        return self._skips[1]
+        return self.skips.last
 
     @property
     def skipped_steps(self) -> int:
-        return int(self._skips[0])
+        return int(self.skips.count)
 
     @skipped_steps.setter
     def skipped_steps(self, count: int) -> None:
-        self._skips[0].fill_(count)
+        self.skips.load(count)
 
     @property
     def perturbs(self) -> bool:
@@ -107,10 +119,13 @@ class SAM(Optimizer):
         return {name: value for name, value in vars(self).items() if name != "step"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_skips": torch.tensor([state.get("skipped_steps", 0), 0])} | state)
+        added = {"skips": Skips(state.get("skipped_steps", 0)), "_strays": StrayGradients()}
+        vars(self).update(added | state)  # the first release had neither
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)
+        if not set_to_none:
+            self._strays.excuse(gradients_of(self))
 
     def state_dict(self) -> dict[str, Any]:
         counts = {"steps": self.steps, "skipped_steps": self.skipped_steps}
@@ -124,87 +139,79 @@ class SAM(Optimizer):
         self.skipped_steps = counts.get("skipped_steps", 0)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Call `closure` once or twice, update the weights, and return the unperturbed loss."""
+        """Call `closure` once or twice, update the weights, and return the unperturbed loss.
+
+        Args:
+            closure: Computes the whole batch's loss, calls backward and returns the loss.
+                Gradients from outside it are dropped, with a warning.
+        """
         if closure is None:
             raise TypeError(
-                "SAM.step needs a closure that computes the loss, calls backward and returns it."
+                "SAM.step needs a closure that computes the loss, calls backward and returns it. "
+                + USE_TRAINERS
             )
-        perturbs, ddp = self.perturbs, find_ddp(self.model)
+        self._strays.warn_of(gradients_of(self))
+        perturbs, before = self.perturbs, Copies(self.model.buffers())
         self.steps += 1
-        buffers = list(self.model.buffers())
-        before = Copies(buffers)
-        with ddp.no_sync() if ddp and perturbs and not ddp.static_graph else nullcontext():
-            loss = self._evaluate(closure)
-        if not perturbs:
-            before.restore_if(self._finish())
-            return loss
-
-        weights = self._weights_with_gradients()
-        direction, norm = self._ascent(weights)
-        # Every rank must agree to skip, or their weights would part.
-        failed = ~(norm if ddp is None else distributed.average(norm, ddp.process_group)).isfinite()
-        before.restore_if(failed)
-        clean = Copies([*weights, *buffers])  # exact, where subtracting the perturbation is not
-        try:
-            with torch.no_grad():
-                torch._foreach_mul_(direction, self.rho / norm.clamp(min=1e-30))
-                for part in direction:  # a failed step takes its second pass too, but not at NaN
-                    (part._values() if part.is_sparse else part).nan_to_num_(0, 0, 0)
-                torch._foreach_add_(weights, direction)  # Eq. 131
-            del direction
-            self._evaluate(closure)
-        finally:
-            clean.restore()
-        self._finish(failed)
+        if needs_closure(self.optimizer):
+            loss = self._search(closure, perturbs)
+        else:
+            loss, _ = self._passes(closure, perturbs, before)
+            skip = self._finish()
+            if not perturbs:
+                before.restore_if(skip)
+        self._strays.excuse(gradients_of(self))
         return loss
 
-    def _evaluate(self, closure: Callable[[], Any]) -> Any:
-        self.zero_grad()
-        # Autocast keeps casts of the weights, which an enclosing block would serve again unmoved.
-        torch.clear_autocast_cache()
-        with torch.enable_grad():
-            return closure()
+    def _passes(self, closure: Callable[[], Any], perturbs: bool, before: Copies) -> list[Any]:
+        """The unperturbed loss, and the loss whose gradient the weights are left with."""
+        ddp = find_ddp(self.model)
+        with ddp.no_sync() if ddp and perturbs and not ddp.static_graph else nullcontext():
+            loss = take_pass(self, closure)
+        if not perturbs:
+            return [loss, loss]
+        return [loss, take_second_pass(self, self.model, closure, self.rho, self.adaptive, before)]
 
-    def _weights_with_gradients(self) -> list[Tensor]:
-        weights = [p for group in self.param_groups for p in group["params"] if p.grad is not None]
-        if not weights:
-            raise RuntimeError("No weight has a gradient. The closure must call loss.backward().")
-        return weights
+    def _search(self, closure: Callable[[], Any], perturbs: bool) -> Any:
+        """The step of an optimiser that evaluates the loss wherever it likes."""
+        start, losses = Copies([*weights_of(self), *self.model.buffers()]), []
 
-    @torch.no_grad()
-    def _ascent(self, weights: list[Tensor]) -> tuple[list[Tensor], Tensor]:
-        """The perturbation up to a factor, and the norm to divide it by."""
-        gradients = _gradients(weights)
-        if not self.adaptive:
-            return gradients, _norm(gradients)
-        sizes = [weight.abs() + ADAPTIVE_FLOOR for weight in weights]
-        scaled = list(torch._foreach_mul(gradients, sizes))
-        return list(torch._foreach_mul(scaled, sizes)), _norm(scaled)
+        def perturbed_loss() -> Any:
+            losses.extend(self._passes(closure, perturbs, start))
+            if self.skips.note(total_norm(gradients_of(self))):
+                raise _NotFinite
+            return losses[-1]
 
-    def _finish(self, failed: Tensor | None = None) -> Tensor:
-        """Step, unless the first pass `failed` or a gradient is not finite. Says if it skipped."""
-        weights = self._weights_with_gradients()
-        if failed is not None:  # the scaler, too, learns of a failure from the gradients
-            _gradients(weights)[0].mul_(torch.where(failed, math.nan, 1.0))
+        try:
+            self.optimizer.step(perturbed_loss)
+        except _NotFinite:
+            start.restore()
+            for state in self.state.values():  # LBFGS then starts its history afresh
+                state.update(n_iter=0)
+        self.skips.review(self.steps, scaled=False, known=True)
+        return losses[0]
+
+    def _finish(self) -> Tensor:
+        """Step, unless a gradient is not finite. Says if it skipped."""
+        weights = weights_with_gradients(self)
         if self.scaler is not None:
             self._unscale(self.scaler)
-        norm = _norm(_gradients(weights))
-        skip = ~norm.isfinite()
-        self._skips = self._skips.to(skip.device)
-        self._skips[0].add_(self._skips[1].copy_(skip))
+        norm = total_norm(gradients_of(self))
+        skip, known = self.skips.note(norm), False
         if self.max_grad_norm is not None:
             nn.utils.clip_grads_with_norm_(weights, self.max_grad_norm, norm)
         fused = all(group.get("fused") for group in self.param_groups)
         if fused and getattr(self.optimizer, "_step_supports_amp_scaling", False):
             self._fused_step(weights, skip)
-        elif not skip:
-            self.optimizer.step()
-        else:
+        elif known := bool(skip):
             self.zero_grad()
             # Or a scheduler would warn that it had been stepped before the optimiser.
             self.optimizer._opt_called = True  # type: ignore[attr-defined]
+        else:
+            self.optimizer.step()
         if self.scaler is not None:
             self.scaler.update()
+        self.skips.review(self.steps, self.scaler is not None, known)
         return skip
 
     def _fused_step(self, weights: list[Tensor], skip: Tensor) -> None:
@@ -228,9 +235,10 @@ class SAM(Optimizer):
             ) from error
 
 
-def _gradients(weights: list[Tensor]) -> list[Tensor]:
-    return [weight.grad for weight in weights if weight.grad is not None]
+class _NotFinite(Exception):
+    pass
 
 
-def _norm(tensors: list[Tensor]) -> Tensor:
-    return nn.utils.get_total_norm([t.coalesce().values() if t.is_sparse else t for t in tensors])
+def needs_closure(optimizer: Optimizer) -> bool:
+    closure = inspect.signature(type(optimizer).step).parameters.get("closure")
+    return closure is not None and closure.default is closure.empty

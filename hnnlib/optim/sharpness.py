@@ -61,8 +61,8 @@ def scope_sharpness(
     tensor(0.0400)
     """
     params = list(params)
-    unused_c = params[0].new_zeros(())
-    with true_float32(unused_c.device), twice_differentiable(unused_c.device):
+    unused_c = params[0].new_zeros(()).real
+    with true_float32(unused_c.device), twice_differentiable():
         return _scope_sharpness(lambda w, _: loss(w), params, unused_c, radius, order)
 
 

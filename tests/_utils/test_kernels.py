@@ -39,7 +39,7 @@ def test_cudnn_is_off_for_the_recurrence_alone(kind):
             return func(*args, **kwargs or {})
 
     model, x = Recurrent(kind), torch.randn(6, 5, 2)
-    with Watch(), twice_differentiable(torch.device("cuda")):
+    with Watch(), twice_differentiable():
         model(x)
     assert flags[0] and not all(flags) and flags[-1] and torch.backends.cudnn.enabled
 

@@ -276,7 +276,7 @@ def test_a_restored_learner_goes_on_exactly():
         (nn.Linear(3, 3), [batch()], {}, "no HyperbolicHead"),
         (network(), iter([batch()]), {}, "not an iterator"),
         (network(), [], {}, "is empty"),
-        (network(), [{"x": 1, "y": 2}], {}, r"a pair \(x, y\)"),
+        (network(), [{"x": 1, "z": 2}], {}, r"a pair \(x, y\)"),
         (network(clip=None), [batch()], {"learn_clip": True}, "needs a clipped head"),
         (network(), [batch()], {"scope": "all"}, "scope must be"),
         (network(), [batch()], {"every": 0}, "must be positive"),

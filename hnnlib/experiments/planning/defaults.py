@@ -12,7 +12,7 @@ from hnnlib.experiments.planning.label_sets import resolve_noise
 from hnnlib.experiments.planning.settings import LearnerOptions, Settings
 from hnnlib.experiments.planning.validation import validate
 from hnnlib.objectives.registry import find_objective
-from hnnlib.optim.curvature import check_numbers
+from hnnlib.optim.learner_checks import check_numbers
 
 IMAGE_BACKBONE = "convnet"
 #: Unclipped features reach further towards the boundary.

@@ -1,0 +1,88 @@
+"""The gradient at perturbed weights, which is the heart of SAM (Eq. 131)."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from hnnlib._utils import distributed
+from hnnlib._utils.model_state import Copies, restored
+from hnnlib._utils.model_wrappers import find_ddp
+from hnnlib._utils.precision import fresh_casts
+
+#: Added to |w| in adaptive SAM so that zero weights are perturbed too (Kwon et al., 2021).
+ADAPTIVE_FLOOR = 0.01
+
+
+def take_pass(optimizer: Optimizer, closure: Callable[[], Any]) -> Any:
+    optimizer.zero_grad()
+    with fresh_casts(), torch.enable_grad():
+        return closure()
+
+
+def take_second_pass(
+    optimizer: Optimizer,
+    model: nn.Module,
+    closure: Callable[[], Any],
+    rho: float,
+    adaptive: bool,
+    before: Copies,
+) -> Any:
+    """Replace a first pass's gradients with those at w + ρ·g/‖g‖.
+
+    If that pass failed, the buffers go back to `before` it, and the new gradient is not finite.
+    """
+    weights, ddp = weights_with_gradients(optimizer), find_ddp(model)
+    direction, norm = _ascent(weights, adaptive)
+    # Every rank must agree to skip, or their weights would part.
+    failed = ~(norm if ddp is None else distributed.average(norm, ddp.process_group)).isfinite()
+    before.restore_if(failed)
+    with restored(model, weights):  # exact, where subtracting the perturbation is not
+        with torch.no_grad():
+            torch._foreach_mul_(direction, rho / norm.clamp(min=1e-30))
+            for part in direction:  # a failed step takes its second pass too, but not at NaN
+                (part._values() if part.is_sparse else part).nan_to_num_(0, 0, 0)
+            torch._foreach_add_(weights, direction)  # Eq. 131
+            for weight in weights:
+                if hasattr(weight, "manifold"):  # geoopt's must stay on theirs
+                    weight.copy_(weight.manifold.projx(weight))
+        del direction
+        model.zero_grad()  # or another optimiser's weights would get the sum of both passes
+        loss = take_pass(optimizer, closure)
+    # A scaler, too, learns of a failure from the gradients.
+    for gradient in gradients_of(optimizer)[:1]:
+        gradient.mul_(torch.where(failed, math.nan, 1.0))
+    return loss
+
+
+@torch.no_grad()
+def _ascent(weights: list[Any], adaptive: bool) -> tuple[list[Tensor], Tensor]:
+    """The perturbation up to a factor, and the norm to divide it by."""
+    gradients = [weight.grad for weight in weights]
+    if not adaptive:
+        return gradients, total_norm(gradients)
+    sizes = [weight.abs() + ADAPTIVE_FLOOR for weight in weights]
+    scaled = list(torch._foreach_mul(gradients, sizes))
+    return list(torch._foreach_mul(scaled, sizes)), total_norm(scaled)
+
+
+def weights_of(optimizer: Optimizer) -> list[Tensor]:
+    return [weight for group in optimizer.param_groups for weight in group["params"]]
+
+
+def gradients_of(optimizer: Optimizer) -> list[Tensor]:
+    return [weight.grad for weight in weights_of(optimizer) if weight.grad is not None]
+
+
+def weights_with_gradients(optimizer: Optimizer) -> list[Tensor]:
+    weights = [weight for weight in weights_of(optimizer) if weight.grad is not None]
+    if not weights:
+        raise RuntimeError("No weight has a gradient. The closure must call loss.backward().")
+    return weights
+
+
+def total_norm(tensors: list[Tensor]) -> Tensor:
+    return nn.utils.get_total_norm([t.coalesce().values() if t.is_sparse else t for t in tensors])
