@@ -49,4 +49,5 @@ parts:
       - file: manual/api
       - file: manual/formats
       - file: manual/architecture
+      - file: status
       - file: references

@@ -1,16 +1,20 @@
-"""A Sphinx directive that lists the fields of a settings class, so that the manual cannot lag."""
+"""Sphinx directives that list the settings and their defaults, from the code."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, get_args, get_origin
 
+from default_cases import STARTS, defaults, usual_values
 from docutils import nodes
+from generated import GeneratedTable, as_code
 from sphinx.application import Sphinx
-from sphinx.util.docutils import SphinxDirective
 
 from hnnlib.backbones.registry import BACKBONES
 from hnnlib.datasets.sources import SOURCES
 from hnnlib.experiments.diagnostics import DIAGNOSTICS
 from hnnlib.experiments.planning import settings
 from hnnlib.objectives.registry import OBJECTIVES
+
+Rows = Iterator[Sequence[object]]
 
 REGISTRIES = {
     "dataset": SOURCES,
@@ -26,21 +30,95 @@ def literals(annotation: Any) -> list[str]:
     return [value for member in get_args(annotation) for value in literals(member)]
 
 
-class SettingsTable(SphinxDirective):
-    """The argument names a class of `planning.settings`."""
+def plain(value: Any) -> str:
+    return "—" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def keywords(values: dict[str, Any]) -> str:
+    """An option is shown by its own name, not as an item of `objective_options`."""
+    flat = {name: value for name, value in values.items() if name != "objective_options"}
+    flat |= values.get("objective_options", {})
+    return ", ".join(f"`{name}={as_code(value)[1:]}" for name, value in flat.items())
+
+
+def default_text(name: str) -> str:
+    """What a run gets when it leaves a field of `Settings` out."""
+    values = usual_values(name)
+    if len(values) > 1:
+        numbers = all(type(value) in (int, float) for value in values)
+        span = f"{as_code(min(values))} to {as_code(max(values))}, " if numbers else ""
+        return f"{span}[by the data](#defaults-by-data)"
+    moved = any(name in change for _, changes in defaults().by_choice for change in changes)
+    return as_code(values[0]) + (", [unless moved](#defaults-by-choice)" if moved else "")
+
+
+class SettingsTable(GeneratedTable):
+    """The argument names a class of `planning.settings`. Links and searches lead to its rows."""
 
     required_arguments = 1
 
-    def run(self) -> list[nodes.Node]:
-        self.env.note_reread()
-        rows = ["| Setting | Default | Meaning |", "|---|---|---|"]
-        for name, field in getattr(settings, self.arguments[0]).model_fields.items():
+    def rows(self) -> Rows:
+        yield "Setting", "Default", "Meaning"
+        kind = getattr(settings, self.arguments[0])
+        for name, field in kind.model_fields.items():
             choices = [f"`{value}`" for value in REGISTRIES.get(name, literals(field.annotation))]
             listing = f" Names: {', '.join(choices)}." if choices else ""
-            rows.append(f"| `{name}` | `{field.default!r}` | {field.description}{listing} |")
-        return self.parse_text_to_nodes("\n".join(rows))
+            default = default_text(name) if kind is settings.Settings else as_code(field.default)
+            yield f"`{name}`", default, f"{field.description}{listing}"
+
+    def run(self) -> list[nodes.Node]:
+        (table,) = super().run()
+        for row in table.next_node(nodes.tbody):
+            name = row[0].astext()
+            row[0][0]["ids"].append(f"setting-{name}")
+            self.env.domains["std"].note_object("confval", name, f"setting-{name}", row)
+        return [table]
+
+
+class DefaultsByData(GeneratedTable):
+    def rows(self) -> Rows:
+        fields = settings.Settings.model_fields
+        names = [name for name in fields if len(usual_values(name)) > 1]
+        yield "Data", *(f"`{name}`" for name in names)
+        for case, values in defaults().by_data.items():
+            yield case, *(plain(values[name]) for name in names)
+
+
+class DefaultsByChoice(GeneratedTable):
+    def rows(self) -> Rows:
+        yield "Choice", *STARTS
+        for choice, changes in defaults().by_choice:
+            yield keywords(choice), *(keywords(change) or "—" for change in changes)
+
+
+class BackboneSizes(GeneratedTable):
+    def rows(self) -> Rows:
+        yield "`image_size`", "Backbones"
+        for size in sorted({backbone.image_size for backbone in BACKBONES.values()}):
+            names = (name for name, backbone in BACKBONES.items() if backbone.image_size == size)
+            yield size, ", ".join(f"`{name}`" for name in names)
+
+
+class OptionsTable(GeneratedTable):
+    """The argument names an objective. The content has a line "name: meaning" for each option."""
+
+    required_arguments = 1
+    has_content = True
+
+    def rows(self) -> Rows:
+        fields = OBJECTIVES[self.arguments[0]].options_type.model_fields
+        meanings = dict(line.split(": ", 1) for line in self.content)
+        if odd := fields.keys() ^ meanings.keys():
+            raise self.error(f"These options have no entry, or do not exist: {sorted(odd)}")
+        yield "Option", "Default", "Meaning"
+        for name, meaning in meanings.items():
+            yield f"`{name}`", as_code(fields[name].default), meaning
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
     app.add_directive("settings-table", SettingsTable)
+    app.add_directive("defaults-by-data", DefaultsByData)
+    app.add_directive("defaults-by-choice", DefaultsByChoice)
+    app.add_directive("backbone-sizes", BackboneSizes)
+    app.add_directive("options-table", OptionsTable)
     return {"parallel_read_safe": True}

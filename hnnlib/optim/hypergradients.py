@@ -64,11 +64,12 @@ def hypergradient(
     sharpness_order: int = 2,
     step_size: float = 1.0,
 ) -> Hypergradient:
-    """Estimate dF/dc, where `params` minimise `train_loss`. Both losses are f(params, c).
-
-    c may be a vector of any hyper-parameters, at the cost of one solve for each entry.
+    """Estimate dF/dc, where `params` minimise `train_loss`.
 
     Args:
+        train_loss, val_loss: Each is f(params, c), and returns a scalar.
+        params: The weights, at or near that minimum.
+        c: It may be a vector of any hyper-parameters, at the cost of one solve for each entry.
         method: How dw/dc = −H⁻¹·∂²L/∂w∂c is found, for the training Hessian H.
             "implicit": `steps` conjugate-gradient steps on H + `damping`·I.
             "exact": the dense inverse of the same matrix (Eq. 136), for small models.
@@ -76,8 +77,10 @@ def hypergradient(
             "direct": not at all, as if the weights did not follow c.
             "paper": Eq. 144 with J = `steps`, and only its exponents and square mended.
             An `hnnlib.optim.Estimator`: in its own way, with its own constants.
-        perturbation: ε̂, shaped like `params`. By default it is Eq. 128's, of norm
-            `sharpness_radius`. Either way it is a constant when differentiating.
+        steps, damping, step_size: The constants of `method`.
+        sharpness_weight: F is the validation loss plus this times the scope sharpness.
+        perturbation: ε̂, shaped like `params`. It is a constant when differentiating.
+        sharpness_radius: The norm of the default ε̂, which is Eq. 128's.
         sharpness_order: K in Eq. 129.
 
     Here the minimum is w = c, so the validation loss w² has derivative 2c:

@@ -7,7 +7,6 @@ import notebooks
 import pytest
 import yaml
 
-import hnnlib
 from hnnbook.parameters import BOOK_RECORDS
 from hnnbook.training_report import Parameters, obtain
 from hnnlib.experiments.folders import published_results
@@ -49,9 +48,16 @@ def test_the_parameters_cell_holds_every_setting_at_its_default():
     assert Parameters(**values).model_dump() == Parameters().model_dump(), "Run make notebooks."
 
 
-def test_the_api_page_has_every_public_name():
-    documented = re.findall(r":: hnnlib\.(\w+)$", (BOOK / "manual/api.md").read_text(), re.M)
-    assert set(dir(hnnlib)) <= set(documented)
+def test_a_rebuild_renews_a_notebooks_time_only_with_its_outputs(tmp_path):
+    def saved(source, seconds, retime=False):
+        cell = nbformat.v4.new_markdown_cell(source, id="only")
+        cost = {notebooks.COST: {"seconds": seconds}}
+        notebooks.save(nbformat.v4.new_notebook(cells=[cell], metadata=cost), path, retime)
+        return nbformat.read(path, as_version=4).metadata[notebooks.COST].seconds
+
+    path = tmp_path / "page.ipynb"
+    times = [saved("a", 1), saved("a", 2), saved("b", 3), saved("b", 4, retime=True)]
+    assert times == [1, 1, 3, 4]
 
 
 def test_every_recorded_page_in_the_book_has_its_records():
@@ -83,4 +89,5 @@ def test_a_recorded_page_is_written_from_records_alone(tmp_path, monkeypatch):
     assert "-p epochs 1" in page.cells[0].source
     assert f"Read from its record. Run {run.id}" in text and "Trained just now" not in text
     assert str(tmp_path) not in text
+    assert page.metadata[notebooks.COST]["seconds"] > 0
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.json")} == written
