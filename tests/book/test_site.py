@@ -1,31 +1,30 @@
-"""The built site, in a browser as wide as a phone."""
+"""The built site, opened from disk with no network, on a wide screen and on a phone."""
 
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-from urllib.parse import unquote, urlparse
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from support.site_faults import WIDTHS, browser_faults, dead_links
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
 BOOK = Path(__file__).parents[2] / "book"
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-FAULTS = """async () => {
-    if (window.MathJax?.startup) await MathJax.startup.promise;
-    const all = selector => [...document.querySelectorAll(selector)];
-    const untypeset = all("article .math").filter(e => !e.querySelector("mjx-container"));
-    const images = all("article img").filter(e => !e.naturalWidth || !e.alt);
-    const faults = [...untypeset, ...images, ...all("mjx-merror, .hnn-output mjx-container")];
-    const wide = document.documentElement.scrollWidth > innerWidth ? ["wider than the screen"] : [];
-    return [...wide, ...faults.map(e => e.outerHTML.slice(0, 100))];
-}"""
+#: Each of these folders is written from one template, so a few of its pages stand for all.
+GENERATED, SAMPLE = ("_modules", "runs"), 4
+WIDE_TABLE = f"<table><caption>Wide</caption><tr>{'<td>column</td>' * 40}</tr></table>"
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    """Set HNNLIB_SITE to a site that is built already, to test that one."""
+    if built := os.environ.get("HNNLIB_SITE"):
+        return Path(built).resolve()
     folder = tmp_path_factory.mktemp("site")
     build = [Path(sys.executable).with_name("jupyter-book"), "build", BOOK, "-W", "--keep-going"]
     done = subprocess.run([*build, "--path-output", folder], capture_output=True, text=True)
@@ -33,28 +32,132 @@ def site(tmp_path_factory):
     return folder / "_build" / "html"
 
 
-@pytest.mark.slow
-def test_every_page_is_whole_and_needs_no_network(site):
+@pytest.fixture(scope="module")
+def browser():
     if CHROMIUM is None:
-        pytest.skip("The site builds, but there is no Chromium on PATH to open it.")
-    pages = [path for path in site.rglob("*.html") if "_static" not in path.parts]
-    assert site / "train.html" in pages
-    faults = []
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up("There is no Chromium on PATH to open the site.")
+    expect.set_options(timeout=30_000)  # other tests may be using every core
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
-        page = browser.new_page(viewport={"width": 375, "height": 700}, offline=True)
-        page.on("requestfailed", lambda request: faults.append((page.url, request.url)))
-        for path in pages:
-            page.goto(path.as_uri())
-            links = map(urlparse, page.evaluate("[...document.links].map(link => link.href)"))
-            files = [Path(unquote(link.path)) for link in links if link.scheme == "file"]
-            missing = [file for file in files if not file.exists()]
-            faults += [(path.name, fault) for fault in [*page.evaluate(FAULTS), *missing]]
-        page.goto((site / "index.html").as_uri())
-        page.locator(".primary-toggle:visible").click()
-        expect(page.locator(".bd-docs-nav a[href='train.html']")).to_be_in_viewport()
-        page.set_viewport_size({"width": 1280, "height": 900})
-        page.goto((site / "train.html").as_uri())
-        first, second = (page.locator(".hnn-output img").nth(n).bounding_box() for n in (0, 1))
-        assert first["y"] == second["y"], "two panels sit side by side on a wide screen"
-    assert faults == []
+        launched = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        yield launched.new_context(viewport={"width": WIDTHS[0], "height": 800}, offline=True)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_page() as opened:
+        yield opened
+
+
+def pages_of(site):
+    return sorted(path for path in site.rglob("*.html") if "_static" not in path.parts)
+
+
+def written_pages(site):
+    return [path for path in pages_of(site) if path.relative_to(site).parts[0] not in GENERATED]
+
+
+def search(page, site, words):
+    page.goto(f"{(site / 'search.html').as_uri()}?q={words}")
+    expect(page.locator(".search-summary")).to_contain_text("Search finished")
+    return page.locator("ul.search > li > a")
+
+
+def test_every_link_leads_to_its_page_and_its_anchor(site):
+    assert site / "train.html" in pages_of(site)
+    assert dead_links(pages_of(site)) == []
+
+
+def test_every_page_is_whole_at_both_widths(site, browser):
+    pages = written_pages(site)
+    for folder in GENERATED:
+        largest_first = sorted((site / folder).rglob("*.html"), key=lambda p: -p.stat().st_size)
+        pages += largest_first[:: len(largest_first) // SAMPLE + 1]
+    assert [fault for path in pages for fault in browser_faults(browser, path)] == []
+
+
+def test_every_page_offers_its_source_and_the_api_its_code(site, page):
+    for path in set(written_pages(site)) - {site / "search.html"}:
+        assert "This page's source:" in path.read_text("utf-8"), path
+    page.goto((site / "manual" / "api.html").as_uri())
+    page.locator("dt[id='hnnlib.SAM']").get_by_text("[source]").click()
+    expect(page.locator(":target")).to_contain_text("class SAM(")
+    page.goto((site / "long_tail.html").as_uri())
+    page.locator(".source-links").get_by_text("hnnbook.chapters.long_tail").first.click()
+    expect(page.locator("article")).to_contain_text("def claims(")
+
+
+def test_the_layout_suits_each_width(site, page):
+    page.goto((site / "train.html").as_uri())
+    first, second = (page.locator(".hnn-output img").nth(n).bounding_box() for n in (0, 1))
+    assert first["y"] == second["y"], "two panels sit side by side on a wide screen"
+    page.set_viewport_size({"width": WIDTHS[1], "height": 800})
+    page.goto((site / "index.html").as_uri())
+    page.locator(".primary-toggle:visible").click()
+    expect(page.locator(".bd-docs-nav a[href='geometry.html']")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted", "passage"),
+    [
+        ("GPU", "gpu.html", "h1"),
+        ("weight_decay", "settings.html", "#setting-weight_decay"),
+        ("scancel", "machines.html", "td"),  # far down its page
+    ],
+)
+def test_the_first_search_hit_opens_at_the_highlighted_item(site, page, words, wanted, passage):
+    errors = []
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    search(page, site, words).first.click()
+    expect(page.locator(f"article {passage} .highlighted").first).to_be_in_viewport()
+    assert f"/{wanted}?" in page.url and errors == []
+
+
+def test_the_runs_are_not_searched(site, page):
+    links = search(page, site, "seed").evaluate_all("links => links.map(link => link.pathname)")
+    assert links and not [link for link in links if "/runs/" in link]
+
+
+def test_an_example_is_copied_without_prompts_or_output(site, page):
+    page.goto((site / "manual" / "api.html").as_uri())
+    page.evaluate("addEventListener('copy', () => window.copied = document.activeElement.value)")
+    example = page.locator("div.highlight", has_text=">>> product(")
+    example.hover()
+    example.locator(".copybtn").click()
+    assert page.evaluate("window.copied").strip() == "product(c=[0.1, 1], seed=range(2))"
+
+
+@pytest.mark.parametrize(
+    ("body", "fault"),
+    [
+        ("<script>const a = 1</script><script>const a = 2</script>", "already been declared"),
+        ("<script>console.error('No luck')</script>", "console error: No luck"),
+        ("<img alt='Lost' src='lost.png'>", "no answer from"),
+        ("<p style='width: 600px'>Wide</p>", "at 390 px, wider than the screen"),
+        ("<a href='#nowhere'>Here</a>", "dead anchor #nowhere"),
+        ("<a href='other.html'>There</a>", "dead link other.html"),
+        *(
+            (f"<div style='overflow: auto'>{WIDE_TABLE}</div>", f"at {width} px, a table {fault}")
+            for width, fault in [
+                *((width, "hides columns with no sign") for width in WIDTHS),
+                (390, "loses its row names"),
+                (390, "loses its caption"),
+            ]
+        ),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_each_fault_is_found_on_a_page_that_has_it(browser, tmp_path, body, fault):
+    path = tmp_path / "page.html"
+    path.write_text(f"<!doctype html><article>{body}</article>")
+    assert fault in "\n".join([*dead_links([path]), *browser_faults(browser, path)])
+
+
+def test_the_sites_own_script_and_style_mend_a_wide_table(browser, tmp_path):
+    static, path = (BOOK / "_static").as_uri(), tmp_path / "page.html"
+    path.write_text(
+        f"<!doctype html><meta charset='utf-8'><script src='{static}/tables.js'></script>"
+        f"<link rel='stylesheet' href='{static}/book.css'>"
+        f"<article class='bd-article'><details>{WIDE_TABLE}</details></article>"
+    )
+    assert browser_faults(browser, path) == []
