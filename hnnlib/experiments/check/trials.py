@@ -113,7 +113,9 @@ def _against_float64(settings: dict[str, Any], device: torch.device) -> str:
 
 
 def _against_plain(settings: dict[str, Any], changes: dict[str, Any], tolerance: float) -> str:
-    found, plain = run(**settings | changes), run(**settings)
+    # In a folder of its own, a plain run trains once, and no changed run can pass for it.
+    apart = {"results_dir": settings["results_dir"] / "plain", "recompute": False}
+    found, plain = run(**settings | changes), run(**settings | apart)
     _ = found.metrics  # which says why, if it diverged
     expected = {name: plain.curves[name] for name in ("train_loss", "val_nll", "c")}
     return _agreement(found.curves, expected, tolerance)
@@ -138,21 +140,17 @@ def _from_files(settings: dict[str, Any], device: torch.device, folder: Path) ->
     ):
         (folder / str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray((255 * pixels[0]).byte().numpy()).save(folder / f"{label}/{index}.png")
-    files = {
-        "dataset": folder,
-        "image_size": 8,
-        "epochs": 1,
-        "max_epoch_steps": 6,
-        "batch_size": 128,
-    }
-    return _against_plain(settings | files | {"device": _CPU}, {"device": device}, TOLERANCE)
+    files = settings | {"dataset": folder, "image_size": 8, "device": _CPU}
+    steps = {"epochs": 1, "max_epoch_steps": 6, "batch_size": 128}
+    return _against_plain(files | steps, {"device": device}, TOLERANCE)
 
 
 def _measured(settings: dict[str, Any], name: str, folder: Path) -> str:
     if name.endswith(":"):
         Image.radial_gradient("L").save(folder / "unknown.png")
         name += str(folder)
-    result = run(**settings | {"train_size": 100, "diagnostics": [name]}).diagnostics[name]
+    once = {"train_size": 100, "save_model": True, "recompute": False}
+    result = run(**settings | once, diagnostics=[name]).diagnostics[name]
     if "error" in result:
         raise ArithmeticError(result["error"])
     return f"measured on {result['subset']['samples']} samples"
