@@ -126,7 +126,11 @@ _TABLE: dict[str, str | Callable[[str], Any]] = {
     "hnnlib.report.chapters.{few_shot front geometry long_tail overhead}": "hnnbook.chapters.{}",
     "hnnlib.report.chapters.{noisy_labels poster_claims scoreboard speed}": "hnnbook.chapters.{}",
     "hnnlib.report.chapters.{sensitivity sharpness sweep theorems}": "hnnbook.chapters.{}",
-    "hnnlib.report.chapters.{chapter comparison contrasts landscapes}": "hnnbook.evidence.{}",
+    "hnnlib.report.chapters.{chapter contrasts landscapes}": "hnnbook.evidence.{}",
+    "hnnlib.report.chapters.comparison": (
+        "hnnbook.evidence.comparison hnnbook.evidence.roles hnnbook.evidence.paired "
+        "hnnbook.evidence.cells"
+    ),
     "hnnlib.report.chapters.{measures results unrecorded}": "hnnbook.evidence.{}",
     "hnnlib.report.chapters.{disk}": "hnnbook.{}",
     "hnnlib.report.chapters.chapter:{QUICK}": "hnnbook.studies.profiles:{}",

@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.planning.validation import Model, nearest, validate
+from hnnlib.experiments.planning.validation import Model, Validated, nearest, validate
 
 #: The book's build and nbval set this to the folder of the published records.
 BOOK_RECORDS = "HNNLIB_BOOK_RECORDS"
+
+
+class NoParameters(Validated):
+    """For a page that is the same whatever it is given, and so refuses every parameter."""
 
 
 def book_records() -> Path | None:
@@ -30,6 +34,8 @@ def read_parameters(namespace: Mapping[str, Any], model: type[Model]) -> Model:
     """
     fields = model.model_fields
     unknown = [name for name in _assigned(namespace.get("In", [])) if name not in fields]
+    if unknown and not fields:
+        raise SettingsError(f"This page takes no parameters, but was given {', '.join(unknown)}.")
     if unknown:
         faults = (f"Unknown parameter {name!r}. {nearest(name, fields)}" for name in unknown)
         raise SettingsError("\n".join(faults))

@@ -9,15 +9,16 @@ from matplotlib.axes import Axes
 
 from hnnbook import published
 from hnnbook.evidence import caveats, comparison
+from hnnbook.evidence.cells import mean_cell, run_of
 from hnnbook.evidence.chapter import Chapter, Parts
-from hnnbook.evidence.comparison import mean_text
-from hnnbook.evidence.contrasts import between, differences
 from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY
+from hnnbook.evidence.paired import compare
 from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim
 from hnnbook.report.intervals import mean_interval
-from hnnbook.report.markup import Html, figure, folded, table
-from hnnbook.report.style import PALETTE, literal, panel
+from hnnbook.report.markup import Cell, Html, figure, folded, table
+from hnnbook.report.style import PALETTE, panel, wrapped
 from hnnbook.studies import causes_study as study
 from hnnbook.studies.arms import Arm
 from hnnbook.studies.tuning import TRIAL_SEED, validation_accuracy
@@ -26,9 +27,11 @@ from hnnlib.errors import SettingsError
 _GAIN, _LOSS = PALETTE["Clipped HNN + SAM"], PALETTE["Learned c"]
 
 
-def tune(chapter: Chapter) -> study.Tuned:
+def tune(chapter: Chapter, arms: Sequence[Arm] | None = None) -> study.Tuned:
     """Each arm's learning rate, and the printed algorithm's constants. Missing trials train."""
-    if "lr" in chapter.settings:
+    if arms is None:
+        (arms,) = chapter.kept(walk=study.WALK).values()
+    if "lr" in chapter.settings or any("lr" in arm.overrides for arm in arms):
         raise SettingsError("settings holds lr, which this chapter tunes. Leave it out.")
     unseeded = Chapter.model_validate(chapter.model_dump(exclude={"seeds"}))
 
@@ -37,7 +40,6 @@ def tune(chapter: Chapter) -> study.Tuned:
         each = (found.rows(arm.task.name, arm.name).index for arm in arms)
         return [validation_accuracy([found.runs[i] for i in rows]) for rows in each]
 
-    (arms,) = chapter.kept(walk=study.WALK).values()
     return study.tuned(arms, lambda arm: chapter.plan(arm.settings).settings.lr or 0.0, score)
 
 
@@ -56,7 +58,7 @@ def claims(parts: Parts) -> list[Claim]:
     )["CIFAR100-LT", 100, "DRW"]
 
     def control(results: Results, statement: str, first: str, second: str) -> Claim:
-        found = between(results, first, second)
+        found = compare(results, [(first, second)])
         source = "Table 4" if results is cell else "Tables 3 to 8"
         return comparison.control(results, statement, source, found)
 
@@ -65,7 +67,7 @@ def claims(parts: Parts) -> list[Claim]:
             "With Eq. 132 and Table 2's radius, the printed method beats a clipped HNN under DRW",
             "Table 4",
             published.span([gain]),
-            between(cell, study.PRINTED, study.BASELINE),
+            compare(cell, [(study.PRINTED, study.BASELINE)]),
         ),
         control(cell, "It also beats SAM alone, at c = 1", study.PRINTED, study.NEVER_MOVED),
         control(walk, "c = 1 beats the flat clipped head", study.NEVER_MOVED, study.FLAT_CONTROL),
@@ -74,21 +76,37 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
+STUDY = Study(
+    {"walk": study.WALK},
+    "Each step against the one before it, once every arm has its own learning rate. On one task, "
+    "the printed algorithm joins them, against a clipped HNN and against SAM alone.",
+    "A head is trained on frozen ResNet-18 features, which have seen ImageNet.",
+    claims,
+)
+
+
 def steps(results: Results, task: str) -> Iterator[tuple[str, pd.Series]]:
     """What each step of the walk adds to the one before, by seed."""
-    names = [name for name in study.STEPS if not results.rows(task, name).empty]
-    for before, name in pairwise(names):
-        yield name, differences(results.where(task=task), name, before)[task]
+    for before, name in pairwise(_walked(results, task)):
+        yield name, ACCURACY.advantage(results, *(results.rows(task, n) for n in (name, before)))
+
+
+def _walked(results: Results, task: str) -> list[str]:
+    return [name for name in study.STEPS if not results.rows(task, name).empty]
 
 
 @needs_runs
 def walks(results: Results) -> Html:
-    cells = {
-        task: {study.START: _accuracy(results, task, study.START)}
-        | {name: mean_text(gain, "+z.2f") for name, gain in steps(results, task)}
-        | {"The full method": _accuracy(results, task, study.LEARNED)}
-        for task in results.tasks
-    }
+    results = results.where(task=lambda name: bool(_walked(results, name)))
+    cells = {}
+    for task in results.tasks:
+        rows = {name: results.rows(task, name) for name in _walked(results, task)}
+        first, last = next(iter(rows)), next(reversed(rows))
+        cells[task] = (
+            {first: ACCURACY.cell(results, rows[first])}
+            | {n: mean_cell(gain, "+z.2f", run_of(rows[n])) for n, gain in steps(results, task)}
+            | {"All the steps": ACCURACY.cell(results, rows[last])}
+        )
     unlike = caveats.unlike_fits(
         {task: [results.rows(task, name) for name in study.STEPS] for task in results.tasks}
     )
@@ -96,19 +114,15 @@ def walks(results: Results) -> Html:
     shown = figure(
         *(_walk_panel(results, task) for task in results.tasks),
         caption="Each bar runs from the accuracy of the row above to its own. The line at its end "
-        "is the 95% interval of that difference, paired by seed.",
+        f"is the 95% interval of that difference, paired by seed. {results.scale}",
         alt=[f"Test accuracy as each part of the method is added, on {task}." for task in cells],
     )
     return shown + table(pd.DataFrame(cells).rename_axis("Step"), caption=caption)
 
 
-def _accuracy(results: Results, task: str, name: str) -> str:
-    return mean_text(ACCURACY.by_seed(results, results.rows(task, name)), ACCURACY.spec)
-
-
 def _walk_panel(results: Results, task: str) -> Axes:
-    axes, names = panel(ACCURACY.label, "", size=(3.6, 2.3)), [study.START]
-    start = ACCURACY.by_seed(results, results.rows(task, study.START)).mean(skipna=False)
+    axes, names = panel(ACCURACY.label, "", size=(3.6, 2.3)), _walked(results, task)[:1]
+    start = ACCURACY.by_seed(results, results.rows(task, names[0])).mean(skipna=False)
     axes.use_sticky_edges = False
     axes.axvline(start, color="grey", linewidth=0.8)
     axes.plot(start, 0, "o", color="black")
@@ -122,7 +136,7 @@ def _walk_panel(results: Results, task: str) -> Axes:
             axes.errorbar(end, row, xerr=margin, fmt=".", color="black", linewidth=1, capsize=2)
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
-    axes.figure.suptitle(literal(task, 48), fontsize="medium")
+    axes.figure.suptitle(wrapped(task, 48), fontsize="medium")
     return axes
 
 
@@ -134,7 +148,7 @@ def rates(tuned: study.Tuned, results: Results) -> Html:
         lines.append(
             {
                 "Task": arm.task.name,
-                "Arm": arm.name,
+                "Arm": Cell(arm.name, run_of(rows)),
                 "Rate": f"{arm.settings['lr']:.3g}" + ", at an edge" * search.at_edge,
                 "Tried": f"{len(search.scores)}, from {low:.3g} to {high:.3g}",
                 TRAIN_ACCURACY.label: TRAIN_ACCURACY.by_seed(results, rows).mean(skipna=False),
@@ -142,7 +156,8 @@ def rates(tuned: study.Tuned, results: Results) -> Html:
             }
         )
     formats = {TRAIN_ACCURACY.label: ".1f", "Final c": ".2g"}
-    listing = table(pd.DataFrame(lines), caption="Each arm's learning rate.", formats=formats)
+    caption = f"Each arm's learning rate. {results.scale}"
+    listing = table(pd.DataFrame(lines), caption=caption, formats=formats)
     return folded("The rates, and how well each arm fits", listing) + results.provenance()
 
 
@@ -171,8 +186,8 @@ def constants(results: Results, walk: Results) -> Html:
                 "Validation": validation_accuracy([results.runs[index] for index in rows.index]),
                 "Worst seed": rows.accuracy.min(skipna=False),
                 "Final c": rows.c.median(),
-                "Over a clipped HNN": mean_text(over_baseline, "+z.2f"),
-                "Over SAM alone": mean_text(over_sam, "+z.2f"),
+                "Over a clipped HNN": mean_cell(over_baseline, "+z.2f", run_of(rows)),
+                "Over SAM alone": mean_cell(over_sam, "+z.2f", run_of(rows)),
             }
         )
     caption = f"Accuracy (%), on the test set unless it is marked as validation's. {results.scale}"

@@ -1,23 +1,29 @@
 """Table 3, Figures 8 to 10, and δ-hyperbolicity."""
 
+from dataclasses import replace
 from statistics import fmean
 
 import pandas as pd
 
 from hnnbook import published
 from hnnbook.evidence import comparison, landscapes
+from hnnbook.evidence.beside import Ours, Place, backbone_name, beside, dataset_name, method_name
+from hnnbook.evidence.cells import case
 from hnnbook.evidence.chapter import Chapter, Parts
-from hnnbook.evidence.comparison import findings, flat, same_head
 from hnnbook.evidence.measures import TEST_LOSS, Measure, diagnostic, log_ratio
-from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.paired import difference, findings
+from hnnbook.evidence.results import NO_RUNS, Results, needs_runs
+from hnnbook.evidence.roles import Role, flat, playing, same_head
+from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim, judge
 from hnnbook.report.markup import Html, table
 from hnnbook.studies import classification_study as study
+from hnnbook.studies.arms import data_name
 from hnnbook.studies.controls import HEADS, LEARNERS
 
 
 def _delta(label: str, name: str) -> Measure:
-    return Measure(label, lambda run: diagnostic(run, name)["mean"], None)
+    return Measure(label, lambda run: diagnostic(run, name)["mean"], None, ".3f")
 
 
 _DELTA = _delta("The features", "hyperbolicity")
@@ -30,7 +36,7 @@ _LAST_SHARPNESS = Measure("Last epoch", lambda run: run.curves["sharpness"][-1],
 
 
 def load(chapter: Chapter) -> Parts:
-    return chapter.parts(arms=study.TABLE_3, delta=study.DELTA)
+    return STUDY.under(chapter).run()
 
 
 def claims(parts: Parts) -> list[Claim]:
@@ -86,17 +92,28 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
+STUDY = Study(
+    {"arms": study.TABLE_3, "delta": study.DELTA},
+    comparison.USUAL,
+    "Two models stand in for the paper's networks. One is convnet_tiny, from scratch on a tenth of "
+    "CIFAR, with no augmentation so that a short schedule can fit the training set. The verdicts "
+    "rest on it. The other is a head on frozen ResNet-18 features, which have seen ImageNet.",
+    claims,
+)
+
+
 def _falls_further(results: Results, method: str) -> pd.DataFrame:
-    return comparison.difference(*(_falls_in_sharpness(results, each) for each in (method, "sam")))
+    return difference(*(_falls_in_sharpness(results, each) for each in (method, "sam")))
 
 
 def _falls_in_sharpness(results: Results, method: str) -> pd.DataFrame:
     cast = ((task, head) for task in results.tasks for head in HEADS)
-    rows = {key: comparison.playing(results, key[0], (key[1], method)) for key in cast}
+    rows = {key: playing(results, key[0], (key[1], method)) for key in cast}
     return pd.DataFrame(
         {
-            key: _log_ratio(results, each, _FIRST_SHARPNESS, _LAST_SHARPNESS)
+            case(*key, each): _log_ratio(results, each, _FIRST_SHARPNESS, _LAST_SHARPNESS)
             for key, each in rows.items()
+            if not each.empty
         }
     )
 
@@ -106,16 +123,34 @@ def _below_controls(results: Results) -> pd.DataFrame:
         ratios = [_log_ratio(results, rows, control, _DELTA) for control in _CONTROLS]
         return pd.concat(ratios, axis="columns").min(axis="columns", skipna=False)
 
-    return pd.DataFrame({task: least(results.rows(task)) for task in results.tasks})
+    by_task = {task: results.rows(task) for task in results.tasks}
+    return pd.DataFrame({case(task, "", rows): least(rows) for task, rows in by_task.items()})
 
 
 def _log_ratio(results: Results, rows: pd.DataFrame, over: Measure, under: Measure) -> pd.Series:
     return log_ratio(over.by_seed(results, rows), under.by_seed(results, rows))
 
 
+def table_3(results: Results) -> Html:
+    def place(rows: pd.DataFrame, role: Role) -> Place:
+        # On a table, the default backbone depends on the head. A task has one row all the same.
+        data, backbone = dataset_name(rows), results.rows(rows.task.iloc[0]).backbone.iloc[-1]
+        return data, f"{data}, {backbone_name(backbone)}", method_name(role)
+
+    return beside(
+        Ours.by_role(results, place),
+        {
+            (e["dataset"], f"{e['dataset']}, {e['backbone']}", e["method"]): e["text"]
+            for e in published.entries(3)
+        },
+        title="Test accuracy (%), as in Table 3.",
+        corner="Data, backbone",
+        published_on="whole data sets, and on CIFAR 200 epochs, with the deviation of five runs.",
+    )
+
+
 def published_table() -> Html:
-    caption = "Test accuracy (%), with the standard deviation of five runs."
-    return published.show(3, ["dataset", "backbone"], ["method"], caption)
+    return table_3(NO_RUNS)
 
 
 def sharpness_in_training(results: Results) -> Html:
@@ -131,15 +166,15 @@ def losses(results: Results) -> Html:
 
 @needs_runs
 def hyperbolicity(results: Results) -> Html:
-    cells = {
-        measure.label: {
-            task: comparison.mean_text(measure.by_seed(results, results.rows(task)), ".3f")
-            for task in results.tasks
-        }
-        for measure in (_DELTA, *_CONTROLS)
-    }
-    caption = f"Relative δ. Seeds draw different points. {results.scale}"
-    printed = pd.DataFrame({"Relative δ": published.DELTA}).rename_axis("Data")
-    return table(pd.DataFrame(cells).rename_axis("Task"), caption=caption) + published.set_apart(
-        printed, "Section 7.1."
+    lines = []
+    for task in results.tasks:
+        rows = results.rows(task)
+        quoted = published.DELTA.get(data_name(rows.dataset.iloc[0]), "")
+        cells = {m.label: m.cell(results, rows) for m in (_DELTA, *_CONTROLS)}
+        cells[_DELTA.label] = replace(cells[_DELTA.label], published=str(quoted))
+        lines.append({"Task": task} | cells)
+    caption = (
+        f"Relative δ. Seeds draw different points. {results.scale} Shaded italics are from Fan et "
+        "al.'s Section 7.1, which does not name its features."
     )
+    return table(pd.DataFrame(lines), caption=caption)

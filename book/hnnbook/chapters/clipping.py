@@ -7,15 +7,17 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from hnnbook.disk import draw_points, draw_rim, square_panel
-from hnnbook.evidence import comparison, landscapes
+from hnnbook.evidence import landscapes
 from hnnbook.evidence.chapter import Chapter, Parts
+from hnnbook.evidence.contrasts import accuracy_cell
 from hnnbook.evidence.measures import ACCURACY, Measure, NotMeasured, diagnostic
 from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.roles import cast, role_name
 from hnnbook.layout import wide
-from hnnbook.report.frames import summarise
 from hnnbook.report.markup import Html, figure, table
-from hnnbook.report.style import PALETTE, panel
+from hnnbook.report.style import PALETTE, legend_below, panel
 from hnnbook.studies import poster_study
+from hnnbook.studies.experiment import Experiment
 from hnnlib.experiments.store.records import Run
 
 _SWEPT = {"dim": "Embedding dimension", "initial_clip": "Clipping radius"}
@@ -47,17 +49,25 @@ DISTANCE = _last("boundary_distance", "Distance from the boundary")
 GRADIENT = _last("feature_gradient", "Gradient at the features")
 
 
+PARTS: dict[str, Experiment] = {
+    "gradients": poster_study.GRADIENTS,
+    "plane": poster_study.FEATURE_SPACE,
+    "heads": poster_study.BENCHMARKS,
+    "prototypes": poster_study.PROTOTYPES,
+    "attacks": poster_study.ATTACKS,
+    "detection": poster_study.DETECTION,
+    "dimension": poster_study.DIMENSION,
+    "radius": poster_study.CLIPPING_RADIUS,
+}
+
+
 def load(chapter: Chapter) -> Parts:
-    return chapter.parts(
-        gradients=poster_study.GRADIENTS,
-        plane=poster_study.FEATURE_SPACE,
-        heads=poster_study.BENCHMARKS,
-        prototypes=poster_study.PROTOTYPES,
-        attacks=poster_study.ATTACKS,
-        detection=poster_study.DETECTION,
-        dimension=poster_study.DIMENSION,
-        radius=poster_study.CLIPPING_RADIUS,
-    )
+    return chapter.parts(**PARTS)
+
+
+def _accuracies(results: Results, down: str, across: str) -> pd.DataFrame:
+    groups = results.frame.groupby([down, across], sort=False)
+    return wide(pd.Series({key: accuracy_cell(results, rows) for key, rows in groups}))
 
 
 @needs_runs
@@ -73,11 +83,11 @@ def gradients(results: Results) -> Html:
         "The points' mean distance from the boundary, 1 − √c‖x‖, and the mean size of the gradient "
         f"that reaches the features. {results.scale}"
     )
-    accuracy = summarise(results.frame, ["arm", "rescale_gradient"]).text.unstack()
+    accuracy = _accuracies(results, "arm", "rescale_gradient")
     accuracy = accuracy.rename(columns={True: "Rescaled gradients", False: "True gradients"})
     return (
         landscapes.with_legend(panels, results.frame.arm, caption)
-        + table(accuracy.rename_axis("Arm"), caption="Test accuracy (%) of the same runs.")
+        + table(accuracy.rename_axis("Arm"), caption=f"{ACCURACY.label}. {results.scale}")
         + results.provenance()
     )
 
@@ -120,7 +130,7 @@ def attacks(results: Results) -> Html:
 
         return landscapes.Curve("ε, in 255", f"Accuracy under {attack.upper()} (%)", read)
 
-    caption = f"Accuracy on a sample of the test images. {results.scale}"
+    caption = "Accuracy on a sample of the test images."
     shown = landscapes.curves(results, *map(curve, UNDER_ATTACK), caption=caption)
     return shown + results.provenance()
 
@@ -128,14 +138,14 @@ def attacks(results: Results) -> Html:
 @needs_runs
 def out_of_distribution(results: Results) -> Html:
     lines = [
-        {"Trained on": task, "Score": score, "Head": comparison.role_name(role)}
+        {"Trained on": task, "Score": score, "Head": role_name(role)}
         | {
-            measure.label: comparison.mean_text(measure.by_seed(results, rows), measure.spec)
+            measure.label: measure.cell(results, rows)
             for measure in (detection(score, metric) for metric in _DETECTION)
         }
         for task in results.tasks
         for score in ("softmax", "energy")
-        for role, rows in comparison.cast(results, task)
+        for role, rows in cast(results, task)
     ]
     caption = f"Telling the other CIFAR set's test images apart, in percent. {results.scale}"
     return table(pd.DataFrame(lines), caption=caption) + results.provenance()
@@ -147,13 +157,17 @@ def swept(results: Results, setting: str) -> Html:
     axes = panel(label, ACCURACY.label)
     line = {"hue": "arm", "palette": PALETTE, "errorbar": ("pi", 100), "marker": "o"}
     sns.lineplot(results.frame, x=setting, y="accuracy", ax=axes, **line)
-    axes.legend(title=None, fontsize="small")
+    legend_below(axes, 3)
     axes.set_xscale("log")
     axes.set_xticks(values, [f"{value:g}" for value in values])
     axes.minorticks_off()
-    means = wide(summarise(results.frame, [setting, "arm"]).text).rename_axis(label)
+    means = _accuracies(results, setting, "arm").rename_axis(label)
     return (
-        figure(axes, caption="The band spans the seeds.", alt=f"Accuracy against: {label}.")
+        figure(
+            axes,
+            caption=f"The band spans the seeds. {results.scale}",
+            alt=f"Accuracy against: {label}.",
+        )
         + table(means.rename(index="{:g}".format), caption=f"Test accuracy (%). {results.scale}")
         + results.provenance()
     )

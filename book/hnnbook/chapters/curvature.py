@@ -1,26 +1,30 @@
 """Figure 1, and Tables 9 and 10."""
 
 import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 
 from hnnbook import published
 from hnnbook.chapters import sweep
-from hnnbook.evidence import comparison, landscapes
+from hnnbook.evidence import landscapes
+from hnnbook.evidence.beside import Ours, Place, beside, dataset_name
+from hnnbook.evidence.cells import case, final_c
 from hnnbook.evidence.chapter import Chapter, Parts
-from hnnbook.evidence.comparison import best_fixed_c, findings, mean_text, with_c
 from hnnbook.evidence.measures import ACCURACY, Measure, diagnostic
-from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.paired import findings, spreads
+from hnnbook.evidence.results import NO_RUNS, Results, needs_runs
+from hnnbook.evidence.roles import best_fixed_c, cast
+from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim, judge
-from hnnbook.layout import wide
 from hnnbook.report.markup import Html, figure, table
-from hnnbook.report.style import PALETTE, literal, panel
+from hnnbook.report.style import PALETTE, legend_below, panel, wrapped
 from hnnbook.studies import classification_study, few_shot_study, long_tail_study
-from hnnbook.studies.controls import HEADS, LEARNERS
+from hnnbook.studies.controls import LEARNERS
 from hnnlib.experiments.store.records import Run
 
 #: The rise in loss is taken half-way along the paper's range of ζ.
 REACH = 0.5
-_DASHES = (":", "-", "--", "-.")
+_LEARNED = {"paper": "Ours", "learned": "hnnlib"}
 _PROFILES = (
     landscapes.Curve("ζ", "Training loss", landscapes.measured("profile", "fractions", "loss")),
     landscapes.Curve(
@@ -39,24 +43,24 @@ _RISE = Measure(f"Rise in loss at ζ = {REACH}", _rise)
 
 
 def load(chapter: Chapter) -> Parts:
-    return chapter.parts(
-        perturbed=classification_study.FIGURE_1,
-        few_shot=few_shot_study.TABLE_9,
-        long_tail=long_tail_study.TABLE_10,
-    )
+    return STUDY.under(chapter).run()
 
 
 def claims(parts: Parts) -> list[Claim]:
     fixed = parts["perturbed"].where(method="sgd")
-    by_head = {head: fixed.frame[fixed.frame.geometry == head] for head in HEADS if fixed.tasks}
-    spreads = {head: comparison.spread(fixed, rows) for head, rows in by_head.items()}
-    agreement = {head: _rank_correlation(fixed, rows) for head, rows in by_head.items()}
+    agreement = {
+        case(task, str(label), *(each for _, each in rows.groupby("variant", sort=False))): (
+            _rank_correlation(fixed, rows)
+        )
+        for task in fixed.tasks
+        for label, rows in fixed.rows(task).groupby("label", sort=False)
+    }
     return [
         fixed.claim(
             "The curvature changes test accuracy",
             "Figure 1",
             published.DIRECTION_ONLY,
-            judge(pd.DataFrame(spreads)),
+            judge(spreads(fixed)),
             of="The best c on validation data, minus the worst, at one learning rate.",
         ),
         fixed.claim(
@@ -69,6 +73,20 @@ def claims(parts: Parts) -> list[Claim]:
         _beats_the_sweep(parts["few_shot"], "In few-shot learning", 9, "shots"),
         _beats_the_sweep(parts["long_tail"], "On long tails", 10, "dataset"),
     ]
+
+
+STUDY = Study(
+    {
+        "perturbed": classification_study.FIGURE_1,
+        "few_shot": few_shot_study.TABLE_9,
+        "long_tail": long_tail_study.TABLE_10,
+    },
+    "The fixed curvatures against one another, in accuracy and in flatness. Then each learner "
+    "against SAM at the fixed c that is best on validation data.",
+    "A tiny ConvNet from scratch gives Figure 1. Frozen ResNet-18 features, which have seen "
+    "ImageNet, give the tables, where CIFAR-FS stands in for tiered-ImageNet.",
+    claims,
+)
 
 
 def _rank_correlation(results: Results, rows: pd.DataFrame) -> pd.Series:
@@ -103,21 +121,23 @@ def perturbations(results: Results) -> Html:
             results, head, curve, f"{task}, {name}"
         )
         for head, name in (("hnn", "plain"), ("clipped", "clipped"))
+        if head in set(results.frame.geometry)
         for curve in _PROFILES
     }
     caption = "Means over the seeds, after moving the weights by ζ times their norm."
+    caption += f" Solid lines have plain SGD at a fixed c. {results.scale}"
     shown = [
         rows
         for _, rows in results.frame[results.frame.method == "sgd"].groupby("variant", sort=False)
     ]
-    shown += [rows for role, rows in comparison.cast(results, task) if role[1] != "sgd"]
+    shown += [rows for role, rows in cast(results, task) if role[1] != "sgd"]
     lines = [
-        {"Arm (c)": with_c(rows.arm.iloc[0], rows)}
-        | {m.label: mean_text(m.by_seed(results, rows), m.spec) for m in (ACCURACY, _RISE)}
+        {"Arm": rows.arm.iloc[0], "c": final_c(rows) or None}
+        | {m.label: m.cell(results, rows) for m in (ACCURACY, _RISE)}
         for rows in shown
     ]
     return (
-        figure(*panels.values(), caption=caption, alt=list(panels))
+        (figure(*panels.values(), caption=caption, alt=list(panels)) if panels else Html())
         + table(pd.DataFrame(lines), caption=f"The same models, and the controls. {results.scale}")
         + results.provenance()
     )
@@ -126,59 +146,48 @@ def perturbations(results: Results) -> Html:
 def _profile_panel(results: Results, head: str, curve: landscapes.Curve, title: str) -> Axes:
     axes, rows = panel(curve.xlabel, curve.ylabel), results.where(geometry=head).frame
     fixed = rows[rows.method == "sgd"].groupby("initial_c")
-    lines = [(each, dash, "SGD, c") for (_, each), dash in zip(fixed, _DASHES, strict=False)]
-    for method, name in zip(LEARNERS, ("As printed, c", "Learned c"), strict=True):
-        lines.append((rows[rows.method == method], "-", name))
-    for each, dash, name in lines:
+    shades = sns.color_palette("viridis", len(fixed))
+    lines = [(each, "-", shade, "c") for (_, each), shade in zip(fixed, shades, strict=True)]
+    for method, name, dash in zip(LEARNERS, ("As printed", "Learned"), ("--", ":"), strict=True):
+        if not (each := rows[rows.method == method]).empty:
+            lines.append((each, dash, PALETTE[each.arm.iloc[0]], f"{name}, c"))
+    for each, dash, colour, name in lines:
         mean = curve.points(results, each).groupby("x").y.mean()
-        label = f"{name} = {each.c.median():.2g}"
-        axes.plot(mean.index, mean, dash, color=PALETTE[each.arm.iloc[0]], label=label)
-    axes.set_title(literal(title, 44))
-    axes.legend(fontsize="x-small")
+        axes.plot(mean.index, mean, dash, color=colour, label=f"{name} = {each.c.median():.2g}")
+    axes.set_title(wrapped(title))
+    legend_below(axes)
     return axes
 
 
 @needs_runs
 def swept(results: Results) -> Html:
     """Table 9 or 10, drawn and in figures."""
-    columns = {
-        heading: {
-            _label(rows): _accuracy(results, rows)
-            for _, rows in _in_order(results.rows(task)).groupby("variant", sort=False)
-        }
-        for task, heading in comparison.headings(results).items()
-    }
-    caption = f"Test accuracy (%), with the median learned c in brackets. {results.scale}"
-    listing = table(pd.DataFrame(columns).rename_axis("Arm"), caption=caption)
-    return sweep.sweep_figure(results) + listing + results.provenance()
+    is_few_shot = "shots" in results.by_name[results.tasks[0]].settings
+    return sweep.sweep_figure(results) + _table(9 if is_few_shot else 10, results)
 
 
-def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
-    order = rows.assign(learns=rows.method != "sam", curved=rows.geometry != "euclidean")
-    return order.sort_values(["learns", "curved", "initial_c"], kind="stable")
-
-
-def _label(rows: pd.DataFrame) -> str:
-    first = rows.iloc[0]
-    fixed = first.method == "sam" and first.geometry != "euclidean"
-    return f"SAM, c = {first.initial_c:g}" if fixed else first.arm
-
-
-def _accuracy(results: Results, rows: pd.DataFrame) -> str:
-    text = mean_text(ACCURACY.by_seed(results, rows), ACCURACY.spec)
-    return with_c(text, rows) if rows.method.iloc[0] in LEARNERS else text
+def _table(number: int, results: Results) -> Html:
+    theirs: dict[Place, str] = {}
+    for entry in published.entries(number):
+        row = f"{entry['shots']}-shot" if number == 9 else entry["dataset"]
+        if entry["method"] == "Ours":
+            theirs["", row, "Ours"] = f"{entry['text']} ({entry['curvature']:.3g})"
+        else:
+            theirs["", row, f"{entry['curvature']:g}"] = entry["text"]
+    ours, columns = Ours(results), {column for *_, column in theirs}
+    by_c = results.frame.sort_values("initial_c", kind="stable") if results.tasks else results.frame
+    for _, rows in by_c.groupby(["task", "variant"], sort=False):
+        first = rows.iloc[0]
+        row = f"{first.shots}-shot" if number == 9 else dataset_name(rows, "-LT")
+        fixed = "ENNs+SAM" if first.geometry == "euclidean" else f"{first.initial_c:g}"
+        column = _LEARNED.get(first.method, fixed)
+        cell = ACCURACY.cell(results, rows, final_c(rows) if first.method in LEARNERS else "")
+        (ours.as_published if column in columns else ours.added)["", row, column] = cell
+    on = {9: "ResNet-12 on tiered-ImageNet.", 10: "ResNet-32 with GL-Mixture, at ratio 200."}
+    title = f"Test accuracy (%) with SAM at each fixed c, as in Table {number}."
+    return beside(ours, theirs, title=title, corner="Curvature", published_on=on[number])
 
 
 def published_table(number: int) -> Html:
     """Table 9 or 10."""
-    cell = "shots" if number == 9 else "dataset"
-    found = published.rows(number)
-    learned = found.method == "Ours"
-    text = found.value.map("{:.2f}".format) + found.curvature.map(" ({:.3g})".format).where(
-        learned, ""
-    )
-    names = found.curvature.map("c = {:g}".format).where(~learned, "Ours")
-    columns = found[cell].map("{}-shot".format) if number == 9 else found[cell]
-    frame = wide(text.set_axis(pd.MultiIndex.from_arrays([names, columns])))
-    data = "tiered-ImageNet" if number == 9 else "GL-Mixture at ratio 200"
-    return published.set_apart(frame.rename_axis("Arm"), f"Table {number}. Accuracy (%), {data}.")
+    return _table(number, NO_RUNS)

@@ -1,34 +1,57 @@
 """The column of Table 4 that is trained at the paper's own scale, as far as it is recorded."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from hnnbook import published
 from hnnbook.evidence import comparison
-from hnnbook.evidence.contrasts import between
+from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY
+from hnnbook.evidence.paired import compare
 from hnnbook.evidence.results import Results
+from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim
-from hnnbook.report.markup import Html, table
+from hnnbook.report.markup import Cell, Html, table
 from hnnbook.studies import full_scale_study as study
-from hnnbook.studies.arms import seeded
 from hnnlib.experiments.planning.plan import Sources
+from hnnlib.experiments.planning.validation import Validated
 
 #: Rangwani et al.'s (2022) figure for DRW with SAM, which Fan et al. do not quote.
 EUCLIDEAN_SAM = 44.6
 _RULES = {study.PRINTED: "the printed method", study.LEARNED: "hnnlib's learner"}
+#: The rows of Table 4.
+_NAMES = {
+    study.EUCLIDEAN[0]: "DRW",
+    study.BASELINE: "DRW+C-HNNs",
+    study.PRINTED: "DRW+C-HNNs+Ours",
+}
+
+
+class Recorded(Validated):
+    """The page trains nothing, so this is its one parameter."""
+
+    results_dir: Path | None = None
+
+    @property
+    def chapter(self) -> Chapter:
+        return Chapter.model_validate({"results_dir": self.results_dir})
 
 
 def load(results_dir: Path | None = None) -> Results:
-    """It trains nothing."""
-    sources = Sources()
+    return read(STUDY.under(Recorded(results_dir=results_dir).chapter))["column"]
+
+
+def read(asked: Study) -> Parts:
+    """The runs that are recorded. It trains nothing."""
+    sources, chapter = Sources(), asked.chapter
     pairs = (
-        (arm, study.record_of(run, results_dir, sources))
-        for arm in study.arms()
-        for run in seeded([arm])
+        (arm, study.record_of(run, chapter.results_dir, sources))
+        for arm in asked.by_part["column"]
+        for run in chapter.runs([arm])
     )
-    return Results.of([(arm, run) for arm, run in pairs if run is not None])
+    return {"column": Results.of([(arm, run) for arm, run in pairs if run is not None])}
 
 
 def _published() -> dict[str, float]:
@@ -47,7 +70,7 @@ def claims(results: Results) -> list[Claim]:
     gain = published.span([figures[study.PRINTED] - figures[study.BASELINE]])
 
     def control(name: str) -> Claim:
-        found = between(results, study.LEARNED, name)
+        found = compare(results, [(study.LEARNED, name)])
         return comparison.control(results, f"hnnlib's learner beats {name} there", "Table 4", found)
 
     return [
@@ -56,7 +79,7 @@ def claims(results: Results) -> list[Claim]:
                 f"On ResNet-32 under DRW, {rule} beats a clipped HNN",
                 "Table 4",
                 gain,
-                between(results, name, study.BASELINE),
+                compare(results, [(name, study.BASELINE)]),
             )
             for name, rule in _RULES.items()
         ),
@@ -64,18 +87,30 @@ def claims(results: Results) -> list[Claim]:
     ]
 
 
+STUDY = Study(
+    {"column": lambda _: study.arms()},
+    "Each learner against a clipped HNN with SGD, as the paper does. Then hnnlib's learner against "
+    "SAM alone, at c = 1 and at c = 0. Two arms are compared on the seeds that both have.",
+    claims=lambda parts: claims(parts["column"]),
+)
+
+
 def column(results: Results) -> Html:
     figures, lines = _published(), []
     for arm in study.arms():
         rows = results.rows(arm.task.name, arm.name)
-        line = {"Arm": arm.name, "Published": figures.get(arm.name), "Seeds": len(rows)}
-        for measure in (ACCURACY, TRAIN_ACCURACY):
-            values = measure.by_seed(results, rows) if len(rows) else None
-            line[measure.label] = "not run" if values is None else comparison.mean_text(values, "")
-        lines.append(line)
+        test, train = (
+            measure.cell(results, rows) if len(rows) else Cell("not run")
+            for measure in (ACCURACY, TRAIN_ACCURACY)
+        )
+        quoted = f"{figures[arm.name]:.2f}" if arm.name in figures else ""
+        lines.append(
+            {"Arm": arm.name, "In Table 4": _NAMES.get(arm.name), "Seeds": len(rows)}
+            | {ACCURACY.label: replace(test, published=quoted), TRAIN_ACCURACY.label: train}
+        )
     caption = (
-        "The published test accuracies are Fan et al.'s, but for Rangwani et al.'s with SAM. "
-        f"{results.scale}"
+        f"Table 4's column for CIFAR100-LT at ratio 100. {results.scale} Shaded italics are Fan et "
+        "al.'s figures, and Rangwani et al.'s for SAM."
     )
-    shown = table(pd.DataFrame(lines), caption=caption.strip(), formats={"Published": ".2f"})
+    shown = table(pd.DataFrame(lines), caption=" ".join(caption.split()))
     return shown + results.provenance() if results.tasks else shown

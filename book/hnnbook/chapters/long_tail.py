@@ -1,4 +1,4 @@
-"""Tables 4 to 6, and Figures 4 and 5."""
+"""The claims about long tails, and Figures 4 and 5."""
 
 import math
 from dataclasses import replace
@@ -6,16 +6,22 @@ from dataclasses import replace
 import pandas as pd
 
 from hnnbook import published
+from hnnbook.chapters.long_tail_tables import by_class_size, state_of_the_art, tables
 from hnnbook.evidence import comparison, contrasts, landscapes
+from hnnbook.evidence.cells import case
 from hnnbook.evidence.chapter import Chapter, Parts
-from hnnbook.evidence.comparison import findings, flat, learner_gaps, same_head
-from hnnbook.evidence.measures import TOP_EIGENVALUE, Measure, eigenvalues
+from hnnbook.evidence.measures import ACCURACY, TOP_EIGENVALUE, Measure, eigenvalues
+from hnnbook.evidence.paired import difference, findings, learner_gaps
 from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.roles import Reference, best_fixed_c, cast, flat, same_head
+from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import NOT_TESTED, Claim, Finding, judge
-from hnnbook.report.markup import Html, bullets, folded, table
+from hnnbook.report.markup import Html, bullets, paragraph
 from hnnbook.studies import long_tail_study as study
 from hnnbook.studies.arms import objective_name
 from hnnbook.studies.controls import LEARNERS
+
+__all__ = ["by_class_size", "state_of_the_art", "tables"]
 
 #: Figures 4 and 5 show this many eigenvalues.
 RANKS = 30
@@ -27,7 +33,7 @@ _OURS = [("HNNs+Ours", "HNNs"), ("C-HNNs+Ours", "C-HNNs")]
 
 
 def load(chapter: Chapter) -> Parts:
-    return chapter.parts(scratch=study.ONE_CELL, arms=study.TABLE_4, spectra=study.SPECTRA)
+    return STUDY.under(chapter).run()
 
 
 def claims(parts: Parts) -> list[Claim]:
@@ -78,7 +84,7 @@ def claims(parts: Parts) -> list[Claim]:
             spectra,
             "It has a lower spectrum there than SAM at the best fixed c",
             "Figure 4",
-            *findings(spectra, comparison.best_fixed_c, TOP_EIGENVALUE, ["hnn"]),
+            *findings(spectra, best_fixed_c, TOP_EIGENVALUE, ["hnn"]),
             of=TOP_EIGENVALUE.compared,
         ),
         _sharper_at_200(spectra),
@@ -92,6 +98,16 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
+STUDY = Study(
+    {"scratch": study.ONE_CELL, "arms": study.TABLE_4, "spectra": study.SPECTRA},
+    comparison.USUAL,
+    "A head on frozen ResNet-18 features stands in for ResNet-32. Those features have seen "
+    "ImageNet, so only the differences between arms compare with published ones. One task is also "
+    "trained from scratch.",
+    claims,
+)
+
+
 def _beats_glmc(results: Results) -> Claim:
     gains = published.gains(5, [("Ours", "GL-Mixture")], ["dataset", "imbalance_ratio"], "method")
     found = findings(results, flat, heads=["hnn"])
@@ -101,13 +117,13 @@ def _beats_glmc(results: Results) -> Claim:
 
 def _larger_at_200(
     results: Results,
-    reference: comparison.Reference,
-    measure: Measure = comparison.ACCURACY,
+    reference: Reference,
+    measure: Measure = ACCURACY,
     sign: int = 1,
 ) -> tuple[Finding, ...]:
     def excess(method: str) -> pd.DataFrame:
         at = (learner_gaps(results.at_ratio(n), method, reference, measure) for n in (200, 100))
-        return sign * comparison.difference(*at)
+        return sign * difference(*at)
 
     return tuple(judge(excess(method), measure.unit) for method in LEARNERS)
 
@@ -115,30 +131,18 @@ def _larger_at_200(
 def _sharper_at_200(results: Results) -> Claim:
     def logs(ratio: int) -> pd.DataFrame:
         each = results.at_ratio(ratio).where(geometry="euclidean", method="sgd")
-        tops = {task: TOP_EIGENVALUE.by_seed(each, each.rows(task)) for task in each.tasks}
-        return pd.DataFrame({task: top.where(top > 0).map(math.log) for task, top in tops.items()})
+        by_case = {case(task, "", each.rows(task)): each.rows(task) for task in each.tasks}
+        tops = {name: TOP_EIGENVALUE.by_seed(each, rows) for name, rows in by_case.items()}
+        return pd.DataFrame({name: top.where(top > 0).map(math.log) for name, top in tops.items()})
 
     quoted = published.TOP_EIGENVALUE
     return results.claim(
         "GL-Mixture's minimum is sharper at ratio 200 than at 100",
         "Figure 4",
         f"{quoted[100] / quoted[200]:.2f} times",
-        judge(comparison.difference(logs(200), logs(100)), None),
+        judge(difference(logs(200), logs(100)), None),
         of="The top eigenvalue at 100, over that at 200.",
     )
-
-
-@needs_runs
-def tables(results: Results) -> Html:
-    """Table 4, a baseline at a time, with the published figures under ours."""
-    shown = Html()
-    for objective in results.frame.objective.unique():
-        name = objective_name({"objective": objective})
-        ours = comparison.arms_table(results.where(objective=objective))
-        columns = ["dataset", "imbalance_ratio"]
-        printed = published.show(4, ["method"], columns, "Test accuracy (%).", baseline=name)
-        shown += folded(f"{name}: every arm, and the published figures", ours + printed)
-    return shown
 
 
 @needs_runs
@@ -155,52 +159,22 @@ def baselines(results: Results) -> Html:
     return contrasts.contrasts(renamed, "CE", groups) + bullets(results.departures)
 
 
-def state_of_the_art() -> Html:
-    cifar = published.show(5, ["method"], ["dataset", "imbalance_ratio"], "Test accuracy (%).")
-    imagenet = published.show(6, ["method"], ["split"], "Test accuracy (%) on ImageNet-LT.")
-    return folded("The published Table 5", cifar) + imagenet
-
-
-@needs_runs
-def by_class_size(results: Results) -> Html:
-    """Table 6's columns, for GL-Mixture on the task with the most classes and the longest tail."""
-    results = results.where(objective="glmc")
-    if not results.tasks:
-        return Html()
-    task = max(results.tasks, key=lambda name: _size(results, name))
-    metrics = {"All": "accuracy"} | {name.title(): f"{name}_accuracy" for name in _SIZE_GROUPS}
-    cells = {
-        heading: {
-            comparison.role_name(role): comparison.mean_text(rows[metric], ".2f")
-            for role, rows in comparison.cast(results, task)
-        }
-        for heading, metric in metrics.items()
-        if metric in results.frame and results.rows(task)[metric].notna().any()
-    }
-    caption = f"Test accuracy (%) on {task}, by class size. {results.where(task=task).scale}"
-    return table(pd.DataFrame(cells).rename_axis("Arm"), caption=caption)
-
-
-def _size(results: Results, task: str) -> tuple[int, float]:
-    runs = results.completed(results.rows(task))
-    return (len(runs[0].data["classes"]), runs[0].settings["imbalance"]) if runs else (0, 0)
-
-
 @needs_runs
 def spectrum_differences(results: Results) -> Html:
     """Figure 5."""
     curve = landscapes.Curve("Rank", "Difference of eigenvalues", landscapes.SPECTRUM.read)
     panels, arms = {}, set()
     for task, title in comparison.headings(results).items():
-        cast = dict(comparison.cast(results, task))
-        baseline = curve.points(results, cast.pop(("euclidean", "sgd")))[["seed", "x", "y"]]
-        points = curve.points(results, pd.concat(cast.values()))
+        roles = dict(cast(results, task))
+        if (flat_rows := roles.pop(("euclidean", "sgd"), None)) is None or not roles:
+            return paragraph("This figure needs the Euclidean arm, and another.")
+        baseline = curve.points(results, flat_rows)[["seed", "x", "y"]]
+        points = curve.points(results, pd.concat(roles.values()))
         points = points.merge(baseline, on=["seed", "x"], suffixes=("", "_baseline"))
         points = points.assign(y=points.y_baseline - points.y)[points.x <= RANKS]
         panels[f"Differences of eigenvalues by rank, on {task}."] = curve.panel(points, title)
         arms |= set(points.arm)
     caption = "Above 0, an arm's eigenvalue is lower than that of Euclidean GL-Mixture with SGD."
-    printed = pd.DataFrame({TOP_EIGENVALUE.label: published.TOP_EIGENVALUE}).rename_axis("Ratio")
-    return landscapes.with_legend(panels, arms, caption) + published.set_apart(
-        printed, "GL-Mixture on CIFAR-100-LT, from the text."
-    )
+    quoted = " and ".join(f"{top} at ratio {n}" for n, top in published.TOP_EIGENVALUE.items())
+    caption += f" {results.scale} The paper quotes a top eigenvalue of {quoted} for its baseline."
+    return landscapes.with_legend(panels, arms, caption)

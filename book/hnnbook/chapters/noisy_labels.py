@@ -2,11 +2,16 @@
 
 from typing import NamedTuple
 
+import pandas as pd
+
 from hnnbook import published
 from hnnbook.evidence import comparison, contrasts
+from hnnbook.evidence.beside import Ours, Place, beside, method_name
 from hnnbook.evidence.chapter import Chapter, Parts
-from hnnbook.evidence.comparison import findings, same_head
-from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.paired import findings
+from hnnbook.evidence.results import NO_RUNS, Results, needs_runs
+from hnnbook.evidence.roles import Role, same_head
+from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import NOT_TESTED, Claim
 from hnnbook.report.markup import Html, bullets, folded
 from hnnbook.studies import noisy_labels_study as study
@@ -28,7 +33,7 @@ _ROWS = [
 
 
 def load(chapter: Chapter) -> Parts:
-    return chapter.parts(arms=study.TABLE_7, baselines=study.BASELINES)
+    return STUDY.under(chapter).run()
 
 
 def claims(parts: Parts) -> list[Claim]:
@@ -59,10 +64,33 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
+STUDY = Study(
+    {"arms": study.TABLE_7, "baselines": study.BASELINES},
+    f"{comparison.USUAL} Last, each baseline against cross-entropy.",
+    "CIFAR-100N, the human labels collected by Wei et al. (2022), stands in for Clothing1M. A head "
+    "on frozen ResNet-18 features, which have seen ImageNet, stands in for fine-tuning ResNet-50.",
+    claims,
+)
+
+
+def table_7(results: Results) -> Html:
+    def place(rows: pd.DataFrame, role: Role) -> Place:
+        baseline = rows.objective.iloc[0].upper()
+        return baseline, method_name(role, baseline), results.by_name[rows.task.iloc[0]].data
+
+    own = published.entries(7, method=[name for row in _ROWS for name in row])
+    others = published.show(7, ["method"], ["metric"], "Clothing1M.")
+    return beside(
+        Ours.by_role(results, place),
+        {(e["method"].partition("+")[0], e["method"], e["dataset"]): e["text"] for e in own},
+        title="Test accuracy (%), as in Table 7.",
+        corner="Method",
+        published_on="a pretrained ResNet-50, fine-tuned on Clothing1M.",
+    ) + folded("The published table, with other authors' methods", others)
+
+
 def published_table() -> Html:
-    own = [name for row in _ROWS for name in row]
-    layout = (7, ["method"], ["metric"], "Clothing1M.")
-    return published.show(*layout, method=own) + folded("All of it", published.show(*layout))
+    return table_7(NO_RUNS)
 
 
 @needs_runs

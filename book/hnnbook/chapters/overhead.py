@@ -1,15 +1,17 @@
 """Tables 13 and 14, from the benchmark of that name."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from hnnbook import published
-from hnnbook.chapters.speed import NETWORKS, origin, read_benchmark
+from hnnbook.chapters.speed import NETWORKS, learner_period, origin, read_benchmark
+from hnnbook.evidence.beside import backbone_name, method_name
+from hnnbook.evidence.judging import Case
 from hnnbook.evidence.verdicts import Claim, Finding, judge
-from hnnbook.report.markup import Html, table
-from hnnbook.report.style import arm
+from hnnbook.report.markup import Cell, Html, table
 from hnnbook.studies.controls import LEARNERS
 
 _METHODS = ("sam", *LEARNERS)
@@ -56,34 +58,34 @@ def _within(found: pd.DataFrame, limit: float) -> Finding:
     margins = (limit / found).map(math.log)
     if len(found) == 1:  # a count of bytes is exact, so a second round would repeat it
         margins = pd.concat([margins, margins])
-    return Finding(judge(margins).verdict, published.span(found.mean(), "times", ".2f"))
+    record = (Cell("The record", "overhead"),)
+    rounds = -found.map(math.log).rename(columns=lambda name: Case(name, arms=record))
+    figure = published.span(found.mean(), "times", ".2f")
+    return Finding(judge(margins).verdict, figure, rounds.rename_axis("Round"), None)
 
 
 def tables() -> Html:
     record = read_benchmark("overhead")
-    results = record["results"]
-    columns = {
-        arm({"geometry": "clipped", "method": method}): pd.concat(
-            {
-                name: ratios(results, cost, method).mean()
-                for name, cost in (("Time", "seconds"), ("Memory", "peak_bytes"))
-            }
-        )
-        for method in _METHODS
-    }
-    frame = pd.DataFrame(columns).rename_axis(["Cost", "Backbone"])
+    shown = _table(record["results"], "seconds") + _table(record["results"], "peak_bytes")
+    return shown + origin(record) + learner_period(record)
+
+
+def _table(results: dict[str, Any], cost: str) -> Html:
+    """In the paper's layout, with each of its pairs of rows as their ratio."""
+    cells: dict[str, dict[str, Cell]] = {}
+    for (data, backbone), ratio in published_ratios(cost).to_dict().items():
+        cells.setdefault(backbone, {})[f"{data}, Ours"] = Cell(published=f"{ratio:.2f}")
+    data = results["settings"]["dataset"].upper()
+    for method in _METHODS:
+        row = f"{data}, {method_name(('clipped', method)).replace('C-HNNs', '').strip('+')}"
+        means = ratios(results, cost, method).mean()
+        for network, mean in zip(results["networks"], means, strict=True):
+            column = cells.setdefault(backbone_name(network["backbone"]), {})
+            column[row] = replace(column.get(row, Cell()), text=f"{mean:.2f}", run="overhead")
+    name = "time" if cost == "seconds" else "memory"
     caption = (
-        f"Ratios to a clipped HNN with SGD, from python -m benchmarks overhead. Time is at a batch "
-        f"of {results['batches']['time']}, and memory at {results['batches']['memory']}."
+        f"Training {name} over that of C-HNNs with SGD, as in Table {_TABLES[cost]}. Shaded "
+        "italics are the ratios of Fan et al.'s figures, for whole runs. Upright ones are of steps "
+        f"on a CPU in batches of {results['batches'][name]}, from python -m benchmarks overhead."
     )
-    printed = pd.concat(
-        {"Time": published_ratios("seconds"), "Memory": published_ratios("peak_bytes")}
-    ).unstack("dataset")
-    return (
-        table(frame, caption=caption, formats=dict.fromkeys(frame.columns, ".2f"))
-        + origin(record)
-        + published.set_apart(
-            printed.map("{:.2f}".format).rename_axis(["Cost", "Backbone"]),
-            "Tables 13 and 14, as ratios of Ours to C-HNNs.",
-        )
-    )
+    return table(pd.DataFrame(cells).rename_axis("Data, method"), caption=caption)

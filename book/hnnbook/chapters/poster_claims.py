@@ -7,10 +7,12 @@ import pandas as pd
 
 from hnnbook.chapters import clipping
 from hnnbook.evidence import caveats
+from hnnbook.evidence.cells import case
 from hnnbook.evidence.chapter import Parts
-from hnnbook.evidence.comparison import compare
 from hnnbook.evidence.measures import ACCURACY, Measure
+from hnnbook.evidence.paired import compare
 from hnnbook.evidence.results import Results
+from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim, judge
 from hnnbook.published import DIRECTION_ONLY
 from hnnbook.studies.poster_study import RADII
@@ -22,7 +24,8 @@ LOW_DIMENSION = 4
 def claims(parts: Parts) -> list[Claim]:
     heads, rescaled = parts["heads"], parts["gradients"].where(rescale_gradient=True)
     low = parts["dimension"].where(dim=lambda dim: dim <= LOW_DIMENSION)
-    low = Results(low.runs, low.frame.assign(task=low.frame.get("dim")))  # a case a dimension
+    cases = [f"{dim:g} dimensions" for dim in low.frame.get("dim", [])]
+    low = Results(low.runs, low.frame.assign(task=cases))
     return [
         _beats("A plain HNN is less accurate than a Euclidean network", heads, "euclidean", "hnn"),
         _beats(
@@ -57,6 +60,16 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
+STUDY = Study(
+    clipping.PARTS,
+    "The three heads against one another, all with plain SGD: in accuracy, in their gradients, "
+    "under attack, and in detecting unknown images.",
+    "convnet_tiny is trained from scratch on a tenth of CIFAR, where the poster has far larger "
+    "networks. Only the few-shot runs use frozen features, which have seen ImageNet.",
+    claims,
+)
+
+
 def _robustness(attacks: Results, detection: Results) -> Iterator[Claim]:
     for attack, measure in clipping.UNDER_ATTACK.items():
         statement = f"A clipped HNN withstands {attack.upper()} better than a Euclidean network"
@@ -80,14 +93,17 @@ def _beats(
 def _if_fitted_alike(claim: Claim) -> Claim:
     """A model that has learned less is harder to attack and less sure, whatever its geometry."""
     (found,) = claim.findings
-    unlike = caveats.UNLIKE_FIT in found.figure
-    return replace(claim, findings=(replace(found, verdict="no verdict"),)) if unlike else claim
+    return claim if found.fitted_alike else replace(claim, findings=(found.withheld(),))
 
 
 def _radius_hurts(size: str, results: Results, radius: float) -> Claim:
     usual, extreme = (results.where(initial_clip=value).frame for value in (1.0, radius))
     usable = not (usual.empty or extreme.empty or usual.seed.duplicated().any())
-    found = {"": ACCURACY.advantage(results, usual, extreme)} if usable else {}
+    found = {}
+    if usable:
+        found[case(results.tasks[0], "", usual, extreme)] = ACCURACY.advantage(
+            results, usual, extreme
+        )
     statement = f"Too {size} a clipping radius costs accuracy"
     what = f"A radius of 1, minus one of {radius:g}."
     finding = judge(pd.DataFrame(found)).noting(caveats.unlike_fit([(usual, extreme)]))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
+from statistics import fmean
 
 import pandas as pd
 
@@ -25,11 +26,21 @@ from hnnbook.chapters import (
     sweep,
     theorems,
 )
-from hnnbook.evidence import comparison, contrasts
+from hnnbook.evidence.caveats import TOLERANCE
 from hnnbook.evidence.chapter import Chapter, Parts
+from hnnbook.evidence.paired import learner_gaps
 from hnnbook.evidence.results import Results
-from hnnbook.evidence.verdicts import Claim, Finding, claims_table, judge
-from hnnbook.report.markup import Html
+from hnnbook.evidence.roles import best_fixed_c
+from hnnbook.evidence.verdicts import (
+    LEVELS,
+    NOT_TESTED,
+    POOLING,
+    Claim,
+    Finding,
+    claims_table,
+    judge,
+)
+from hnnbook.report.markup import Html, paragraph
 from hnnbook.studies import causes_study, sweeps_study
 from hnnbook.studies.controls import LEARNERS
 
@@ -85,11 +96,25 @@ def load(chapter: Chapter) -> Board:
 
 
 def tables(board: Board) -> Html:
-    shown = Html()
-    for page, title in TITLES.items():
-        heading = f'<p class="rubric"><a href="{page}.html">{escape(title)}</a></p>\n'
-        shown += Html(heading, title) + claims_table(board.claims[page], f"{page}.html")
+    """A table a chapter, with those that came nearest to the paper's scale first."""
+    shown = paragraph(POOLING, lead="How to read a figure.")
+    for page in sorted(TITLES, key=lambda page: (page != "full_scale", _rank(board.claims[page]))):
+        title, claims = TITLES[page], board.claims[page]
+        start = claims[0].anchor if claims[0].theorem else "verdicts"
+        heading = f'<p class="rubric"><a href="{page}.html#{start}">{escape(title)}</a></p>\n'
+        tested = " and ".join(dict.fromkeys(LEVELS[c.level].lower() for c in _tested(claims)))
+        caption = f"Tested on: {tested}." if tested else "No run is recorded."
+        shown += Html(heading, title) + claims_table(claims, f"{page}.html", caption=caption)
     return shown
+
+
+def _tested(claims: Iterable[Claim]) -> list[Claim]:
+    return [claim for claim in claims if any(found != NOT_TESTED for found in claim.findings)]
+
+
+def _rank(claims: Iterable[Claim]) -> float:
+    """The mean place of the claims' scales among `LEVELS`."""
+    return fmean([list(LEVELS).index(claim.level) for claim in _tested(claims)] or [len(LEVELS)])
 
 
 def findings(board: Board) -> list[str]:
@@ -182,7 +207,7 @@ def _tally(found: Iterable[Finding]) -> str:
 
 def _against_sweeps(results: Results) -> str:
     return (
-        f"On balanced data, one learned run came within {contrasts.TOLERANCE} points of the best "
+        f"On balanced data, one learned run came within {TOLERANCE} points of the best "
         f"fixed c, or above it, in {sweep.close_to_best(results)} of "
         f"{len(sweep.shortfalls(results))} comparisons. Never moving c did so in "
         f"{sweep.close_to_best(results, moved=False)}."
@@ -190,11 +215,11 @@ def _against_sweeps(results: Results) -> str:
 
 
 def _on_harder_data(settings: list[Results]) -> str:
-    gaps = (comparison.learner_gaps(each, "learned", comparison.best_fixed_c) for each in settings)
+    gaps = (learner_gaps(each, "learned", best_fixed_c) for each in settings)
     means = pd.concat(gap.mean(skipna=False) for gap in gaps).dropna()
     return (
         f"On long tails, noisy labels and few-shot tasks, at one rate for each head, the learner "
-        f"did so in {(means >= -contrasts.TOLERANCE).sum()} of {len(means)}. Its worst case was "
+        f"did so in {(means >= -TOLERANCE).sum()} of {len(means)}. Its worst case was "
         f"{means.min():+.1f} points."
     )
 

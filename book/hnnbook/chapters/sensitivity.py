@@ -10,14 +10,18 @@ from matplotlib.axes import Axes
 
 from hnnbook import published
 from hnnbook.evidence import comparison, landscapes
+from hnnbook.evidence.beside import Ours, Place, backbone_name, beside, method_name
+from hnnbook.evidence.caveats import TOLERANCE
+from hnnbook.evidence.cells import case
 from hnnbook.evidence.chapter import Chapter, Parts
-from hnnbook.evidence.comparison import mean_text
-from hnnbook.evidence.contrasts import TOLERANCE
 from hnnbook.evidence.measures import ACCURACY
-from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.paired import difference, spreads
+from hnnbook.evidence.results import NO_RUNS, Results, needs_runs
+from hnnbook.evidence.roles import cast
+from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim, judge, judge_same
-from hnnbook.report.markup import Html, table
-from hnnbook.report.style import PALETTE, literal, panel
+from hnnbook.report.markup import Html
+from hnnbook.report.style import PALETTE, panel, wrapped
 from hnnbook.studies import sensitivity_study as study
 from hnnbook.studies.controls import LEARNERS
 
@@ -39,26 +43,26 @@ PERIOD = Varied(
 
 
 def load(chapter: Chapter) -> Parts:
-    return chapter.parts(radii=study.TABLE_11, periods=study.TABLE_12)
+    return STUDY.under(chapter).run()
 
 
 def claims(parts: Parts) -> list[Claim]:
     radii, periods = parts["radii"], parts["periods"]
     by_ratio = published.rows(11).groupby("imbalance_ratio").value
-    spreads = by_ratio.max() - by_ratio.min()
+    ranges = by_ratio.max() - by_ratio.min()
     by_period = published.gains(12, [(2, 10)], ["backbone"], "inner_iterations")
     return [
         radii.claim(
             "Accuracy is sensitive to SAM's radius",
             "Table 11",
-            f"{published.span(spreads)}, best minus worst",
-            *(judge(_spread(radii.where(method=method))) for method in LEARNERS),
+            f"{published.span(ranges)}, best minus worst",
+            *(judge(spreads(radii.where(method=method))) for method in LEARNERS),
             of="The best radius on validation data, minus the worst.",
         ),
         radii.claim(
             "It is more so at ratio 200 than at 100",
             "Table 11",
-            published.span([spreads[200] - spreads[100]]),
+            published.span([ranges[200] - ranges[100]]),
             *(judge(_wider_at_200(radii.where(method=method))) for method in LEARNERS),
             of="The difference of the two ratios' spreads.",
         ),
@@ -72,12 +76,18 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
-def _spread(results: Results) -> pd.DataFrame:
-    return pd.DataFrame({t: comparison.spread(results, results.rows(t)) for t in results.tasks})
+STUDY = Study(
+    {"radii": study.TABLE_11, "periods": study.TABLE_12},
+    "For each learner, the radius that is best on validation data against the worst, and the "
+    "shortest period against the longest.",
+    "A head on frozen ResNet-18 features, which have seen ImageNet, stands in for the paper's "
+    "networks.",
+    claims,
+)
 
 
 def _wider_at_200(results: Results) -> pd.DataFrame:
-    return comparison.difference(*(_spread(results.at_ratio(ratio)) for ratio in (200, 100)))
+    return difference(*(spreads(results.at_ratio(ratio)) for ratio in (200, 100)))
 
 
 def _ends(results: Results) -> pd.DataFrame:
@@ -85,52 +95,68 @@ def _ends(results: Results) -> pd.DataFrame:
     for task in results.tasks:
         rows = results.rows(task)
         first, last = (rows[rows.variant == rows.variant.iloc[end]] for end in (0, -1))
-        found[task] = ACCURACY.advantage(results, first, last)
+        found[case(task, "", first, last)] = ACCURACY.advantage(results, first, last)
     return pd.DataFrame(found)
 
 
 @needs_runs
 def accuracies(results: Results, varied: Varied) -> Html:
-    panels, columns, arms = {}, {}, set()
+    panels = {}
     for task, heading in comparison.headings(results).items():
-        rows = results.rows(task)
-        rows = rows[rows.method.isin(LEARNERS)]
-        rows = rows.assign(value=varied.values(rows))
-        controls = [each for role, each in comparison.cast(results, task) if role[1] == "sam"]
-        panels[f"Accuracy against {varied.label}, on {task}."] = _panel(
-            rows, controls, varied, heading
-        )
-        named = {
-            f"{name}, {varied.symbol} = {value:g}": each
-            for (name, value), each in rows.groupby(["arm", "value"])
-        } | {each.arm.iloc[0]: each for each in controls}
-        columns[heading] = {
-            name: mean_text(ACCURACY.by_seed(results, each), ".2f") for name, each in named.items()
+        controls = [each for role, each in cast(results, task) if role[1] == "sam"]
+        alt = f"Accuracy against {varied.label}, on {task}."
+        panels[alt] = _panel(_learners(results, task, varied), controls, varied, heading)
+    caption = f"The dashed lines are the two controls. {results.scale}"
+    return landscapes.with_legend(panels, results.frame.arm, caption) + _table(results, varied)
+
+
+def _learners(results: Results, task: str, varied: Varied) -> pd.DataFrame:
+    rows = results.rows(task)
+    rows = rows[rows.method.isin(LEARNERS)]
+    return rows.assign(value=varied.values(rows))
+
+
+def _table(results: Results, varied: Varied) -> Html:
+    ours = Ours(results)
+    for task in results.tasks:
+        last = results.rows(task).iloc[-1]
+        row = f"IR = {last.imbalance:g}" if varied is RADIUS else backbone_name(last.backbone)
+        for (method, value), rows in _learners(results, task, varied).groupby(["method", "value"]):
+            cell = ACCURACY.cell(results, rows)
+            if method == "paper":
+                ours.as_published["", row, f"{value:g}"] = cell
+            else:
+                ours.added["", row, f"hnnlib, {varied.symbol} = {value:g}"] = cell
+        for role, rows in cast(results, task):
+            if role[1] == "sam":
+                ours.added["", row, method_name(role)] = comparison.role_cell(results, role, rows)
+    theirs: dict[Place, str]
+    if varied is RADIUS:
+        entries, on = published.entries(11), "ResNet-32 with GL-Mixture on CIFAR-100-LT."
+        theirs = {
+            ("", f"IR = {e['imbalance_ratio']}", f"{e['rho_hat']:g}"): e["text"] for e in entries
         }
-        arms |= set(results.rows(task).arm)
-    caption = f"Test accuracy (%). {results.scale}"
-    return (
-        landscapes.with_legend(panels, arms, "The dashed lines are the two controls.")
-        + table(pd.DataFrame(columns).rename_axis("Arm"), caption=caption)
-        + results.provenance()
-    )
+    else:
+        entries, on = published.entries(12), "all of CIFAR-100, from scratch."
+        theirs = {("", e["backbone"], str(e["inner_iterations"])): e["text"] for e in entries}
+    title = f"Test accuracy (%) of “Ours”, as in Table {11 if varied is RADIUS else 12}."
+    return beside(ours, theirs, title=title, corner=varied.symbol, published_on=on)
 
 
 def _panel(rows: pd.DataFrame, controls: list[pd.DataFrame], varied: Varied, title: str) -> Axes:
     axes = panel(varied.label, ACCURACY.label)
     line = {"hue": "arm", "palette": PALETTE, "errorbar": ("pi", 100), "marker": "o"}
-    sns.lineplot(rows, x="value", y="accuracy", legend=False, ax=axes, **line)
+    if not rows.empty:
+        sns.lineplot(rows, x="value", y="accuracy", legend=False, ax=axes, **line)
     for each in controls:
         axes.axhline(each.accuracy.mean(), color=PALETTE[each.arm.iloc[0]], linestyle="--")
-    axes.set_title(literal(title, 44))
+    axes.set_title(wrapped(title))
     return axes
 
 
 def published_radii() -> Html:
-    caption = "Test accuracy (%) with GL-Mixture on CIFAR-100-LT."
-    return published.show(11, ["rho_hat"], ["imbalance_ratio"], caption)
+    return _table(NO_RUNS, RADIUS)
 
 
 def published_periods() -> Html:
-    caption = "Test accuracy (%) on CIFAR-100."
-    return published.show(12, ["inner_iterations"], ["backbone"], caption)
+    return _table(NO_RUNS, PERIOD)

@@ -4,17 +4,21 @@ import numpy as np
 import pandas as pd
 
 from hnnbook import published
+from hnnbook.evidence import landscapes
+from hnnbook.evidence.beside import Ours, Place, backbone_name, beside, dataset_name, method_name
 from hnnbook.evidence.chapter import Chapter, Parts
-from hnnbook.evidence.comparison import best_fixed_c, findings, same_head
 from hnnbook.evidence.measures import SHARPNESS, TOP_EIGENVALUE, diagnostic
-from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.paired import findings
+from hnnbook.evidence.results import NO_RUNS, Results, needs_runs
+from hnnbook.evidence.roles import Role, best_fixed_c, same_head
+from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim
-from hnnbook.report.markup import Html, table
+from hnnbook.report.markup import Cell, Html, table
 from hnnbook.studies import classification_study as study
 
 
 def load(chapter: Chapter) -> Parts:
-    return chapter.parts(arms=study.SPECTRA, power=study.POWER_ITERATION)
+    return STUDY.under(chapter).run()
 
 
 def claims(parts: Parts) -> list[Claim]:
@@ -40,12 +44,44 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
-def published_table() -> Html:
-    names = {"sgd": "C-HNNs", "sam": "SAM", "ours": "Ours"}
-    frame = pd.DataFrame({SHARPNESS.label: published.SHARPNESS}).rename(index=names)
-    return published.set_apart(
-        frame.rename_axis("Method"), "ResNet-18 on CIFAR-100, from the text."
+STUDY = Study(
+    {"arms": study.SPECTRA, "power": study.POWER_ITERATION},
+    "The sharpness and the top eigenvalue of each learner, as ratios to those of the same head "
+    "with SGD, and with SAM at the best fixed c.",
+    "A tiny ConvNet from scratch stands in for ResNet-18 (Figure 2), and frozen features for "
+    "WideResNet-28-2 (Figure 3).",
+    claims,
+)
+
+
+@needs_runs
+def along_the_gradient(results: Results) -> Html:
+    return landscapes.sharpness_curves(results) + _quoted(results)
+
+
+def _quoted(results: Results) -> Html:
+    def place(rows: pd.DataFrame, role: Role) -> Place:
+        backbone = results.rows(rows.task.iloc[0]).backbone.iloc[-1]
+        return (data := dataset_name(rows)), f"{data}, {backbone_name(backbone)}", method_name(role)
+
+    names = {"sgd": "C-HNNs", "sam": "C-HNNs+SAM", "ours": "Ours+C-HNNs"}
+    ours = Ours.by_role(results, place, SHARPNESS)
+    for at in [at for at in ours.added if at[2] == names["sam"]]:  # the paper has this control
+        ours.as_published[at] = ours.added.pop(at)
+    return beside(
+        ours,
+        {
+            ("CIFAR100", "CIFAR100, ResNet18", names[k]): str(v)
+            for k, v in published.SHARPNESS.items()
+        },
+        title=f"{SHARPNESS.label}, as the paper's text quotes it for Figure 2.",
+        corner="Data, backbone",
+        published_on="all of CIFAR-100, from scratch.",
     )
+
+
+def published_table() -> Html:
+    return _quoted(NO_RUNS)
 
 
 @needs_runs
@@ -63,7 +99,7 @@ def power_iteration(results: Results) -> Html:
         differences = 100 * abs(power[:ranks] - lanczos[:ranks]) / lanczos[0]
         lines.append(
             {
-                "Seed": run.settings["seed"],
+                "Seed": Cell(str(run.settings["seed"]), run.id),
                 "Top, by Lanczos": lanczos[0],
                 "Top, by power iteration": power[0],
                 "Largest difference (% of the top)": differences.max(),
@@ -71,4 +107,4 @@ def power_iteration(results: Results) -> Html:
         )
     frame = pd.DataFrame(lines)
     caption = f"The clipped head with SGD. {results.scale}"
-    return table(frame, caption=caption, formats=dict.fromkeys(frame.columns, ".3g"))
+    return table(frame, caption=caption, formats=dict.fromkeys(frame.columns[1:], ".3g"))

@@ -1,14 +1,18 @@
 """The benchmarks' records, as ratios beside their targets."""
 
 import json
+from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from hnnbook.report.markup import Html, paragraph, table
+from hnnbook.report.markup import Cell, Html, paragraph, table
 from hnnlib.errors import RecordError
+from hnnlib.experiments.executors.dry_run import duration
 from hnnlib.experiments.folders import published_benchmarks
+from hnnlib.experiments.training.methods import ECONOMY_SAM_EVERY
+from hnnlib.optim.curvature import CurvatureLearner
 
 NETWORKS = {
     "convnet": "ConvNet",
@@ -16,6 +20,8 @@ NETWORKS = {
     "resnet18": "ResNet-18",
     "wrn28_2": "WideResNet-28-2",
 }
+#: The steps between updates of c, by default.
+LEARNER_EVERY: int = signature(CurvatureLearner).parameters["every"].default
 
 
 class Ratio(NamedTuple):
@@ -58,19 +64,38 @@ def benchmark(name: str) -> Html:
     rows = [
         {
             "Ratio": ratio.name,
-            "Measured": ratio.value,
+            "Measured": Cell(f"{ratio.value:,.2f}", name),
             "Target": f"{'≥' if ratio.higher_is_better else '≤'} {ratio.target:g}",
             "Met": "yes" if ratio.met else "no",
         }
         for ratio in ratios(name, record["results"])
     ]
     caption = f"From python -m benchmarks {name}"
-    return table(pd.DataFrame(rows), caption=caption, formats={"Measured": ",.2f"}) + origin(record)
+    if name == "learner":
+        caption += (
+            f". The batch is {record['results']['settings']['batch_size']}, and economy uses SAM "
+            f"once in {ECONOMY_SAM_EVERY} steps."
+        )
+    shown = table(pd.DataFrame(rows), caption=caption) + origin(record)
+    return shown + learner_period(record) if name == "learner" else shown
 
 
 def origin(record: dict[str, Any]) -> Html:
     made = record["provenance"]
-    return paragraph(f"{made['hardware']}, torch {made['versions']['torch']}, {made['date']}.")
+    return paragraph(
+        f"{made['hardware']}, torch {made['versions']['torch']}, {made['date']}. Measuring it took "
+        f"{duration(made['seconds'])}."
+    )
+
+
+def learner_period(record: dict[str, Any]) -> Html:
+    """A record that names no period is older than today's default, which is the longer."""
+    text = f"hnnlib's learner updates c once in {LEARNER_EVERY} steps."
+    if (timed := record["results"].get("learner_every")) is None:
+        text += " These timings are of an earlier version, which did so more often."
+    elif timed != LEARNER_EVERY:
+        text += f" In these timings it did so once in {timed}."
+    return paragraph(text)
 
 
 def _mlr(shape: dict[str, Any]) -> list[Ratio]:

@@ -11,7 +11,7 @@ from hnnbook.disk import SQUARE, colours
 from hnnbook.evidence.chapter import Chapter
 from hnnbook.evidence.unrecorded import DEVICE, Workbench
 from hnnbook.evidence.verdicts import Claim, Finding
-from hnnbook.report.markup import Html, figure, paragraph, table
+from hnnbook.report.markup import Cell, Html, figure, paragraph, table
 from hnnbook.report.style import panel
 from hnnbook.theory import approximation, convergence
 from hnnbook.theory.checks import Check
@@ -76,7 +76,7 @@ def _claim(check: Check, repairs: str | None) -> Claim:
 def scoreboard(checks: Sequence[Check]) -> Html:
     rows = [
         {
-            "Theorem": main.theorem,
+            "Theorem": Cell(str(main.theorem), anchor=f"theorem-{main.theorem}"),
             "Subject": SUBJECTS[main.theorem],
             "Verdict": main.verdict,
             "What does hold": _repairs(checks, main.theorem),

@@ -4,17 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
+#: One arm stands in for another if its mean accuracy is at most this many points lower.
+TOLERANCE = 0.5
 #: Arms have fitted alike if their training accuracies are within this many points.
 FIT_TOLERANCE = 5.0
 #: Below this, the ball changes a clipped head's logits by less than a thousandth.
 FLAT_C = 1e-3
-UNLIKE_FIT = "The arms fitted their training data unalike"
-#: The rows of two arms that are compared.
-Case = tuple[pd.DataFrame, pd.DataFrame]
-
-
-def of(cases: Sequence[Case]) -> tuple[str, str]:
-    return unlike_fit(cases), _ended_flat([first for first, _ in cases])
+_UNLIKE_FIT = "The arms fitted their training data unalike"
 
 
 def _spread(arms: Iterable[pd.DataFrame]) -> float:
@@ -25,7 +21,7 @@ def _spread(arms: Iterable[pd.DataFrame]) -> float:
 def unlike_fit(cases: Iterable[Iterable[pd.DataFrame]]) -> str:
     """A remark, if the arms of any case differ in their mean training accuracy."""
     widest = max(map(_spread, cases), default=0.0)
-    return f"{UNLIKE_FIT}, by up to {widest:.0f} points" if widest > FIT_TOLERANCE else ""
+    return f"{_UNLIKE_FIT}, by up to {widest:.0f} points" if widest > FIT_TOLERANCE else ""
 
 
 def unlike_fits(tasks: Mapping[str, Sequence[pd.DataFrame]]) -> str:
@@ -34,10 +30,10 @@ def unlike_fits(tasks: Mapping[str, Sequence[pd.DataFrame]]) -> str:
     found = [
         f"{wide:.0f} points on {name}" for name, wide in spreads.items() if wide > FIT_TOLERANCE
     ]
-    return f"{UNLIKE_FIT}: by {'; '.join(found)}." if found else ""
+    return f"{_UNLIKE_FIT}: by {'; '.join(found)}." if found else ""
 
 
-def _ended_flat(arms: Sequence[pd.DataFrame]) -> str:
+def ended_flat(arms: Sequence[pd.DataFrame]) -> str:
     """A remark, if a learner took c to nothing, so that a gain cannot be the ball's."""
     learned = [rows for rows in arms if rows.method.iloc[0] in ("paper", "learned")]
     flat = sum(rows.c.median() < FLAT_C for rows in learned if rows.c.notna().any())

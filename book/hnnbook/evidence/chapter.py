@@ -30,7 +30,7 @@ class Chapter(Validated):
         "cpu", description="`quick` trains briefly on digits. `paper` needs a GPU."
     )
     dataset: str | None = Field(None, description="A name or a path, in place of the book's data.")
-    only: str | None = Field(None, description="Keep the tasks whose names match this pattern.")
+    only: str | None = Field(None, description="A regular expression for the tasks to keep.")
     seeds: tuple[NonNegativeInt, ...] = Field(SEEDS, description="Unless given, each task's own.")
     settings: dict[str, Any] = Field({}, description="Settings for every run, as JSON.")
     recompute: bool = Field(False, description="Train even the runs that are recorded.")
@@ -118,46 +118,57 @@ class Chapter(Validated):
 
     def parts(self, **parts: Experiment | Sequence[Arm]) -> Parts:
         """`results` of several experiments or lists of arms. A shared run trains only once."""
-        if "seed" in self.settings:
-            raise SettingsError("settings cannot hold a seed. Use the parameter seeds.")
         kept = self.kept(**parts)
-        shared = self.model_dump(
-            include={"recompute", "workers", "device", "data_dir", "results_dir"}
-        )
-        seeds = self.seeds if "seeds" in self.model_fields_set else None
-        every = [arm for arms in kept.values() for arm in self._adjusted(arms)]
+        runs = [run for arms in kept.values() for run in self.runs(arms)]
         with visible_progress():
-            runs = iter(run_grid(seeded(every, seeds), **shared))
+            outcomes = iter(run_grid(runs, **self.execution))
         return {
-            name: Results.of([(arm, next(runs)) for arm in arms for _ in seeds or arm.task.seeds])
+            name: Results.of([(arm, next(outcomes)) for arm in arms for _ in self.seeds_of(arm)])
             for name, arms in kept.items()
         }
+
+    @property
+    def execution(self) -> dict[str, Any]:
+        """The keywords of `run_grid`."""
+        return self.model_dump(
+            include={"recompute", "workers", "device", "data_dir", "results_dir"}
+        )
+
+    def seeds_of(self, arm: Arm) -> tuple[int, ...]:
+        return self.seeds if "seeds" in self.model_fields_set else arm.task.seeds
+
+    def runs(self, arms: Sequence[Arm]) -> list[dict[str, Any]]:
+        """The settings of each arm's runs."""
+        return [run for arm in self.adjusted(arms) for run in seeded([arm], self.seeds_of(arm))]
 
     def _keeps(self, arm: Arm) -> bool:
         return bool(re.search(self.only or "", arm.task.name, re.IGNORECASE))
 
-    def _adjusted(self, arms: Sequence[Arm]) -> list[Arm]:
+    def adjusted(self, arms: Sequence[Arm]) -> list[Arm]:
         """With the profile's and the user's settings, which must leave the arms distinct."""
+        if "seed" in self.settings or any("seed" in arm.overrides for arm in arms):
+            raise SettingsError("settings cannot hold a seed. Use the parameter seeds.")
         adjusted = [self._with_settings(arm) for arm in arms]
         for _, task in groupby(zip(arms, adjusted, strict=True), lambda pair: pair[0].task.name):
             for (one, new_one), (other, new_other) in combinations(task, 2):
                 if new_one.settings == new_other.settings and one.settings != other.settings:
-                    varied = [
-                        k for k in self.settings if one.settings.get(k) != other.settings.get(k)
-                    ]
+                    given = self.settings | one.overrides | other.overrides
+                    varied = [k for k in given if one.settings.get(k) != other.settings.get(k)]
                     raise SettingsError(
                         f"settings holds {', '.join(varied)}, which this chapter varies: the arms "
-                        f"{one.name!r} and {other.name!r} would be the same. Leave it out."
+                        f"{one.title!r} and {other.title!r} would be the same. Leave it out."
                     )
         return adjusted
 
     def _with_settings(self, arm: Arm) -> Arm:
         scale = self.scale
         own = scale.settings if self.dataset is None else scale.settings_on_other_data
-        changes = own | (scale.episode_settings if "shots" in arm.settings else {}) | self.settings
-        options = {
-            name: given | changes[name]
-            for name, given in arm.settings.items()
-            if isinstance(given, dict) and isinstance(changes.get(name), dict)
-        }
-        return arm.changed(**changes | options)
+        episodes = scale.episode_settings if "shots" in arm.settings else {}
+        for changes in (own | episodes | self.settings, arm.overrides):
+            options = {
+                name: given | changes[name]
+                for name, given in arm.settings.items()
+                if isinstance(given, dict) and isinstance(changes.get(name), dict)
+            }
+            arm = arm.changed(**changes | options)
+        return arm

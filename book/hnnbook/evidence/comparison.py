@@ -1,55 +1,35 @@
 """The paper's method against its baselines and against the controls."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pandas as pd
 from matplotlib.axes import Axes
 
 from hnnbook.evidence import caveats
+from hnnbook.evidence.cells import final_c, mean_cell
 from hnnbook.evidence.measures import ACCURACY, SHARPNESS, TRAIN_ACCURACY, Measure
-from hnnbook.evidence.results import Results, needs_runs
-from hnnbook.evidence.verdicts import Claim, Finding, judge, pooled
-from hnnbook.published import DIRECTION_ONLY, span
-from hnnbook.report.frames import summarise
-from hnnbook.report.intervals import mean_interval
-from hnnbook.report.markup import Html, figure, folded, paragraph, table
-from hnnbook.report.style import PALETTE, arm, panel
-from hnnbook.studies.controls import HEADS, LEARNERS
-
-#: A geometry and a method.
-Role = tuple[str, str]
-#: From the learner's head to what it is compared with.
-Reference = Callable[[str], Role]
-#: In a role, in place of a method: SAM at the c that the learners start from.
-_UNMOVED = "unmoved"
-
-ROLES: tuple[Role, ...] = (
-    *((geometry, method) for method in ("sgd", "sam") for geometry in ("euclidean", *HEADS)),
-    *((head, method) for method in LEARNERS for head in HEADS),
+from hnnbook.evidence.paired import (
+    by_case,
+    findings,
+    learner_gaps,
 )
-
-
-def same_head(head: str) -> Role:
-    return head, "sgd"
-
-
-def flat(_: str) -> Role:
-    return "euclidean", "sgd"
-
-
-def flat_with_sam(_: str) -> Role:
-    return "euclidean", "sam"
-
-
-def best_fixed_c(head: str) -> Role:
-    return head, "sam"
-
-
-def never_moved(head: str) -> Role:
-    return head, _UNMOVED
-
+from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.roles import (
+    Role,
+    best_fixed_c,
+    cast,
+    flat,
+    flat_with_sam,
+    never_moved,
+    role_name,
+    same_head,
+)
+from hnnbook.evidence.verdicts import Claim, Finding, pooled
+from hnnbook.published import DIRECTION_ONLY, span
+from hnnbook.report.markup import Cell, Html, figure, folded, paragraph, table
+from hnnbook.report.style import PALETTE, panel
+from hnnbook.studies.controls import HEADS, LEARNERS
 
 _REFERENCES = {
     "the same head with SGD": same_head,
@@ -57,106 +37,12 @@ _REFERENCES = {
     "SAM at the best fixed c": best_fixed_c,
     "never moving c": never_moved,
 }
-
-
-def role_name(role: Role) -> str:
-    return arm({"geometry": role[0], "method": role[1]})
-
-
-def best(rows: pd.DataFrame, metric: str, sign: int = 1) -> pd.DataFrame | None:
-    """The rows of the variant with the highest mean `metric`, among those that lost no run."""
-    if metric not in rows or (means := summarise(rows, "variant", metric)["mean"].dropna()).empty:
-        return None
-    return rows[rows.variant == (sign * means).idxmax()]
-
-
-def validated(rows: pd.DataFrame, sign: int = 1) -> pd.DataFrame:
-    """The variant that is best on validation data, with every class counting the same.
-
-    With `sign=-1` it is the worst. If every variant lost a run, it is the first.
-    """
-    for metric in ("val_balanced_accuracy", "val_accuracy"):
-        if (chosen := best(rows, metric, sign)) is not None:
-            return chosen
-    return rows[rows.variant.isin(rows.variant.head(1))]
-
-
-def spread(results: Results, rows: pd.DataFrame) -> pd.Series:
-    """By seed: the test accuracy of validation's best variant, minus that of its worst."""
-    found = ACCURACY.advantage(results, validated(rows), validated(rows, sign=-1))
-    return found if (rows.status == "completed").all() else found * math.nan
-
-
-def playing(results: Results, task: str, role: Role) -> pd.DataFrame:
-    """The rows of the task's arm in that role. Of a sweep, that is validation's choice."""
-    rows = results.rows(task)
-    rows = rows[rows.geometry == role[0]]
-    if role[1] == _UNMOVED:
-        starts = rows[rows.method.isin(LEARNERS)].initial_c
-        return rows[(rows.method == "sam") & rows.initial_c.isin(starts)]
-    rows = rows[rows.method == role[1]]
-    return rows if rows.variant.nunique() < 2 else validated(rows)
-
-
-def cast(results: Results, task: str) -> Iterator[tuple[Role, pd.DataFrame]]:
-    """Each role that the task has, and its rows."""
-    found = ((role, playing(results, task, role)) for role in ROLES)
-    return ((role, rows) for role, rows in found if not rows.empty)
-
-
-def gaps(
-    results: Results, pairs: Sequence[tuple[Role, Role]], measure: Measure = ACCURACY
-) -> pd.DataFrame:
-    """The first role's advantage over the second: a row a seed, and a column a task and pair.
-
-    A case has none if its control lost a run at any c, since that c might have been the best.
-    """
-    columns = {}
-    for task, (first, second), rows in _cases(results, pairs):
-        control = results.where(task=task, geometry=second[0], method=second[1]).frame
-        whole = (control.status == "completed").all()
-        found = measure.advantage(results, *rows)
-        columns[task, role_name(first)] = found if whole else found * math.nan
-    return pd.DataFrame(columns)
-
-
-def _cases(
-    results: Results, pairs: Sequence[tuple[Role, Role]]
-) -> Iterator[tuple[str, tuple[Role, Role], caveats.Case]]:
-    for task in results.replicated().tasks:
-        for pair in pairs:
-            first, second = (playing(results, task, role) for role in pair)
-            if not (first.empty or second.empty):
-                yield task, pair, (first, second)
-
-
-def compare(
-    results: Results, pairs: Sequence[tuple[Role, Role]], measure: Measure = ACCURACY
-) -> Finding:
-    """Whether the first roles are better, with what else could explain it."""
-    cases = [rows for *_, rows in _cases(results, pairs)]
-    return judge(gaps(results, pairs, measure), measure.unit).noting(*caveats.of(cases))
-
-
-def learner_gaps(
-    results: Results,
-    method: str,
-    reference: Reference,
-    measure: Measure = ACCURACY,
-    heads: Sequence[str] = HEADS,
-) -> pd.DataFrame:
-    return gaps(results, [((head, method), reference(head)) for head in heads], measure)
-
-
-def findings(
-    results: Results,
-    reference: Reference,
-    measure: Measure = ACCURACY,
-    heads: Sequence[str] = HEADS,
-) -> tuple[Finding, ...]:
-    """Whether each learner is better than `reference`."""
-    each = ([((head, method), reference(head)) for head in heads] for method in LEARNERS)
-    return tuple(compare(results, pairs, measure) for pairs in each)
+#: What a study compares, if it has the usual arms.
+USUAL = (
+    "Each learner against the same head with SGD and against the Euclidean network, as the paper "
+    "does. Then against our controls: Euclidean + SAM, SAM at the best fixed c, and never moving c."
+)
+KEY_TO_C = "In brackets is c: validation's choice of the fixed ones, or the median learned one."
 
 
 def control(results: Results, statement: str, source: str, *found: Finding, of: str = "") -> Claim:
@@ -178,46 +64,39 @@ def euclidean_claim(results: Results, source: str, published_gains: Iterable[flo
     return results.claim(statement, source, span(published_gains), *findings(results, flat))
 
 
-def difference(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    """Of the cases that both have."""
-    shared = [case for case in first.columns if case in list(second.columns)]
-    return pd.DataFrame({case: first[case] - second[case] for case in shared})
-
-
 def flatter_claim(results: Results, source: str) -> Claim:
     statement = "It finds flatter minima there than the same head with SGD"
     found = findings(results, same_head, SHARPNESS)
     return results.claim(statement, source, DIRECTION_ONLY, *found, of=SHARPNESS.compared)
 
 
-def mean_text(values: pd.Series, spec: str) -> str:
-    lost = int(values.isna().sum())
-    return f"{lost} of {len(values)} lost" if lost else format(mean_interval(values), spec)
+def role_cell(
+    results: Results, role: Role, rows: pd.DataFrame, measure: Measure = ACCURACY
+) -> Cell:
+    """With the arm's c, if that was chosen or learned."""
+    is_given = role[0] == "euclidean" or role[1] == "sgd"
+    return measure.cell(results, rows, "" if is_given else final_c(rows))
 
 
-def with_c(text: str, rows: pd.DataFrame) -> str:
-    """`text`, and the median final c unless a run was lost."""
-    return f"{text} ({rows.c.median():.2g})" if rows.c.notna().all() else text
+def unlike_fits(results: Results) -> str:
+    """A caption's remark on the tasks whose roles differ in their training accuracy."""
+    return caveats.unlike_fits(
+        {name: [rows for _, rows in cast(results, t)] for t, name in headings(results).items()}
+    )
 
 
 @needs_runs
 def arms_table(results: Results, measure: Measure = ACCURACY) -> Html:
     """A row for each role, and a column for each task."""
-
-    def cell(role: Role, rows: pd.DataFrame) -> str:
-        text = mean_text(measure.by_seed(results, rows), measure.spec)
-        return text if role[0] == "euclidean" or role[1] == "sgd" else with_c(text, rows)
-
     columns = {
-        heading: {role_name(role): cell(role, rows) for role, rows in cast(results, task)}
+        heading: {
+            role_name(role): role_cell(results, role, rows, measure)
+            for role, rows in cast(results, task)
+        }
         for task, heading in headings(results).items()
     }
-    key = " In brackets is c: validation's choice of the fixed ones, or the median learned one."
-    unlike = caveats.unlike_fits(
-        {name: [rows for _, rows in cast(results, t)] for t, name in headings(results).items()}
-    )
-    key *= set(results.frame.method) != {"sgd"}
-    caption = f"{measure.label}.{key} {results.scale} {unlike}".strip()
+    key = f" {KEY_TO_C}" * (set(results.frame.method) != {"sgd"})
+    caption = f"{measure.label}.{key} {results.scale} {unlike_fits(results)}".strip()
     return table(pd.DataFrame(columns).rename_axis("Arm"), caption=caption)
 
 
@@ -243,7 +122,11 @@ def fit(results: Results) -> Html:
 
 @needs_runs
 def gains(results: Results) -> Html:
-    """Each learner's gain over its baseline and over each control."""
+    """Each learner's gain over its baseline and over each control, a scale at a time."""
+    return sum(map(_gains, results.by_scale()), Html())
+
+
+def _gains(results: Results) -> Html:
     found = {
         name: {
             role_name((head, method)): learner_gaps(results, method, reference, heads=[head])
@@ -255,19 +138,19 @@ def gains(results: Results) -> Html:
     shown = figure(
         *(_gains_panel(name, by_arm) for name, by_arm in found.items()),
         caption="Gains in test accuracy, paired by seed. A bar is the 95% interval of the mean "
-        "over the tasks, and each tick is one task's mean.",
+        f"over the tasks, and each tick is one task's mean. {results.scale}",
         alt=[f"Each learner's gain over {name}, with its interval." for name in found],
     )
     cells = {
         f"Over {name}": {
-            key: mean_text(values, "+z.2f")
+            str(case): mean_cell(values, "+z.2f", case.arms[0].run)
             for by_task in by_arm.values()
-            for key, values in by_task.items()
+            for case, values in by_case(by_task)
         }
         for name, by_arm in found.items()
     }
-    frame = pd.DataFrame(cells).sort_index(level=0, sort_remaining=False)
-    listing = table(frame.rename_axis(["Task", "Arm"]), caption="Gains, in points of accuracy.")
+    frame = pd.DataFrame(cells).sort_index().rename_axis("Task and arm")
+    listing = table(frame, caption=f"Gains, in points of accuracy. {results.scale}")
     return shown + folded("The gains, task by task", listing) + results.provenance()
 
 

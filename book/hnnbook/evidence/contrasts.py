@@ -1,46 +1,28 @@
 """Each arm of a task against one of them, seed by seed."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import pandas as pd
 
 from hnnbook.evidence import caveats
+from hnnbook.evidence.caveats import TOLERANCE
+from hnnbook.evidence.cells import mean_cell, run_of
 from hnnbook.evidence.measures import ACCURACY
 from hnnbook.evidence.results import Results
-from hnnbook.evidence.verdicts import Finding, judge
 from hnnbook.report.frames import paired_difference, summarise
 from hnnbook.report.intervals import Interval
-from hnnbook.report.markup import Html, bullets, paragraph, table
-
-#: One arm stands in for another if its mean accuracy is at most this many points lower.
-TOLERANCE = 0.5
+from hnnbook.report.markup import Cell, Html, bullets, paragraph, table
+from hnnlib.errors import SettingsError
 
 
 def gaps(results: Results, task: str, reference: str) -> Iterator[tuple[str, Interval | None]]:
     """Every other arm's accuracy minus the reference's. None where a run was lost."""
+    if results.rows(task, reference).empty:
+        raise SettingsError(f"{task} is compared with the arm {reference!r}, which was left out.")
     for variant, rows in results.rows(task).groupby("variant", sort=False):
         if variant != reference:
             yield str(variant), paired_difference(rows, results.rows(task, reference))
-
-
-def differences(results: Results, first: str, second: str) -> pd.DataFrame:
-    """The first arm's accuracy minus the second's: a column a task, and a row a seed of both."""
-    return pd.DataFrame(
-        {task: ACCURACY.advantage(results, *rows) for task, rows in _paired(results, first, second)}
-    )
-
-
-def between(results: Results, first: str, second: str) -> Finding:
-    """Whether the first arm is the more accurate, with what else could explain it."""
-    cases = [rows for _, rows in _paired(results, first, second)]
-    return judge(differences(results, first, second)).noting(*caveats.of(cases))
-
-
-def _paired(results: Results, first: str, second: str) -> Iterator[tuple[str, caveats.Case]]:
-    for task in results.tasks:
-        one, other = results.rows(task, first), results.rows(task, second)
-        if not (one.empty or other.empty) and (seeds := set(one.seed) & set(other.seed)):
-            yield task, (one[one.seed.isin(seeds)], other[other.seed.isin(seeds)])
 
 
 def trails(gap: Interval | None) -> bool:
@@ -52,6 +34,31 @@ def gap_text(gap: Interval | None) -> str | None:
     return None if gap is None else f"{gap:+z.2f}"
 
 
+def gap_cell(results: Results, first: pd.DataFrame, second: pd.DataFrame) -> Cell | None:
+    """The first arm's accuracy minus the second's, unless a run was lost."""
+    found = ACCURACY.advantage(results, first, second)
+    return mean_cell(found, "+z.2f", run_of(first)) if found.notna().all() else None
+
+
+def accuracy_cell(results: Results, rows: pd.DataFrame, note: str = "") -> Cell:
+    """An arm's accuracy, or how its runs were lost."""
+    return replace(ACCURACY.cell(results, rows, note), text=summarise(rows, "variant").text.iloc[0])
+
+
+def undecided(results: Results) -> Html:
+    """Names the tasks that a tally of "as good as" leaves out."""
+    shown = Html()
+    for task, why in results.undecidable().items():
+        advice = f"{why}. A difference of {TOLERANCE} points cannot show there."
+        shown += paragraph(advice, lead=f"No verdict on {task}.")
+    return shown
+
+
+def decidable(results: Results) -> Results:
+    left_out = results.undecidable()
+    return results.where(task=lambda name: name not in left_out)
+
+
 def contrasts(
     results: Results, reference: str, extra: Mapping[str, tuple[str, str]] | None = None
 ) -> Html:
@@ -59,13 +66,19 @@ def contrasts(
     shown = Html()
     for task in results.tasks:
         rows, found = results.rows(task), dict(gaps(results, task, reference))
-        frame = pd.DataFrame({"Test accuracy (%)": summarise(rows, "variant").text})
-        frame["Difference"] = [gap_text(found.get(name)) for name in frame.index]
+        arms = dict(iter(rows.groupby("variant", sort=False)))
+        frame = pd.DataFrame(
+            {
+                ACCURACY.label: {name: accuracy_cell(results, each) for name, each in arms.items()},
+                "Difference": {n: gap_cell(results, arms[n], arms[reference]) for n in found},
+            }
+        )
         for heading, (metric, spec) in (extra or {}).items():
             if metric in rows and rows[metric].notna().any():
                 means = rows.groupby("variant", sort=False)[metric].mean(skipna=False)
                 frame[heading] = means.map(f"{{:{spec}}}".format, na_action="ignore")
         caption = f"{task}. Differences are from “{reference}”, paired by seed."
+        caption += f" {results.where(task=task).scale}"
         if unlike := caveats.unlike_fit([[each for _, each in rows.groupby("variant")]]):
             caption += f" {unlike}."
         shown += table(frame.rename_axis("Arm"), caption=caption) + _reading(found)
@@ -94,10 +107,11 @@ def falls_short(results: Results, reference: str) -> dict[str, dict[str, bool]]:
 
 
 def as_good(results: Results, reference: str) -> Html:
-    short = falls_short(results, reference)
+    if not (short := falls_short(decidable(results), reference)):
+        return undecided(results)
     lines = [
         {
-            "Arm": name,
+            "Arm": Cell(name, run_of(results.frame[results.frame.variant == name])),
             "Does as well on": f"{list(tasks.values()).count(False)} of {len(tasks)} tasks",
             "Falls short on": "; ".join(task for task, fails in tasks.items() if fails) or None,
         }
@@ -105,4 +119,5 @@ def as_good(results: Results, reference: str) -> Html:
     ]
     always = "; ".join(name for name, tasks in short.items() if not any(tasks.values()))
     reading = paragraph(f"{always or 'none'}.", lead="As good on every task that it ran on:")
-    return reading + table(pd.DataFrame(lines), caption=f"Each arm against “{reference}”.")
+    caption = f"Each arm against “{reference}”. {results.scale}"
+    return undecided(results) + reading + table(pd.DataFrame(lines), caption=caption)

@@ -19,8 +19,9 @@ from hnnbook.evidence.measures import (
     eigenvalues,
 )
 from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.roles import cast
 from hnnbook.report.markup import Html, figure
-from hnnbook.report.style import PALETTE, PANEL_SIZE, literal, panel, use_style
+from hnnbook.report.style import PALETTE, PANEL_SIZE, panel, use_style, wrapped
 from hnnlib.experiments.store.records import Run
 
 #: A run's curve, as its x and y values.
@@ -37,11 +38,11 @@ class Curve:
     def points(self, results: Results, rows: pd.DataFrame) -> pd.DataFrame:
         """`x` and `y` of every run that has them, beside its `arm`, `variant` and `seed`."""
         found = []
-        for index, row in rows.iterrows():
-            for run in results.completed(rows.loc[[index]]):
-                with suppress(NotMeasured):
-                    pairs = zip(*self.read(run), strict=True)
-                    found += [(row.arm, row.variant, row.seed, x, y) for x, y in pairs]
+        done = rows[rows.status == "completed"]
+        names = zip(done.arm, done.variant, done.seed, strict=True)
+        for name, run in zip(names, results.completed(done), strict=True):
+            with suppress(NotMeasured):
+                found += [(*name, x, y) for x, y in zip(*self.read(run), strict=True)]
         frame = pd.DataFrame(found, columns=["arm", "variant", "seed", "x", "y"])
         return frame.astype({"x": float, "y": float})
 
@@ -57,7 +58,7 @@ class Curve:
             axes.set_yscale(self.yscale)
         if (points.x % 1 == 0).all():
             axes.locator_params("x", integer=True)
-        axes.set_title(literal(title, 44))
+        axes.set_title(wrapped(title))
         return axes
 
 
@@ -81,19 +82,16 @@ SPECTRUM = Curve("Rank", "Hessian eigenvalue", lambda run: counted(eigenvalues(r
 @needs_runs
 def curves(results: Results, *drawn: Curve, caption: str) -> Html:
     """A panel for each task and curve, with a line for each role."""
-    cast = {
-        task: pd.concat([rows for _, rows in comparison.cast(results, task)])
-        for task in results.tasks
-    }
+    playing = {task: pd.concat([rows for _, rows in cast(results, task)]) for task in results.tasks}
     titles = comparison.headings(results)
     panels = {
         f"{curve.ylabel} against {curve.xlabel}, for each arm on {task}.": curve.panel(
             curve.points(results, rows), titles[task]
         )
-        for task, rows in cast.items()
+        for task, rows in playing.items()
         for curve in drawn
     }
-    return with_legend(panels, pd.concat(cast.values()).arm, caption)
+    return with_legend(panels, pd.concat(playing.values()).arm, f"{caption} {results.scale}")
 
 
 def with_legend(panels: dict[str, Axes], arms: Iterable[str], caption: str) -> Html:
@@ -107,16 +105,25 @@ def with_legend(panels: dict[str, Axes], arms: Iterable[str], caption: str) -> H
     )
 
 
+def sharpness_curves(results: Results) -> Html:
+    caption = "The change in training loss at a distance ρ up the gradient, or down it."
+    return curves(results, SHARPNESS_CURVE, caption=caption)
+
+
 @needs_runs
 def sharpness(results: Results) -> Html:
-    caption = "The change in training loss at a distance ρ up the gradient, or down it."
-    shown = curves(results, SHARPNESS_CURVE, caption=caption)
-    return shown + comparison.arms_table(results, SHARPNESS)
+    return sharpness_curves(results) + comparison.arms_table(results, SHARPNESS)
 
 
 @needs_runs
 def spectra(results: Results) -> Html:
-    shown = curves(results, SPECTRUM, caption="The Hessian's largest eigenvalues.")
+    sizes = set()
+    for run in results.completed(results.frame):
+        with suppress(NotMeasured):
+            sizes.add(diagnostic(run, "spectrum_128", "spectrum")["subset"]["samples"])
+    samples = " or ".join(map(str, sorted(sizes))) or "some"
+    caption = f"The Hessian's largest eigenvalues, on {samples} training samples."
+    shown = curves(results, SPECTRUM, caption=caption)
     return shown + comparison.arms_table(results, TOP_EIGENVALUE)
 
 

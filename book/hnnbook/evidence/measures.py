@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from hnnbook.evidence.cells import mean_cell, run_of
 from hnnbook.evidence.results import Results
+from hnnbook.report.markup import Cell
 from hnnlib.experiments.store.records import Run
 
 #: The radius at which the paper's text quotes a sharpness.
@@ -39,10 +41,13 @@ class Measure:
 
     def by_seed(self, results: Results, rows: pd.DataFrame) -> pd.Series:
         """NaN stands for a run that was lost."""
-        values = pd.Series(math.nan, index=rows.seed.to_numpy())
-        for run in results.completed(rows):
-            values[run.settings["seed"]] = self.of(run)
-        return values
+        values = {run.settings["seed"]: self.of(run) for run in results.completed(rows)}
+        seeds = rows.seed.to_numpy()
+        return pd.Series([values.get(seed, math.nan) for seed in seeds], seeds, dtype=float)
+
+    def cell(self, results: Results, rows: pd.DataFrame, note: str = "") -> Cell:
+        """An arm's mean and its interval, for a table."""
+        return mean_cell(self.by_seed(results, rows), self.spec, run_of(rows), note)
 
     def advantage(self, results: Results, first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
         """By seed, and above 0 where the `first` rows are better."""
@@ -61,6 +66,11 @@ def diagnostic(run: Run, *names: str) -> dict[str, Any]:
     if result is None or "error" in result:
         raise NotMeasured
     return result
+
+
+def metric(label: str, name: str, spec: str = ".2f") -> Measure:
+    """One of a record's results, which not every run need have."""
+    return Measure(label, lambda run: run.metrics.get(name), spec=spec)
 
 
 def eigenvalues(run: Run) -> list[float]:

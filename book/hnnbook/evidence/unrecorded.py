@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+from pydantic import ValidationInfo, field_validator
 
 from hnnbook.evidence.chapter import Chapter
 from hnnlib.datasets.data import Data
@@ -21,6 +22,18 @@ from hnnlib.objectives.base import Objective
 MAX_SAMPLES = 4000
 #: These models are tiny and in float64, which not every accelerator has.
 DEVICE = torch.device("cpu")
+_OBEYED = {"profile": ("cpu", "quick"), "only": (None,), "device": ("auto", "cpu"), "workers": (1,)}
+
+
+class InMemory(Chapter):
+    """The parameters of a chapter that has no tasks, and trains small models on the CPU."""
+
+    @field_validator("profile", "only", "device", "workers")
+    @classmethod
+    def _has_an_effect(cls, value: object, info: ValidationInfo) -> object:
+        if value not in _OBEYED[str(info.field_name)]:
+            raise ValueError("this chapter trains a few small models on the CPU. Leave it out.")
+        return value
 
 
 class Workbench:

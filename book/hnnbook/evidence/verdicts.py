@@ -1,63 +1,47 @@
-"""Claims, and the rule that judges each of them from paired differences."""
+"""Claims, and the table of their verdicts."""
 
-import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from html import escape
-from typing import Literal
 
 import pandas as pd
 
-from hnnbook.report.intervals import Interval, mean_interval
-from hnnbook.report.markup import Html
+from hnnbook.evidence.judging import (
+    LEVELS,
+    NOT_TESTED,
+    Case,
+    Finding,
+    Level,
+    Verdict,
+    interval_text,
+    judge,
+    judge_same,
+    pooled,
+)
+from hnnbook.report.intervals import mean_interval
+from hnnbook.report.markup import Html, captioned, folded, slug, table
 
-Verdict = Literal[
-    "holds",
-    "does not hold",
-    "inconclusive",
-    "seen at this scale",
-    "not seen at this scale",
-    "no verdict",
-    "not tested at this scale",
+__all__ = [
+    "LEARNER_NAMES",
+    "LEVELS",
+    "NOT_TESTED",
+    "Claim",
+    "Finding",
+    "Level",
+    "Verdict",
+    "claims_table",
+    "judge",
+    "judge_same",
+    "pooled",
 ]
-#: What a claim was tested on.
-Level = Literal["paper", "network", "features", "timing", "arithmetic"]
-LEVELS: dict[Level, str] = {
-    "paper": "The paper's scale",
-    "network": "A small trained network",
-    "features": "Frozen features",
-    "timing": "Timing on a CPU",
-    "arithmetic": "Arithmetic",
-}
+
 #: The order of a claim's two findings, if it is about the paper's method.
 LEARNER_NAMES = ("Eq. 144, under Adam", "hnnlib's learner")
-
-
-@dataclass(frozen=True)
-class Finding:
-    verdict: Verdict
-    figure: str = ""
-
-    def noting(self, *remarks: str) -> "Finding":
-        return replace(self, figure=". ".join(filter(None, (self.figure, *remarks))))
-
-    def at(self, level: Level) -> "Finding":
-        """In the words that such evidence allows.
-
-        >>> Finding("does not hold", "-1 ± 0.5").at("features")
-        Finding(verdict='not seen at this scale', figure='-1 ± 0.5. The evidence is against it')
-        """
-        if level in ("paper", "arithmetic"):
-            return self
-        if self.verdict == "holds":
-            return replace(self, verdict="seen at this scale")
-        if self.verdict not in ("does not hold", "inconclusive"):
-            return self
-        against = "The evidence is against it" if self.verdict == "does not hold" else ""
-        return replace(self, verdict="not seen at this scale").noting(against)
-
-
-NOT_TESTED = Finding("not tested at this scale")
+#: How to read a verdict's figure.
+POOLING = (
+    "A figure is the mean over a claim's cases, such as its tasks and heads, with a 95% interval "
+    "over the seeds. A mean is steadier than its cases, so it can be clear when none of them is."
+)
 
 
 @dataclass(frozen=True)
@@ -80,93 +64,89 @@ class Claim:
         """The findings as they are shown and counted."""
         return tuple(finding.at(self.level) for finding in self.findings)
 
+    @property
+    def anchor(self) -> str:
+        """Its name in a link to its chapter."""
+        return f"theorem-{self.theorem}" if self.theorem else f"claim-{slug(self.statement)}"
 
-def pooled(gaps: pd.DataFrame) -> Interval | None:
-    """The interval over seeds (rows) of the mean over cases (columns) that lost no run.
 
-    Cases share their seeds and often their images, so they do not count as further samples.
+def claims_table(
+    claims: Iterable[Claim], link: str | None = None, *, caption: str = f"Verdicts. {POOLING}"
+) -> Html:
+    """A row for each claim, which a phone shows as a card, and each verdict seed by seed.
+
+    With `link`, the seeds are on that page, and each claim leads to its own row there.
     """
-    whole = gaps.dropna(axis="columns")
-    return None if whole.empty else mean_interval(whole.mean(axis="columns"))
-
-
-def judge(gaps: pd.DataFrame, unit: str | None = "points") -> Finding:
-    """The claim that `gaps` are above 0. With no `unit`, they are logs of a factor of reduction.
-
-    >>> judge(pd.DataFrame({"birds": [1.0, 1.2, 0.8]}))
-    Finding(verdict='holds', figure='+1.00 ± 0.50 points')
-    """
-    interval = pooled(gaps)
-    if interval is None:
-        return Finding("no verdict", "could not be measured") if gaps.size else NOT_TESTED
-    figure = _as_ratio(interval) if unit is None else f"{interval:+z.2f} {unit}".strip()
-    if interval.n == 1:
-        return Finding("no verdict", f"{figure}, from one seed")
-    verdict = _verdict(gaps, interval.sign > 0, interval.sign < 0)
-    return Finding(verdict, figure + _by_case(gaps))
-
-
-def judge_same(gaps: pd.DataFrame, tolerance: float) -> Finding:
-    """The claim that `gaps` are within `tolerance` points of 0. A wide interval shows nothing."""
-    interval = pooled(gaps)
-    if interval is None or interval.n == 1:
-        return judge(gaps)
-    inside = -tolerance < interval.low and interval.high < tolerance
-    outside = interval.low > tolerance or interval.high < -tolerance
-    return Finding(_verdict(gaps, inside, outside), f"{interval:+z.2f} points")
-
-
-def _verdict(gaps: pd.DataFrame, confirmed: bool, refuted: bool) -> Verdict:
-    if refuted:
-        return "does not hold"
-    if not confirmed:
-        return "inconclusive"
-    return "holds" if gaps.notna().all(axis=None) else "no verdict"
-
-
-def _as_ratio(interval: Interval) -> str:
-    mean = f"{math.exp(-interval.mean):.3g} times"
-    if not interval.margin < math.log(1e6):
-        return mean
-    return f"{mean} ({math.exp(-interval.high):.3g} to {math.exp(-interval.low):.3g})"
-
-
-def _by_case(gaps: pd.DataFrame) -> str:
-    if len(gaps.columns) == 1:
-        return ""
-    signs = [mean_interval(values).sign for _, values in gaps.dropna(axis="columns").items()]
-    lost = len(gaps.columns) - len(signs)
-    return f". Of {len(gaps.columns)} cases, {signs.count(1)} for and {signs.count(-1)} against" + (
-        f", and {lost} could not be measured" if lost else ""
-    )
-
-
-def claims_table(claims: Iterable[Claim], link: str | None = None) -> Html:
-    """A row for each claim, which a phone shows as a card. Its source leads to `link`."""
     claims = list(claims)
     headings = LEARNER_NAMES if any(len(c.findings) > 1 for c in claims) else ("Measured here",)
-    head = "".join(f"<th>{escape(name)}</th>" for name in ("Claim", "Published", *headings))
+    head = "".join(
+        f'<th scope="col">{escape(name)}</th>' for name in ("Claim", "Published", *headings)
+    )
     rows = "".join(_row(claim, len(headings), link) for claim in claims)
-    markup = f'<table class="hnn-claims">\n<thead><tr>{head}</tr></thead>\n<tbody>\n{rows}'
-    return Html(f"{markup}</tbody></table>\n", "\n".join(map(_line, claims)))
+    inside = f"<thead><tr>{head}</tr></thead>\n<tbody>\n{rows}</tbody>"
+    markup = captioned(inside, caption, "verdicts" if link is None else "", "hnn-claims")
+    if link is None and (seeds := sum(map(_seeds, claims), Html())).markup:
+        markup += folded("Each verdict, seed by seed", seeds).markup
+    return Html(markup, "\n".join(map(_line, claims)))
+
+
+def _labelled(claim: Claim) -> list[tuple[str, Finding, str]]:
+    """Each finding, with its heading and the anchor of its seeds."""
+    labels = LEARNER_NAMES if len(claim.findings) > 1 else ("Measured here",)
+    return [
+        (label, finding, f"{claim.anchor}-seeds-{number}")
+        for number, (label, finding) in enumerate(zip(labels, claim.verdicts, strict=True), 1)
+    ]
 
 
 def _row(claim: Claim, columns: int, link: str | None) -> str:
-    source = escape(claim.source)
-    source = source if link is None else f'<a href="{escape(link)}">{source}</a>'
-    labels = LEARNER_NAMES if len(claim.findings) > 1 else ("Measured here",)
+    page, source, anchor = escape(link or ""), escape(claim.source), claim.anchor
+    if link is not None:
+        source = f'<a href="{page}#{anchor}">{source}</a>'
+        anchor = f"{slug(link.removesuffix('.html'))}-{anchor}"
     findings = "".join(
-        f'<td data-label="{escape(label)}" colspan="{columns // len(labels)}">'
+        f'<td data-label="{escape(label)}" colspan="{columns // len(claim.findings)}">'
         f'<strong data-verdict="{finding.verdict}">{finding.verdict}</strong><br>'
-        f"{escape(finding.figure)}</td>"
-        for label, finding in zip(labels, claim.verdicts, strict=True)
+        + escape(finding.figure)
+        + f'. <a href="{page}#{seeds}">Seeds and runs</a>' * (finding.gaps is not None)
+        + "</td>"
+        for label, finding, seeds in _labelled(claim)
     )
     tested = any(finding != NOT_TESTED for finding in claim.findings)
     scale = f"<b>{LEVELS[claim.level]}.</b> " * tested + escape(claim.scale)
     return (
-        f"<tr><td>{escape(claim.statement)} ({source})<small>{scale}</small></td>"
+        f'<tr id="{anchor}"><th scope="row">{escape(claim.statement)} ({source})'
+        f"<small>{scale}</small></th>"
         f'<td data-label="Published" class="hnn-published">{escape(claim.published)}</td>'
         f"{findings}</tr>\n"
+    )
+
+
+def _seeds(claim: Claim) -> Html:
+    shown = Html()
+    for label, finding, anchor in _labelled(claim):
+        if (gaps := finding.gaps) is None:
+            continue
+        lines = [_case(case, values, finding.unit) for case, values in gaps.items()]
+        if len(whole := gaps.dropna(axis="columns").columns) > 1:
+            lines.append(_case("Their mean", gaps[whole].mean(axis="columns"), finding.unit))
+        kind = "ratio" if finding.unit is None else "difference" if finding.unit else "value"
+        caption = f"{claim.statement}. {label}: the {kind} in each case. {claim.scale}"
+        shown += table(pd.DataFrame(lines), caption=caption, anchor=anchor)
+    return shown
+
+
+def _case(case: object, values: pd.Series, unit: str | None) -> dict[str, object]:
+    def text(some: pd.Series) -> str | None:
+        if some.isna().any():
+            return None
+        return interval_text(mean_interval(some), unit).replace(" times", "")
+
+    each = values.index.name or "Seed"
+    return (
+        {"Case": str(case)}
+        | {f"{each} {seed}": text(values.iloc[[at]]) for at, seed in enumerate(values.index)}
+        | {"Mean": text(values), "Runs": list(case.arms) if isinstance(case, Case) else []}
     )
 
 

@@ -1,6 +1,7 @@
 """The figures that Fan et al. print, shown so that nobody takes them for ours."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,24 @@ TOP_EIGENVALUE = {100: 694, 200: 809}
 
 def rows(number: int, **wanted: Any) -> pd.DataFrame:
     """The entries of a table that have the `wanted` values. A list allows each of its own."""
-    found = pd.read_csv(Path(__file__).with_name(f"table_{number:02}.csv"))
+    found = _table(number).copy()
     for column, value in wanted.items():
         found = found[found[column].isin(value if isinstance(value, list) else [value])]
     return found
+
+
+@cache
+def _table(number: int) -> pd.DataFrame:
+    return pd.read_csv(Path(__file__).with_name(f"table_{number:02}.csv"))
+
+
+def entries(number: int, **wanted: Any) -> list[dict[Any, Any]]:
+    """The same `rows`, each with its `text` as it is printed."""
+    found = rows(number, **wanted)
+    text = found.value.map("{:.2f}".format if number != 14 else "{:.0f}".format)
+    if "std" in found:
+        text += found["std"].map(" ± {:.2f}".format).where(found["std"].notna(), "")
+    return found.assign(text=text).to_dict("records")
 
 
 def gains(number: int, pairs: Iterable[tuple[Any, Any]], by: Sequence[str], kind: str) -> pd.Series:
@@ -48,11 +63,8 @@ def show(
     number: int, index: Sequence[str], columns: Sequence[str], caption: str, **wanted: Any
 ) -> Html:
     """A table's entries, with `index` down the side and `columns` across the top."""
-    found = rows(number, **wanted)
-    text = found.value.map("{:.2f}".format if number != 14 else "{:.0f}".format)
-    if "std" in found:
-        text += found["std"].map(" ± {:.2f}".format).where(found["std"].notna(), "")
-    cells = pd.DataFrame({"text": text, "row": _names(found, index), "to": _names(found, columns)})
+    found = pd.DataFrame(entries(number, **wanted))
+    cells = found.assign(row=_names(found, index), to=_names(found, columns))
     frame = wide(cells.set_index(["row", "to"]).text)
     return set_apart(frame.rename_axis(_heading(index)), f"Table {number}. {caption}")
 

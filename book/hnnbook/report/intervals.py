@@ -1,6 +1,7 @@
 """Confidence intervals, all at 95%."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -49,8 +50,13 @@ def mean_interval(values: ArrayLike) -> Interval:
             "A run that diverged or failed has no result to average."
         )
     n, mean = sample.size, float(sample.mean())
-    margin = math.inf if n == 1 else float(stats.t.ppf(_QUANTILE, n - 1) * stats.sem(sample))
+    margin = math.inf if n == 1 else _students_t(n) * float(sample.std(ddof=1)) / math.sqrt(n)
     return Interval(mean, mean - margin, mean + margin, n)
+
+
+@cache
+def _students_t(n: int) -> float:
+    return float(stats.t.ppf(_QUANTILE, n - 1))
 
 
 def paired_interval(first: ArrayLike, second: ArrayLike) -> Interval:

@@ -5,6 +5,7 @@ Everything passed in is text: it is escaped, and hidden from MathJax.
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -54,6 +55,8 @@ class Cell:
     published: str = ""
     #: Its name in a link.
     anchor: str = ""
+    #: Where it leads, if that is not to a run.
+    href: str = ""
 
     def __str__(self) -> str:
         parts = self.text, self.note and f"({self.note})", self.published and f"[{self.published}]"
@@ -65,9 +68,20 @@ class Cell:
         marks = {"data-run": self.run, "title": self.detail, "id": self.anchor}
         if attributes := "".join(map(_attribute, marks, marks.values())):
             text = f"<span{attributes}>{text}</span>"
+        if self.href:
+            text = f'<a href="{escape(self.href)}">{text}</a>'
         note = self.note and f"<small>({escape(self.note)})</small>"
         published = published and f'<i class="hnn-published">{published}</i>'
         return "<br>".join(filter(None, (text, note, published)))
+
+
+def slug(text: str) -> str:
+    """A name for use in a link.
+
+    >>> slug("hnnlib's learner, at c = 1")
+    'hnnlib-s-learner-at-c-1'
+    """
+    return "-".join(re.findall("[a-z0-9]+", text.lower()))
 
 
 def paragraph(text: str, *, lead: str = "") -> Html:

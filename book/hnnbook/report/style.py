@@ -1,5 +1,6 @@
 """The book's look: one name and one colour for each arm, and panels with labelled axes."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -68,3 +69,20 @@ def literal(name: object, width: int = 24) -> str:
     if len(text) > width:  # long names tend to differ at their ends
         text = f"{text[: width // 2]}…{text[len(text) - (width - 1) // 2 :]}"
     return text.replace("$", r"\$")
+
+
+def wrapped(title: str, width: int = 38) -> str:
+    """A panel's title, on as many lines as it needs."""
+    return "\n".join(literal(line, width) for line in textwrap.wrap(title, width, max_lines=3))
+
+
+def legend_below(axes: Axes, columns: int = 2) -> None:
+    """Name a panel's labelled lines under it, where the names cover nothing."""
+    handles, labels = axes.get_legend_handles_labels()
+    if (inside := axes.get_legend()) is not None:
+        inside.remove()
+    drawing = axes.get_figure(root=True)
+    if labels and drawing is not None:
+        drawing.set_figheight(drawing.get_figheight() + 0.1 + 0.18 * -(-len(labels) // columns))
+        look: dict[str, Any] = {"frameon": False, "fontsize": "small", "columnspacing": 1}
+        drawing.legend(handles, labels, loc="outside lower center", ncols=columns, **look)

@@ -1,10 +1,12 @@
 """Tasks and arms, from which the studies are made."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from hnnbook.report import style
 from hnnbook.studies.recipe import Recipe, chosen, stated
 
 SEEDS = (0, 1, 2)
@@ -107,13 +109,42 @@ class Arm:
     stated: frozenset[str] = frozenset()
     #: Whether it is there for comparison only, and is no part of the paper's own experiment.
     is_control: bool = False
+    #: The label that it shares with other arms, and the settings that tell it from those.
+    family: str = ""
+    differs_in: tuple[str, ...] = ()
+    #: A reader's own settings for it, which outrank a profile's and a chapter's.
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        """What tables call it."""
+        return self.family or self.name
+
+    @property
+    def title(self) -> str:
+        """The label, and what sets it apart.
+
+        >>> Task("Birds", {}).arm("SAM").varied("wide", rho=0.5).title
+        'SAM, rho = 0.5'
+        """
+        own = (f"{name} = {setting_text(self.settings[name])}" for name in self.differs_in)
+        return ", ".join([self.label, *own])
+
+    def by_role(self, *differs_in: str) -> "Arm":
+        """Labelled by its geometry and method."""
+        return replace(self, family=style.arm(self.settings), differs_in=differs_in)
 
     def changed(self, **settings: Any) -> "Arm":
         return replace(self, settings=self.settings | settings)
 
     def varied(self, value: object, **settings: Any) -> "Arm":
         """One of several changes, whose `value` tells it from the others."""
-        return replace(self.changed(**settings), name=f"{self.name}, {value}")
+        return replace(
+            self.changed(**settings),
+            name=f"{self.name}, {value}",
+            family=self.label,
+            differs_in=tuple(dict.fromkeys([*self.differs_in, *settings])),
+        )
 
     def measuring(self, *diagnostics: str) -> "Arm":
         return self.changed(diagnostics=[*self.settings.get("diagnostics", []), *diagnostics])
@@ -134,6 +165,13 @@ class Arm:
 def seeded(arms: Iterable[Arm], seeds: Sequence[int] | None = None) -> list[dict[str, Any]]:
     """Each arm's runs, with `seeds` or else its task's. The seed changes fastest."""
     return [arm.settings | {"seed": seed} for arm in arms for seed in seeds or arm.task.seeds]
+
+
+def setting_text(value: Any) -> str:
+    """A setting's value, for a reader."""
+    if isinstance(value, dict | list | tuple):
+        return json.dumps(value, default=str)
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def data_name(dataset: str) -> str:

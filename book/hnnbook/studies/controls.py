@@ -31,7 +31,8 @@ def head_arm(task: Task, geometry: str, method: str, c: float | None = None) -> 
     else:
         c = task.settings.get("c", STARTING_C[geometry]) if c is None else c
         arm = task.arm(f"{geometry} {method} {c:g}", geometry=geometry, c=c, **rule.settings)
-    return arm.stating(*rule.stated)
+    is_swept = geometry != "euclidean" and method not in LEARNERS
+    return arm.stating(*rule.stated).by_role(*["c"] * is_swept)
 
 
 def controls(tasks: Iterable[Task], head: str, more: Iterable[float] = ()) -> list[Arm]:

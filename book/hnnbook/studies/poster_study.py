@@ -35,7 +35,7 @@ def as_published() -> list[Task]:
 
 def heads(tasks: Iterable[Task] = TASKS, geometries: Sequence[str] = GEOMETRIES) -> list[Arm]:
     return [
-        task.arm(geometry, geometry=geometry, method="sgd", c=1.0).stating("geometry")
+        task.arm(geometry, geometry=geometry, method="sgd", c=1.0).stating("geometry").by_role()
         for task in tasks
         for geometry in geometries
     ]

@@ -39,7 +39,7 @@ def periods(tasks: Sequence[Task] = (FROZEN_CIFAR100,)) -> list[Arm]:
     def arms(task: Task, every: int) -> list[Arm]:
         as_printed, learned = (head_arm(task, "clipped", method) for method in LEARNERS)
         return [
-            as_printed.varied(every, **printed(every).settings),
+            as_printed.varied(every, learner_options=printed(every).settings["learner_options"]),
             learned.varied(every, learner_options={"every": every}),
         ]
 

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from hnnbook.parameters import BOOK_RECORDS, read_parameters
+from hnnbook.evidence.unrecorded import InMemory
+from hnnbook.parameters import BOOK_RECORDS, NoParameters, read_parameters
 from hnnbook.training_report import Parameters
 from hnnlib.errors import SettingsError
 
@@ -39,3 +40,11 @@ def test_the_book_reads_only_its_own_records(monkeypatch):
     parameters = read_parameters({"save_model": True}, Parameters)
     assert parameters.results_dir == Path("published")
     assert not parameters.save_model and not parameters.progress
+
+
+@pytest.mark.parametrize("model", [NoParameters, InMemory])
+@pytest.mark.parametrize("line", ["profile = 'paper'", "only = 'CIFAR'", "workers = 2"])
+def test_a_parameter_that_would_change_nothing_is_refused(model, line):
+    read_parameters(after("# Parameters"), model)
+    with pytest.raises(SettingsError, match=line.split()[0]):
+        read_parameters(after("# Parameters", f"# Parameters\n{line}"), model)

@@ -19,7 +19,7 @@ def test_a_table_is_marked_as_published_and_keeps_its_layout():
 def test_rows_that_lack_entries_keep_the_others_in_place():
     rows = published.show(5, ["method"], ["dataset", "imbalance_ratio"], "").text.splitlines()
     assert "TSC | — | 79.70 | 82.90 | — | 42.80 | 46.30" in rows
-    assert "Ours | 72.10 (0.113) | 86.25 (0.127)" in curvature.published_table(9).text
+    assert "[69.10] | [72.10 (0.113)]\n5-shot | [74.79]" in curvature.published_table(9).text
 
 
 def test_every_entry_of_table_5_is_in_its_own_cell():

@@ -14,12 +14,12 @@ from hnnlib.errors import RecordError, SettingsError
 from hnnlib.experiments.planning.validation import validate
 
 
-def results_of(*arms):
+def results_of(*arms, test=200):
     """Each arm is its name, its accuracy for each seed, its validation accuracy and settings."""
     runs, names = [], []
     for name, accuracies, val_accuracy, settings in arms:
         for seed, accuracy in enumerate(accuracies):
-            run = made_up_run(accuracy, seed=seed, **settings)
+            run = made_up_run(accuracy, seed=seed, test=test, **settings)
             if run.results:
                 run.results["val_accuracy"] = val_accuracy
             runs.append(run), names.append(name)
@@ -43,6 +43,30 @@ def test_the_bar_is_the_best_whole_hyperbolic_arm():
     assert "Never moving c did so in 1." in sweep.verdict(SWEEP).text
     assert "short on: Birds, from 0.0001 (-1.00 ± 0.25)." in sweep.verdict(SWEEP).text
     assert "clearly better in 0 and clearly worse in 1" in sweep.verdict(SWEEP).text
+
+
+@pytest.mark.parametrize(
+    ("fixed", "learned", "test", "reason"),
+    [
+        ([100, 100], [100, 99.6], 1000, "Every arm is at the ceiling"),
+        ([50, 50], [50, 50], 1000, "Every run scored 50%"),
+        ([91.7, 94.4], [94.4, 94.4], 36, "With 36 test samples, each is worth 2.8 points"),
+    ],
+)
+def test_a_task_that_cannot_show_a_shortfall_is_not_counted(fixed, learned, test, reason):
+    arms = ("fixed", fixed, 0, {"method": "sam"}), ("learned", learned, 0, {"method": "learned"})
+    results = results_of(*arms, test=test)
+    for shown in (sweep.verdict(results), contrasts.as_good(results, "fixed")):
+        assert (
+            shown.text.startswith(f"No verdict on Birds. {reason}") and "1 of 1" not in shown.text
+        )
+
+
+def test_timings_of_another_period_say_so():
+    every = speed.LEARNER_EVERY
+    texts = [speed.learner_period({"results": {"learner_every": n}}).text for n in (every, 3, None)]
+    assert texts[0] == f"hnnlib's learner updates c once in {every} steps."
+    assert "once in 3." in texts[1] and "earlier version" in texts[2]
 
 
 def test_the_summary_sets_the_choice_of_validation_beside_the_best():

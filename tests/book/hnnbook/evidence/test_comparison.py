@@ -15,11 +15,12 @@ from hnnbook.chapters import (
     curvature,
     full_scale,
     long_tail,
+    long_tail_tables,
     overhead,
     poster_claims,
     scoreboard,
 )
-from hnnbook.evidence import comparison
+from hnnbook.evidence import comparison, paired, roles
 from hnnbook.evidence.measures import SHARPNESS
 from hnnbook.evidence.verdicts import NOT_TESTED, Finding
 from hnnbook.studies import full_scale_study
@@ -57,10 +58,10 @@ def test_a_gain_that_is_sams_alone_fails_the_control():
         return accuracy + NOISE[seed] * (run["method"] in ("paper", "learned")), {}, {}
 
     results = results_of(compared([BIRDS]), outcome)
-    assert verdicts(comparison.findings(results, comparison.same_head)) == ["holds", "holds"]
+    assert verdicts(paired.findings(results, roles.same_head)) == ["holds", "holds"]
     for claim in comparison.control_claims(results, "Table 3", "Here"):
         assert verdicts(claim.findings) == ["does not hold", "inconclusive"]
-        assert claim.findings[0].figure.startswith("-3.00 ± 0.25 points. Of 2 cases, 0 for and 2")
+        assert claim.findings[0].figure.startswith("-3.00 ± 0.25 points, as the mean of 2 cases")
 
 
 def test_the_control_is_chosen_on_balanced_validation_accuracy_and_never_on_the_test_set():
@@ -70,10 +71,8 @@ def test_the_control_is_chosen_on_balanced_validation_accuracy_and_never_on_the_
         return 60 + 9 * (c == 1), validation, {}
 
     results = results_of(compared([BIRDS]), outcome)
-    assert set(comparison.playing(results, "birds", ("clipped", "sam")).initial_c) == {0.1}
-    assert set(comparison.playing(results, "birds", comparison.never_moved("hnn")).initial_c) == {
-        0.01
-    }
+    assert set(roles.playing(results, "birds", ("clipped", "sam")).initial_c) == {0.1}
+    assert set(roles.playing(results, "birds", roles.never_moved("hnn")).initial_c) == {0.01}
     assert "Clipped HNN + SAM | 60.00 ± 0.00" in comparison.arms_table(results).text
 
 
@@ -86,12 +85,10 @@ def test_a_lost_run_or_diagnostic_is_counted_and_never_averaged():
         return None if lost else 60, {}, {"sharpness": {"error": "nan"} if failed else curve}
 
     results = results_of(compared([BIRDS]), outcome)
-    printed, ours = comparison.findings(results, comparison.same_head, SHARPNESS)
+    printed, ours = paired.findings(results, roles.same_head, SHARPNESS)
     assert (printed.verdict, printed.figure) == ("no verdict", "could not be measured")
     assert ours.verdict == "no verdict"
-    assert ours.figure.startswith("0.249 times") and ours.figure.endswith(
-        "and 1 could not be measured"
-    )
+    assert ours.figure.startswith("0.249 times") and ours.figure.endswith("1 for, 1 not measured")
     assert "Learned c, unclipped | 1 of 3 lost" in comparison.arms_table(results).text
 
 
@@ -102,7 +99,7 @@ def test_a_task_with_one_seed_is_shown_but_not_pooled_with_those_that_have_more(
 
     once = Task("ImageNet", {"dataset": "imagenet"}, seeds=(0,))
     results = results_of(compared([BIRDS, once]), outcome)
-    _, ours = comparison.findings(results, comparison.same_head, heads=["hnn"])
+    _, ours = paired.findings(results, roles.same_head, heads=["hnn"])
     assert (ours.verdict, ours.figure) == ("holds", "+2.00 ± 0.25 points")
     assert "Learned c | 22.00 ± 0.25 (0.25) | 70.00 (0.25)" in comparison.arms_table(results).text
     assert results.scale.endswith("1 to 3 seeds.")
@@ -114,7 +111,7 @@ def test_a_control_that_diverged_at_any_c_gives_no_win():
         return None if lost else 50 + (5 + NOISE[seed]) * (run["method"] == "learned"), {}, {}
 
     results = results_of(compared([BIRDS]), outcome)
-    found = [comparison.findings(results, comparison.best_fixed_c, heads=[h])[1] for h in HEADS]
+    found = [paired.findings(results, roles.best_fixed_c, heads=[h])[1] for h in HEADS]
     assert verdicts(found) == ["holds", "no verdict"]
 
 
@@ -125,7 +122,7 @@ def test_unlike_fits_and_a_flat_end_are_said_and_withhold_a_verdict_on_attacks()
         return 50, {"train_accuracy": 97 - 48 * plain, "c": 1e-4}, {"attacks": attacked}
 
     results = results_of(compared([BIRDS]), outcome)
-    _, ours = comparison.findings(results, comparison.flat, heads=["hnn"])
+    _, ours = paired.findings(results, roles.flat, heads=["hnn"])
     assert ours.figure.endswith("unalike, by up to 48 points. c ended below 0.001")
     assert "unalike: by 48 points on birds" in comparison.arms_table(results).text
     claims = poster_claims.claims(defaultdict(lambda: Results.of([]), attacks=results))
@@ -187,7 +184,8 @@ def test_the_full_scale_column_pairs_the_seeds_that_both_arms_have():
         NOT_TESTED,
     ]
     shown = full_scale.column(results).text
-    assert "Euclidean | 40.66 | 0 | not run" in shown and "41.29 | 3 | 41.00 ± 2.48" in shown
+    assert "Euclidean | DRW | 0 | not run [40.66]" in shown
+    assert "DRW+C-HNNs | 3 | 41.00 ± 2.48 [41.29]" in shown
 
 
 def test_a_comma_in_the_datas_name_stays_part_of_it():
@@ -200,6 +198,37 @@ def test_a_section_with_no_completed_run_says_why():
     results = results_of(compared([BIRDS]), lambda *_: (None, {}, {}))
     assert "the training loss was nan" in comparison.gains(results).markup
     assert comparison.gains(Results.of([])).text == "These parameters give this section no runs."
+
+
+def test_a_lost_run_is_named_by_its_arm_and_seed():
+    def outcome(run, seed):
+        return None if (run["method"], run.get("c"), seed) == ("sam", 1.0, 2) else 50, {}, {}
+
+    shown = results_of(compared([BIRDS]), outcome).provenance().markup
+    assert shown.count("Lost:") == 1
+    assert ">Clipped HNN + SAM, c = 1, seed 2</span>: step 17" in shown
+
+
+def test_our_figure_shares_the_cell_of_the_papers_own():
+    def outcome(run, _):
+        return {"sgd": 10, "sam": 20, "paper": 30, "learned": 40}[run["method"]], {}, {}
+
+    shown = long_tail_tables.tables(results_of(compared([main_published_cell()]), outcome)).text
+    assert "Method | CIFAR100-LT 100\nDRW | 10.00 ± 0.00 [40.66]\n" in shown
+    assert "DRW+C-HNNs+Ours | 30.00 ± 0.00 (0.25) [44.77]\n" in shown
+    assert "DRW+C-HNNs+hnnlib | 40.00 ± 0.00 (0.25)\n" in shown
+    assert shown.count("Backbone resnet32 on CIFAR-100: 9 training samples, 200 epochs") == 2
+
+
+def test_another_network_gets_a_row_of_its_own_beside_the_papers():
+    tasks = [Task(n, {"dataset": "cifar10", "backbone": n}) for n in ("resnet18", "convnet")]
+    lines = classification.table_3(results_of(compared(tasks), lambda *_: (50, {}, {}))).text
+    assert [line.split(" | ")[:2] for line in lines.splitlines()[2:6]] == [
+        ["CIFAR10, ResNet18", "50.00 ± 0.00 [95.32 ± 0.13]"],
+        ["CIFAR10, WideResNet28-2", "[94.81 ± 0.42]"],
+        ["CIFAR10, PyramidNet110", "[96.19 ± 0.11]"],
+        ["CIFAR10, convnet", "50.00 ± 0.00"],
+    ]
 
 
 def test_gains_at_two_ratios_are_paired_by_baseline():
@@ -216,7 +245,7 @@ def test_gains_at_two_ratios_are_paired_by_baseline():
     claims = long_tail.claims(parts | {"arms": results_of(compared(tasks), outcome)})
     (claim,) = (claim for claim in claims if claim.statement.startswith("Its gain is larger"))
     assert verdicts(claim.findings) == ["does not hold", "holds"]
-    assert claim.findings[1].figure == "+1.00 ± 0.00 points. Of 4 cases, 4 for and 0 against"
+    assert claim.findings[1].figure == "+1.00 ± 0.00 points, as the mean of 4 cases. Singly: 4 for"
 
 
 @pytest.mark.parametrize(("sign", "verdict"), [(-1, "holds"), (1, "does not hold")])

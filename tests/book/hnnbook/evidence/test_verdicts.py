@@ -2,6 +2,7 @@ import math
 
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from scipy import stats
 
 from hnnbook.evidence.verdicts import NOT_TESTED, Claim, Finding, claims_table, judge, judge_same
@@ -29,7 +30,8 @@ def test_the_verdict_follows_the_interval(cases, verdict):
 
 def test_more_cases_are_not_more_seeds():
     found = judge(pd.DataFrame(dict.fromkeys(range(30), (1.0, 2.0, 3.0))))
-    assert found == Finding("inconclusive", "+2.00 ± 2.48 points. Of 30 cases, 0 for and 0 against")
+    figure = "+2.00 ± 2.48 points, as the mean of 30 cases. Singly: 30 too noisy to tell"
+    assert found == Finding("inconclusive", figure)
 
 
 def test_a_ratio_has_the_interval_of_its_logarithm():
@@ -73,7 +75,25 @@ def test_a_claim_shows_its_parts_and_escapes_them():
         "c (poster) | up | not seen at this scale: -3. The evidence is against it",
     ]
     assert (
-        'a &lt; b (<a href="page.html">Table 3</a>)<small><b>The paper\'s scale.</b> tiny'
+        'a &lt; b (<a href="page.html#claim-a-b">Table 3</a>)<small><b>The paper\'s scale.</b>'
         in shown.markup
     )
     assert shown.markup.count('colspan="2"') == 1
+
+
+def test_a_verdict_leads_from_the_scoreboard_to_its_own_seeds():
+    gaps = pd.DataFrame({"birds": [1.0, 3.0], "trees": [2.0, 5.0]})
+    claims = [Claim(name, "Table 3", "+1", "tiny", (judge(gaps), NOT_TESTED)) for name in "ab"]
+    board, page = (
+        BeautifulSoup(claims_table(claims, link).markup, "html.parser")
+        for link in ("page.html", None)
+    )
+    targets = [page.find(id=link["href"].removeprefix("page.html#")) for link in board.select("a")]
+    assert [target.name for target in targets] == ["tr", "figure"] * 2
+    assert len({target["id"] for target in targets}) == 4
+    rows = [[cell.text for cell in row.select("th, td")][:3] for row in targets[1].select("tr")]
+    assert rows[1:] == [
+        ["birds", "+1.00", "+3.00"],
+        ["trees", "+2.00", "+5.00"],
+        ["Their mean", "+1.50", "+4.00"],
+    ]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hnnbook.report import accuracy_gap, mean_interval, paired_interval
+from hnnbook.report import mean_interval, paired_interval
+from hnnbook.training_report.twins import accuracy_gap
 
 
 def test_paired_interval_is_that_of_the_paired_t_test():
