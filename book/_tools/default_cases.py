@@ -32,7 +32,14 @@ CHOICES: list[Values] = [
     *({"objective": name} for name in OBJECTIVES),
 ]
 #: The cases on which each of `CHOICES` is tried.
-STARTS = ("`cifar100`", "`cifar100`, frozen", "A table, 150 × 4")
+STARTS = ("`cifar100`", "`cifar100`, frozen")
+#: A table's defaults all move together, so these are shown in full.
+TABLE_CHOICES: list[Values] = [
+    {"geometry": "euclidean"},
+    {"geometry": "hnn"},
+    {"optimizer": "adam"},
+    {"dim": 8},
+]
 
 
 def _write_table(path: Path, shape: tuple[int, int]) -> Path:
@@ -80,6 +87,8 @@ def _moved(before: Values, after: Values, choice: Values) -> Values:
 class Defaults(NamedTuple):
     #: Each case's settings.
     by_data: dict[str, Values]
+    #: Each of `TABLE_CHOICES`, with the settings that the first table then gets.
+    of_table: list[tuple[Values, Values]]
     #: Each choice that moves a default, with what it moves from each of `STARTS`.
     by_choice: list[tuple[Values, list[Values]]]
 
@@ -94,17 +103,20 @@ def defaults() -> Defaults:
     with TemporaryDirectory() as scratch:
         cases = _cases(Path(scratch))
         by_data = {name: planned(given) for name, given in cases.items()}
+        first_table = next(iter(cases.values()))
+        of_table = [(each, planned(first_table | each)) for each in TABLE_CHOICES]
         by_choice = [
             (each, [_moved(by_data[name], planned(cases[name] | each), each) for name in STARTS])
             for each in CHOICES
         ]
-    return Defaults(by_data, [(each, changes) for each, changes in by_choice if any(changes)])
+    moving = [(each, changes) for each, changes in by_choice if any(changes)]
+    return Defaults(by_data, of_table, moving)
 
 
 def usual_values(name: str) -> list[Any]:
     """The different values of a setting over the cases, or else its declared default."""
     values: list[Any] = []
     for settings in defaults().by_data.values():
-        if name not in ("dataset", "objective") and settings[name] not in [None, *values]:
+        if name not in ("dataset", "objective", "precision") and settings[name] not in [None, *values]:
             values.append(settings[name])
     return values or [Settings.model_fields[name].default]

@@ -16,6 +16,7 @@ from hnnlib.objectives.registry import OBJECTIVES
 
 Rows = Iterator[Sequence[object]]
 
+FIRST_COLUMNS = ("lr", "epochs", "batch_size", "weight_decay")
 REGISTRIES = {
     "dataset": SOURCES,
     "backbone": BACKBONES,
@@ -31,6 +32,8 @@ def literals(annotation: Any) -> list[str]:
 
 
 def plain(value: Any) -> str:
+    if isinstance(value, dict):
+        return keywords(value) or "—"
     return "—" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
@@ -77,10 +80,12 @@ class SettingsTable(GeneratedTable):
 
 class DefaultsByData(GeneratedTable):
     def rows(self) -> Rows:
-        fields = settings.Settings.model_fields
+        fields = dict.fromkeys([*FIRST_COLUMNS, *settings.Settings.model_fields])
         names = [name for name in fields if len(usual_values(name)) > 1]
+        first, *others = defaults().by_data.items()
+        variants = [(f"With {keywords(choice)}", values) for choice, values in defaults().of_table]
         yield "Data", *(f"`{name}`" for name in names)
-        for case, values in defaults().by_data.items():
+        for case, values in [first, *variants, *others]:
             yield case, *(plain(values[name]) for name in names)
 
 
