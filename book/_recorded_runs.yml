@@ -7,3 +7,5 @@ cifar100:
     backbone: convnet
     method: learned
     epochs: 10
+    control: false
+    diagnostics: hyperbolicity,embedding

@@ -33,6 +33,7 @@ parts:
       - file: cifar100
       - file: manual/your-data
       - file: manual/images
+      - file: manual/report
       - file: manual/your-model
       - file: manual/learner
       - file: manual/saved-models

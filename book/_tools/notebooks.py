@@ -30,7 +30,7 @@ from hnnlib.experiments.store.provenance import provenance
 from hnnlib.experiments.store.results_folder import recorded
 
 BOOK = Path(__file__).resolve().parents[1]
-LINE_LENGTH = 100
+LINE_LENGTH, LEAST_COMMENT = 100, 20
 #: In a notebook's metadata, what the execution that gave its outputs took.
 COST = "execution_cost"
 
@@ -63,7 +63,10 @@ def parameters_source() -> str:
         value = json.dumps(default) if isinstance(default, str) else repr(default).replace("'", '"')
         start = f"{name} = {value}  # "
         comment = str(field.description).replace("=", " ")  # papermill parses one = a line
-        lines.append(start + textwrap.shorten(comment, LINE_LENGTH - len(start), placeholder="…"))
+        if (room := LINE_LENGTH - len(start)) < LEAST_COMMENT:
+            lines += [f"# {comment}", f"{name} = {value}"]
+        else:
+            lines.append(start + textwrap.shorten(comment, room, placeholder="…"))
     return "\n".join(lines)
 
 
@@ -80,7 +83,9 @@ def recorded_page(title: str, parameters: dict[str, Any], records: Path) -> Note
     command = f"papermill book/train.ipynb out.ipynb {options}"
     given = Parameters(**parameters, results_dir=records, save_model=False, precision="float32")
     wanted = [given.settings(), *([given.twin_settings()] if given.compare else [])]
-    if not all(recorded(checked_plan(settings)) for settings in wanted):
+    runs = [recorded(checked_plan(settings)) for settings in wanted]
+    controls = filter(None, (given.control_settings(run) for run in runs if run))
+    if not all(runs) or not all(recorded(checked_plan(settings)) for settings in controls):
         sys.exit(
             f"The runs of {title!r} are not recorded. Train them with:\n"
             f"{command} -p save_model False -p results_dir {records}"

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from hnnbook.parameters import BOOK_RECORDS
-from hnnbook.training_report import Parameters, obtain
+from hnnbook.training_report import Parameters, TrainingReport
 from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.planning.plan import SETTING_NAMES
 
@@ -44,7 +44,7 @@ def test_the_parameters_cell_holds_every_setting_at_its_default():
     assert "parameters" in cell.metadata.tags
     values = {}
     exec(cell.source, {}, values)
-    assert set(values) == {*SETTING_NAMES, "compare"}, "Run make notebooks."
+    assert set(values) == {*SETTING_NAMES, "compare", "control", "hierarchy"}, "Run make notebooks."
     assert Parameters(**values).model_dump() == Parameters().model_dump(), "Run make notebooks."
 
 
@@ -79,9 +79,12 @@ def test_a_recorded_page_never_trains(tmp_path):
 def test_a_recorded_page_is_written_from_records_alone(tmp_path, monkeypatch):
     monkeypatch.setenv(BOOK_RECORDS, "")  # so that what `execute` sets is undone
     given = {"epochs": 1, "train_size": 100, "val_fraction": 0.3}
-    parameters = Parameters(**given, results_dir=tmp_path, save_model=False, progress=False)
-    run, _ = obtain(parameters.settings())
-    obtain(parameters.twin_settings())
+    report = TrainingReport(**given, results_dir=tmp_path, save_model=False, progress=False)
+    run = report.run
+    assert report.twin
+    with pytest.raises(SystemExit, match="not recorded"):
+        notebooks.recorded_page("Stand-in", given, tmp_path)
+    assert report.control
     written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.json")}
     page = notebooks.execute(notebooks.recorded_page("Stand-in", given, tmp_path), given, tmp_path)
     text = nbformat.writes(page)

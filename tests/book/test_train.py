@@ -33,7 +33,7 @@ def papermill(folder, **parameters):
 
 def records(folder):
     runs = map(read_record, (folder / "runs").glob("*.json"))
-    return {run.settings["geometry"]: run for run in runs}
+    return {"flat" if run.settings["c"] == 0 else run.settings["geometry"]: run for run in runs}
 
 
 def test_digits_end_to_end(tmp_path):
@@ -43,6 +43,7 @@ def test_digits_end_to_end(tmp_path):
     assert "IProgress" not in (tmp_path / "out.ipynb").read_text("utf-8")
     runs = records(tmp_path)
     assert runs["clipped"].metrics["accuracy"] > 80 and runs["euclidean"].settings["lr"] == 0.05
+    assert len(runs) == 3 and "Logistic regression" in [cell.text for cell in page.select("th")]
     for run in runs.values():
         assert f"Trained just now. Run {run.id}" in page.text
         assert f"{run.metrics['accuracy']:.2f}% test accuracy (run {run.id})" in done.stderr
@@ -65,8 +66,11 @@ def test_a_users_class_names_stay_text(tmp_path):
     names = [r"$\oops^$", "<script>x</script>"]
     x = np.random.default_rng(0).normal(size=(60, 5)).astype("float32")
     np.savez(tmp_path / "mine.npz", x=x, y=np.array(names * 30))
-    done, page = papermill(tmp_path, dataset="mine.npz", epochs=2, compare="false")
+    (tmp_path / "tree.csv").write_text(f"class,parent\n{names[0]},<i>$\\a$\n{names[1]},")
+    given = {"dataset": "mine.npz", "hierarchy": "tree.csv", "epochs": 2, "compare": "false"}
+    done, page = papermill(tmp_path, **given)
     assert done.returncode == 0, done.stderr
-    assert set(names) <= {cell.text for cell in page.select(".mathjax_ignore td")}
-    assert page.script is None
+    assert set(names) <= {cell.text for cell in page.select(".mathjax_ignore th")}
+    assert r"<i>$\a$" in {cell.text for cell in page.select(".mathjax_ignore td")}
+    assert page.script is None and page.i is None
     assert list(records(tmp_path)) == ["clipped"]

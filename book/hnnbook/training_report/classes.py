@@ -1,7 +1,7 @@
 """How a trained model treats each class, and the shape of its features."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ import seaborn as sns
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
+from numpy.typing import NDArray
 
 from hnnbook.report.markup import Html, figure, folded, paragraph, table
 from hnnbook.report.style import FONT, PALETTE, PANEL_SIZE, arm, literal, panel
+from hnnbook.training_report.flat_control import is_in_effect_flat
 from hnnbook.training_report.overview import DIVERGED
 from hnnlib.experiments.store.records import Run
 
@@ -23,6 +25,12 @@ _COLOURS = "colorblind"
 _LABEL_WIDTH = 20
 _SQUARE = (PANEL_SIZE[0], 3.4)
 _ACCURACY = "Test accuracy (%)"
+#: Points that all lie this near the centre are magnified.
+_ZOOM_WITHIN = 0.5
+_DELTA_CONTROLS = {
+    "hyperbolicity_gaussian": "Gaussian points of the same covariance",
+    "hyperbolicity_shuffled": "The features, with each column shuffled",
+}
 
 
 def per_class(run: Run) -> Html:
@@ -59,28 +67,48 @@ def per_class(run: Run) -> Html:
 
 
 def hyperbolicity(run: Run) -> Html:
-    """Relative δ of the features that enter the head."""
-    delta = _diagnostic(run, "hyperbolicity")
+    """Relative δ of the features that enter the head, beside that of clouds with no hierarchy."""
+    delta = measured(run, "hyperbolicity")
     if isinstance(delta, Html):
         return delta
-    return paragraph(
-        f"That is the mean of {len(delta['draws'])} draws from the features of "
-        f"{delta['subset']['samples']:,} test samples. Their standard deviation is "
-        f"{delta['std']:.3f}.",
-        lead=f"Relative δ is {delta['mean']:.3f}.",
+    lead = f"Relative δ is {delta['mean']:.3f}."
+    draws = f"{len(delta['draws'])} draws from {delta['subset']['samples']:,} test samples"
+    found = {text: run.diagnostics.get(name, {}) for name, text in _DELTA_CONTROLS.items()}
+    if not all("mean" in control for control in found.values()):
+        names = " and ".join(map(repr, _DELTA_CONTROLS))
+        return paragraph(
+            f"That is the mean of {draws}, with a standard deviation of {delta['std']:.3f}. Alone "
+            f"it says nothing, since noise has a low δ too. Add {names} to diagnostics.",
+            lead=lead,
+        )
+    clouds = {"The model's features": delta} | found
+    rows = [(name, cloud["mean"], cloud["std"]) for name, cloud in clouds.items()]
+    columns = ["Points", "Relative δ", "Standard deviation"]
+    shown = table(
+        pd.DataFrame(rows, columns=columns),
+        caption=f"The mean of {draws}.",
+        formats=dict.fromkeys(columns[1:], ".3f"),
     )
+    reading = "That is not clearly below both controls, which have no hierarchy."
+    if all(delta["mean"] + delta["std"] < each["mean"] - each["std"] for each in found.values()):
+        reading = (
+            "That is below both controls. It is no evidence of a hierarchy, since clusters and "
+            "outliers lower δ too, nor that the ball helps."
+        )
+    return paragraph(reading, lead=lead) + shown
 
 
 def embedding(run: Run) -> Html:
     """Test samples in the unit disk, and their angles by class, which serve as the legend."""
-    result = _diagnostic(run, "embedding")
+    result = measured(run, "embedding")
     if isinstance(result, Html):
         return result
-    (x, y), labels = np.array(result["points"], dtype=float).T, np.array(result["labels"])
+    points, labels = np.array(result["points"], dtype=float), np.array(result["labels"])
+    (x, y), (radius, zoom) = points.T, disk_window(points)
     counts = Counter(sorted(result["labels"]))
     shown = sorted(label for label, _ in counts.most_common(len(_MARKERS)))
     names, key = _class_labels(run, shown)
-    disk, angles = _disk(flat=result["kind"] == "euclidean"), _angles(names)
+    disk, angles = _disk(radius, rim=result["kind"] != "euclidean" and not zoom), _angles(names)
     rest = ~np.isin(labels, shown)
     disk.scatter(x[rest], y[rest], s=6, color="0.8", linewidths=0)
     for row, (label, colour) in enumerate(zip(shown, sns.color_palette(_COLOURS), strict=False)):
@@ -88,8 +116,11 @@ def embedding(run: Run) -> Html:
         style: dict[str, Any] = {"s": 22, "color": colour, "marker": _MARKERS[row], "lw": 0}
         disk.scatter(x[own], y[own], **style)
         angles.scatter(np.degrees(np.arctan2(y[own], x[own])), [row] * own.sum(), **style)
-    caption = f"{len(labels):,} test samples. {result['description']}"
-    if run.settings["geometry"] == "clipped" and result["kind"] in ("exact", "principal"):
+    caption = f"{len(labels):,} test samples. {result['description']}{zoom}"
+    if result["kind"] != "euclidean" and is_in_effect_flat(run):
+        caption += " So near the centre, the ball is in effect flat."
+    on_ring = np.isclose(np.hypot(x, y), np.hypot(x, y).max(), rtol=1e-3, atol=0).mean() > 0.1
+    if on_ring and "clip" in run.metrics and result["kind"] in ("exact", "principal"):
         caption += " Clipping limits the radius, so the points that it clips lie on one ring."
     if len(counts) > len(shown):
         caption += f" Of {len(counts)} classes, the {len(shown)} commonest here are in colour."
@@ -102,11 +133,15 @@ def embedding(run: Run) -> Html:
 
 
 def _class_labels(run: Run, classes: Iterable[int]) -> tuple[list[str], str]:
+    return figure_labels({index: run.data["classes"][index] for index in classes})
+
+
+def figure_labels(numbered_names: Mapping[int, str]) -> tuple[list[str], str]:
     """Labels for a figure, and a key for its caption.
 
     A name that the font cannot draw, or that is shortened to the same as another, gets a number.
     """
-    names = {f"No. {index + 1}": run.data["classes"][index] for index in classes}
+    names = {f"No. {index + 1}": name for index, name in numbered_names.items()}
     short = {number: literal(name, _LABEL_WIDTH) for number, name in names.items()}
     uses = Counter(short.values())
     numbered = [number for number, text in short.items() if uses[text] > 1 or not drawable(text)]
@@ -114,11 +149,23 @@ def _class_labels(run: Run, classes: Iterable[int]) -> tuple[list[str], str]:
     return labels, "".join(f" {number} is “{names[number]}”." for number in numbered)
 
 
-def _disk(flat: bool) -> Axes:
+def disk_window(points: NDArray[np.float64]) -> tuple[float, str]:
+    """The radius to draw, and a sentence for the caption if the rim is beyond it."""
+    furthest = float(np.hypot(*points.T).max())
+    if not 0 < furthest < _ZOOM_WITHIN:
+        return 1.0, ""
+    return furthest, (
+        f" No point is further out than {furthest:.2g}, so the picture is magnified and the rim is "
+        "out of sight."
+    )
+
+
+def _disk(radius: float, rim: bool) -> Axes:
     axes = panel("First coordinate", "Second coordinate", size=_SQUARE)
-    ticks = [-1, -0.5, 0, 0.5, 1]
-    axes.set(xlim=(-1.04, 1.04), ylim=(-1.04, 1.04), xticks=ticks, yticks=ticks, aspect="equal")
-    if not flat:
+    limits = (-1.04 * radius, 1.04 * radius)
+    axes.set(xlim=limits, ylim=limits, aspect="equal")
+    axes.locator_params(nbins=5, steps=[1, 2, 5])
+    if rim:
         axes.add_patch(Circle((0, 0), 1, fill=False, color="0.2"))
         axes.set_frame_on(False)
     return axes
@@ -131,7 +178,7 @@ def _angles(names: list[str]) -> Axes:
     return axes
 
 
-def _diagnostic(run: Run, name: str) -> dict[str, Any] | Html:
+def measured(run: Run, name: str) -> dict[str, Any] | Html:
     """The measurement, or a paragraph on why there is none."""
     if run.divergence is not None:
         return DIVERGED

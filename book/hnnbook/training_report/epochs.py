@@ -17,6 +17,7 @@ MEASURES = {
     "c": "c (the curvature is −c)",
     "clip": "Clipping radius",
     "sharpness": "Sharpness",
+    "relative_sharpness": "Sharpness over its peak",
 }
 #: Positive values that span a larger ratio than this get a logarithmic axis.
 _LOG_RATIO = 30

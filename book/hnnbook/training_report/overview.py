@@ -1,11 +1,13 @@
 """A run's data, curves, final numbers and saved model."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from hnnbook.report.markup import Html, bullets, code, folded, paragraph, table
 from hnnbook.training_report.epochs import MEASURES, training_curves
+from hnnlib.datasets.user.cells import name_key
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.store.records import Run
 
@@ -21,23 +23,49 @@ _METRICS = {
     "nll": "Test loss",
     "train_accuracy": "Accuracy on a training sample (%)",
 } | MEASURES
+#: A longer list of columns is folded.
+_OPEN_COLUMNS = 20
 
 
-def data(run: Run) -> Html:
-    """The splits' sizes, and every rule that changed how the data was read."""
-    sizes, name = run.data["sizes"], Path(run.settings["dataset"]).name or "The data"
-    return paragraph(
+def data(run: Run, levels: Sequence[str] = ()) -> Html:
+    """The splits' sizes, every rule that changed how the data was read, and a table's columns.
+
+    `levels` are the columns that give the classes' tree.
+    """
+    sizes = run.data["sizes"]
+    counts = paragraph(
         f"{len(run.data['classes']):,} classes, with {sizes['train']:,} samples for training, "
         f"{sizes['val']:,} for validation and {sizes['test']:,} for the test.",
-        lead=f"{name}:",
-    ) + bullets(run.data["notes"])
+        lead=f"{data_name(run)}:",
+    )
+    keys = set(map(name_key, levels))
+    fates = {
+        name: "a level of the classes' tree" if name_key(name) in keys else fate
+        for name, fate in run.data.get("columns", {}).items()
+    }
+    return counts + bullets(run.data["notes"]) + _columns(fates)
+
+
+def data_name(run: Run) -> str:
+    return Path(run.settings["dataset"]).name or "The data"
+
+
+def _columns(fates: dict[str, str]) -> Html:
+    if not fates:
+        return Html()
+    frame = pd.DataFrame(fates.items(), columns=["Column", "What became of it"])
+    listing = table(frame, caption="The table's columns.")
+    if len(fates) <= _OPEN_COLUMNS:
+        return listing
+    left_out = sum(fate.startswith("left out") for fate in fates.values())
+    return folded(f"The {len(fates):,} columns, with {left_out:,} left out", listing)
 
 
 def curves(run: Run) -> Html:
     """Loss, accuracy, curvature and sharpness after each epoch."""
     if not run.curves:
         return paragraph("The run diverged before the end of its first epoch.")
-    measures = ["train_loss", "val_accuracy", "c", "sharpness"]
+    measures = ["train_loss", "val_accuracy", "c", "relative_sharpness"]
     if not run.data["sizes"]["val"]:
         measures.remove("val_accuracy")
     if len(set(run.curves.get("clip", []))) > 1:
@@ -47,7 +75,12 @@ def curves(run: Run) -> Html:
         caption += " The space is flat, so c is 0."
     elif run.settings["balls"] > 1:
         caption += f" c is the mean over {run.settings['balls']} balls."
-    return training_curves([run], measures, caption=caption)
+    # The curve is from a smaller sample than the final value, so their sizes do not compare.
+    sharpness = run.curves["sharpness"]
+    peak = max((abs(value) for value in sharpness if value), default=1.0)
+    relative = {"relative_sharpness": [value and value / peak for value in sharpness]}
+    shown = run.model_copy(update={"curves": run.curves | relative})
+    return training_curves([shown], measures, caption=caption)
 
 
 def summary(run: Run) -> Html:
@@ -81,6 +114,12 @@ def saved_model(run: Run) -> Html:
     """Where the model is, and the code that loads it."""
     if run.divergence is not None:
         return paragraph("The run diverged, so no model was saved.")
+    if run.model_bytes is not None:
+        spare = f" A spare copy is at {run.model_path}." if run.model_path else ""
+        return paragraph(
+            f"It is held in memory, and hnnlib.load(run.model_bytes) loads it.{spare}",
+            lead="The model could not be saved with its record.",
+        ) + bullets(run.write_errors)
     if run.model_path is None:
         return paragraph("No model was kept: save_model is off, as it always is in the book.")
     return paragraph("The model is saved. To load it:") + code(

@@ -11,7 +11,7 @@ from hnnlib.experiments.store.records import Run
 
 _VERDICTS = {
     1: "Hyperbolic beat Euclidean in this pair of runs.",
-    0: "This pair of runs shows no clear difference.",
+    0: "Hyperbolic and Euclidean show no clear difference.",
     -1: "Euclidean beat hyperbolic in this pair of runs.",
 }
 _COLUMNS = {
@@ -26,8 +26,7 @@ _COLUMNS = {
 
 def comparison(run: Run, twin: Run) -> Html:
     """A table of the two runs, of which one is Euclidean, and a verdict."""
-    curved, flat = (twin, run) if run.settings["geometry"] == "euclidean" else (run, twin)
-    frame = to_frame([curved, flat])[list(_COLUMNS)]
+    frame = to_frame(_curved_first(run, twin))[list(_COLUMNS)]
     if (frame.status == "completed").all():
         frame = frame.drop(columns="status")
     shown = table(
@@ -35,23 +34,36 @@ def comparison(run: Run, twin: Run) -> Html:
         caption="The same data, seed and given settings in both geometries.",
         formats={_COLUMNS["accuracy"]: ".2f"},
     )
-    return shown + _verdict(curved, flat)
+    return shown + twin_verdict(run, twin)
 
 
-def _verdict(curved: Run, flat: Run) -> Html:
+def twin_verdict(run: Run, twin: Run) -> Html:
+    curved, flat = _curved_first(run, twin)
     if curved.divergence or flat.divergence:
-        return paragraph("A run that diverged has no result.", lead="There is no comparison.")
-    gap, unit = _gap(curved, flat)
+        lead = "There is no comparison with a Euclidean head."
+        return paragraph("A run that diverged has no result.", lead=lead)
+    gap, unit = run_gap(curved, flat)
     return paragraph(
-        f"Hyperbolic minus Euclidean is {gap.mean:+.2f} points of accuracy, with a 95% interval "
-        f"of {gap.low:+.2f} to {gap.high:+.2f} on {gap.n:,} test {unit}. That allows for the "
-        "size of the test set, but not for the luck of one seed, nor for settings that suit one "
-        "geometry better. Try other seeds and learning rates before you rely on it.",
+        f"{gap_in_words('Hyperbolic minus Euclidean', gap, unit)} The two heads differ in more "
+        "than curvature, such as the logits' scale and the rates that suit them, and each had one "
+        "seed.",
         lead=_VERDICTS[gap.sign],
     )
 
 
-def _gap(curved: Run, flat: Run) -> tuple[Interval, str]:
+def _curved_first(run: Run, twin: Run) -> tuple[Run, Run]:
+    return (twin, run) if run.settings["geometry"] == "euclidean" else (run, twin)
+
+
+def gap_in_words(subject: str, gap: Interval, unit: str) -> str:
+    return (
+        f"{subject} is {gap.mean:+.2f} points of accuracy, with a 95% interval of {gap.low:+.2f} "
+        f"to {gap.high:+.2f} on {gap.n:,} test {unit}."
+    )
+
+
+def run_gap(curved: Run, flat: Run) -> tuple[Interval, str]:
+    """The difference in test accuracy, and what the test set is counted in."""
     first, second = curved.metrics["accuracy"], flat.metrics["accuracy"]
     if "accuracy_ci95" not in curved.metrics:
         return accuracy_gap(first, second, curved.data["sizes"]["test"]), "samples"

@@ -1,7 +1,11 @@
+import math
+
 import pytest
 from support.made_up_runs import made_up_run
 
 from hnnbook import training_report
+from hnnbook.training_report import classes, epochs
+from hnnlib.experiments.planning.settings import Settings
 
 SECTIONS = [
     training_report.summary,
@@ -82,3 +86,53 @@ def test_a_name_that_a_figure_cannot_show_is_given_in_its_caption():
         "Figure: Test accuracy by class, 50.0% in each. "
         f"No. 1 is “鳥”. No. 3 is “{names[2]}”. No. 4 is “{names[3]}”.\n"
     )
+
+
+def test_only_the_settings_that_were_given_reach_run():
+    def chosen(**given):
+        settings = training_report.Parameters(
+            **dict(training_report.Parameters(**given))
+        ).settings()
+        return {name: settings[name] for name in settings.keys() & Settings.model_fields.keys()}
+
+    assert chosen() == {}
+    assert chosen(shift_scale=0.1, lr="0.5") == {"shift_scale": 0.1, "lr": 0.5}
+
+
+@pytest.mark.parametrize(
+    "gaussian, shuffled, reading",
+    [(0.3, 0.3, "no evidence of a hierarchy"), (0.3, 0.21, "not clearly below both")],
+)
+def test_delta_is_read_beside_its_controls(gaussian, shuffled, reading):
+    def delta(mean):
+        return {"mean": mean, "std": 0.01, "draws": [mean] * 2, "subset": {"samples": 50}}
+
+    found = {"hyperbolicity": delta(0.2), "hyperbolicity_gaussian": delta(gaussian)}
+    alone = training_report.hyperbolicity(made_up_run(fields={"diagnostics": found}))
+    assert "Alone it says nothing" in alone.text
+    found["hyperbolicity_shuffled"] = delta(shuffled)
+    shown = training_report.hyperbolicity(made_up_run(fields={"diagnostics": found})).text
+    assert reading in shown and f"each column shuffled | {shuffled:.3f}" in shown
+
+
+def test_the_curve_gives_no_second_value_of_sharpness(monkeypatch):
+    drawn = []
+    monkeypatch.setattr(epochs, "figure", lambda *panels, **_: drawn.extend(panels))
+    training_report.curves(made_up_run())
+    assert drawn[-1].lines[0].get_ydata() == pytest.approx([1 / 3, math.nan, 1], nan_ok=True)
+
+
+@pytest.mark.parametrize("radius, window", [(0.01, 0.0104), (0.7, 1.04)])
+def test_a_flat_models_disk_is_not_one_dot(monkeypatch, radius, window):
+    drawn = []
+    monkeypatch.setattr(classes, "figure", lambda *panels, **_: drawn.extend(panels))
+    found = {"points": [[radius, 0], [0, -radius]], "labels": [0, 1], "kind": "exact"}
+    fields = {"diagnostics": {"embedding": found | {"description": ""}}}
+    training_report.embedding(made_up_run(fields=fields))
+    assert drawn[0].get_xlim() == pytest.approx((-window, window))
+
+
+def test_a_model_that_could_not_be_written_is_not_called_saved():
+    fields = {"model_bytes": b"weights", "write_errors": ("The disk is full.",)}
+    shown = training_report.saved_model(made_up_run(fields=fields)).text
+    assert "could not be saved" in shown and "The disk is full." in shown
