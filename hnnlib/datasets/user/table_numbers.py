@@ -25,8 +25,8 @@ _NUMBER = {
     for mark, other in (".,", ",.")
 }
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}(?:[eE][+-]?\d+)?"
-# These search a whole column at once, with a cell on each line.
-_STRAY = re.compile(rf"^(?!(?:{_NUMBER['.']}|{_NUMBER[',']}|nan)$)", re.MULTILINE)
+# These search a whole column at once, with a cell on each line. The usual form is tried first.
+_STRAY = re.compile(rf"^(?!(?:-?\d+(?:\.\d+)?|{_NUMBER['.']}|{_NUMBER[',']}|nan)$)", re.MULTILINE)
 _DOUBTFUL = re.compile(rf"^{_EITHER_WAY}$", re.MULTILINE)
 _SHOWS = {
     mark: re.compile(rf"^(?=.*[.,])(?!{_EITHER_WAY}$){number}$", re.MULTILINE)
@@ -52,7 +52,7 @@ class Numerals:
         if not isinstance(cells.dtype, pd.StringDtype):
             # A true number must not be taken for thousands, as the text 1.234 could be.
             texts = [f"{t:.17e}" if isinstance(t, float) else str(t) for t in texts]
-        self.lines = "\n".join(texts)
+        self.lines = "\n".join(text or "nan" for text in texts)
         if self.lines.count("\n") >= len(texts) or _STRAY.search(self.lines):
             numerals, units = zip(*map(cache(_bare), texts), strict=True)
             self.lines = "\n".join(numerals)
@@ -106,7 +106,8 @@ def _bare(cell: str) -> tuple[str, str]:
     text = clean(cell).translate(_TYPOGRAPHY)
     if GAP.fullmatch(text):
         return "nan", ""
-    text = re.sub(r"^([\d.,]+)-$", r"-\1", text)  # as accounting software writes it
+    if re.fullmatch(r"[\d.,]+-", text):  # as accounting software writes it
+        text = "-" + text[:-1]
     match = _WITH_UNIT.fullmatch(_TRUTH.get(text.lower(), text))
     if match is None or text.count("(") != text.count(")"):
         return "?", ""

@@ -41,7 +41,7 @@ class Validated(BaseModel):
         if isinstance(value, list | tuple | int | float) and annotation == tuple[str, ...]:
             return [str(item) for item in np.ravel(np.array(value, object))]
         if isinstance(value, str) and get_origin(annotation) is tuple:
-            return [item.strip(" '\"") for item in value.strip("[]() ").split(",") if item.strip()]
+            return _items(value.strip())
         if isinstance(value, int | float) and get_origin(annotation) is tuple:
             return [value]  # with no comma, papermill makes a number of it
         if isinstance(value, str) and get_origin(annotation) is dict:
@@ -50,6 +50,16 @@ class Validated(BaseModel):
             except json.JSONDecodeError:
                 raise ValueError('expected a JSON object, such as {"name": 1}.') from None
         return value
+
+
+def _items(text: str) -> list[str]:
+    """
+    >>> _items("Mass (g), age"), _items("['wing, left', 2]")
+    (['Mass (g)', 'age'], ['wing, left', '2'])
+    """
+    inner = text[1:-1] if re.fullmatch(r"\[.*]|\(.*\)", text) else text
+    items = re.findall(r"""\s*("[^"]*"|'[^']*'|[^,]+)\s*(?:,|$)""", inner)
+    return [re.sub(r"""^(["'])(.*)\1$""", r"\2", item.strip()) for item in items if item.strip()]
 
 
 def nearest(name: object, choices: Iterable[str]) -> str:

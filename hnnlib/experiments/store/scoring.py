@@ -28,7 +28,7 @@ def own_labels(form: InputForm, inputs: Any, label_column: str) -> tuple[Any, An
     if isinstance(inputs, str | os.PathLike) and (
         is_npz(inputs) or Path(inputs).expanduser().is_dir()
     ):
-        with located(inputs) as path:
+        with located(Path(inputs)) as path:
             if is_npz(path):
                 return path, read_last_split(path, "y")
             splits = read_folder(path).splits

@@ -6,6 +6,7 @@ import pytest
 from hnnlib.datasets.user import load_path, path_fingerprint, read_table
 from hnnlib.errors import DataError, SettingsError
 from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.planning.settings import Settings
 
 BIRDS = pd.DataFrame(
     {
@@ -100,6 +101,19 @@ def test_numbers_are_taken_as_names(tmp_path, monkeypatch):
     BIRDS.set_axis([1, 2, 3, "split"], axis=1).to_csv("2024/train.csv", index=False)
     plan = make_plan({"dataset": 2024, "label_column": 3, "ignore_columns": 2, "device": "cpu"})
     assert plan.source.load(plan.request).feature_names == ("1",)
+
+
+@pytest.mark.parametrize(
+    ("typed", "names"),
+    [
+        ("Mass (g)", ("Mass (g)",)),
+        ("5' end, age [y],", ("5' end", "age [y]")),
+        ('["wing, left", "3"]', ("wing, left", "3")),
+        ("('a', 'b')", ("a", "b")),
+    ],
+)
+def test_columns_are_named_as_on_a_command_line(typed, names):
+    assert Settings(columns=typed).columns == names
 
 
 def test_an_encoding_is_checked_and_has_one_name(table):
