@@ -23,6 +23,7 @@ sphinx:
     without_thebe: _tools
   config:
     autodoc_member_order: bysource
+    autodoc_mock_imports: [lightning, torchmetrics, transformers]
     autodoc_typehints: none
     copybutton_exclude: .linenos, .gp, .go  # an example is copied without prompts and outputs
     default_role: code

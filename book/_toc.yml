@@ -35,6 +35,7 @@ parts:
       - file: manual/images
       - file: manual/report
       - file: manual/your-model
+      - file: manual/trainers
       - file: manual/learner
       - file: manual/saved-models
       - file: manual/chapters

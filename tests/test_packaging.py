@@ -16,7 +16,8 @@ ROOT = Path(__file__).parents[1]
 USERS_SCRIPT = """
 import json, sys
 import hnnlib
-extras = {"pydantic", "torchvision", "timm", "pandas", "matplotlib", "hnnbook"} & set(sys.modules)
+extras = {"pydantic", "torchvision", "timm", "pandas", "matplotlib", "hnnbook"}
+extras = {*extras, "lightning", "transformers"} & set(sys.modules)
 import numpy as np
 
 y = np.arange(120) % 2

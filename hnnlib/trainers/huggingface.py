@@ -1,0 +1,121 @@
+"""SAM and the curvature learner in Hugging Face's `Trainer`."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, IterableDataset
+from transformers import Trainer, TrainerCallback
+from transformers.trainer_utils import get_last_checkpoint
+
+from hnnlib.optim.bilevel import Criterion
+from hnnlib.optim.curvature import CurvatureLearner
+from hnnlib.trainers.accumulation import Accumulation
+
+#: In each checkpoint, the state of SAM and the learner.
+STATE_FILE = "hnnlib_state.json"
+
+
+class HyperbolicTrainer(Trainer):
+    """A `transformers.Trainer` that trains with SAM, and learns c.
+
+    Its optimiser is a plain one. Before each of that one's steps, every batch that was accumulated
+    is taken again at the perturbed weights.
+
+    Args:
+        args: `Trainer`'s own arguments.
+        criterion: The training loss, as `criterion(model(**batch), labels)`, for the learner.
+            torch's own losses are given the logits.
+        val_dataset: Held-out examples that steer c, in shuffled batches of
+            `per_device_eval_batch_size`. Without them and `criterion`, c stays fixed.
+        rho: SAM's radius. At 0 there is no second pass.
+        sam_options: `SAM`'s keywords `adaptive` and `every`.
+        learner_options: Any of `CurvatureLearner`'s keywords.
+        kwargs: `Trainer`'s own keywords.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        criterion: Criterion | None = None,
+        val_dataset: Any = None,
+        rho: float = 0.05,
+        sam_options: Mapping[str, Any] | None = None,
+        learner_options: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._accumulation = Accumulation(criterion, val_dataset, rho, sam_options, learner_options)
+        self._val_dataset = val_dataset
+        super().__init__(*args, **kwargs)
+        self.add_callback(_Hooks(self._start, self._finish_step))
+
+    @property
+    def learner(self) -> CurvatureLearner | None:
+        """The learner, once training has begun."""
+        return self._accumulation.learner
+
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
+        folder, self._accumulation.saved = resume_from_checkpoint, {}
+        if folder is True:
+            folder = get_last_checkpoint(self.args.output_dir)
+        if folder and (path := Path(folder, STATE_FILE)).exists():
+            self._accumulation.saved = json.loads(path.read_bytes())
+        return super().train(resume_from_checkpoint, *args, **kwargs)
+
+    def save_model(self, output_dir: str | None = None, *args: Any, **kwargs: Any) -> None:
+        super().save_model(output_dir, *args, **kwargs)
+        if self.args.should_save:
+            path = Path(output_dir or str(self.args.output_dir), STATE_FILE)
+            path.write_text(json.dumps(self._accumulation.state_dict()), encoding="utf-8")
+
+    def training_step(
+        self, model: nn.Module, inputs: Any, num_items_in_batch: Any = None
+    ) -> Tensor:
+        take_pass = partial(super().training_step, model)
+        self._accumulation.keep(self._prepare_inputs(inputs), num_items_in_batch)
+        loss = take_pass(inputs, num_items_in_batch)
+        if self.accelerator.sync_gradients:
+            self._accumulation.sharpen(take_pass, scaled=self.accelerator.scaler is not None)
+        return loss
+
+    def _start(self) -> None:
+        optimizer: Any = self.optimizer
+        while type(optimizer).__name__ == "AcceleratedOptimizer":
+            optimizer = optimizer.optimizer
+        wrapper: Any = self.model_wrapped
+        with self._bare_forward():
+            self._accumulation.start(optimizer, wrapper.train(), wrapper, self._val_batches())
+
+    def _val_batches(self) -> DataLoader[Any] | None:
+        if self._val_dataset is None:
+            return None
+        # For its columns and collator. Half a lap of it would confuse accelerate's own count.
+        own = self.get_test_dataloader(self._val_dataset)
+        shuffle = not isinstance(own.dataset, IterableDataset)
+        size = self.args.per_device_eval_batch_size
+        return DataLoader(own.dataset, size, shuffle, collate_fn=own.collate_fn)
+
+    def _finish_step(self) -> None:
+        with self._bare_forward(), self.accelerator.autocast():
+            self._accumulation.finish()
+
+    def _bare_forward(self) -> AbstractContextManager[Any]:
+        """accelerate puts autocast inside `forward`, where the learner could not switch it off."""
+        model: Any = self.model
+        return patch.object(model, "forward", getattr(model, "_original_forward", model.forward))
+
+
+class _Hooks(TrainerCallback):
+    def __init__(self, start: Callable[[], None], finish_step: Callable[[], None]) -> None:
+        self.start, self.finish_step = start, finish_step
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self.start()
+
+    def on_optimizer_step(self, *_: Any, **__: Any) -> None:
+        self.finish_step()
