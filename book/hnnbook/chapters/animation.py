@@ -30,9 +30,17 @@ from hnnlib.objectives.base import Objective
 SETTINGS = {"geometry": "hnn", "method": "learned", "c": 1e-4, "shift_scale": 1.0, "epochs": 30}
 MAX_POINTS, MAX_FRAMES = 400, 31
 _INCHES, _DPI = 3.8, 110
-#: A GIF has 256 colours: some greys for the text, and two for each class.
+#: A palette has 256 colours: some greys for the text, and two for each class.
 _GREYS, _MAX_CLASS_COLOURS = 16, 120
-_FRAME_MS, _PAUSE_MS = 300, 2000
+_FRAME_SECONDS = 0.4
+#: The frames lie in one tall image, which a style slides past a window. So a checkbox can pause it
+#: with no script, and where styles are stripped, or motion is unwanted, the last frame shows.
+_STYLE = """<style>
+@keyframes hnn-film { from { object-position: top } 85%, to { object-position: bottom } }
+.hnn-film:has(:checked) img { animation-play-state: paused !important }
+@media (prefers-reduced-motion) { .hnn-film img { animation: none !important } }
+</style>
+"""
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class Frame:
     labels: Tensor
     shift: Tensor
     normal: Tensor
+    names: Sequence[str] = ()
 
     def logits(self, points: Tensor) -> Tensor:
         return mlr_logits(project(points, 1), self.shift, self.normal, 1)
@@ -79,22 +88,27 @@ def frame(objective: Objective) -> Frame:
         u = head.tangent(model.features(sample.read(torch.arange(len(sample)))))
     root = math.sqrt(head.c)
     shift = expmap0(root * head.shift_scale * head.shift, 1)
-    return Frame(float(head.c), expmap0(root * u, 1), sample.labels, shift, head.normal / root)
+    points, names = expmap0(root * u, 1), objective.task.data.classes
+    return Frame(float(head.c), points, sample.labels, shift, head.normal / root, names)
 
 
 def animation(film: Film) -> Html:
     epochs = np.unique(np.linspace(0, len(film.frames) - 1, MAX_FRAMES).round().astype(int))
     pictures = [_picture(film.frames[epoch], epoch) for epoch in epochs]
-    gif = _gif(pictures, classes=len(film.frames[0].shift))
+    strip = base64.b64encode(_strip(pictures, classes=len(film.frames[0].shift))).decode()
+    (width, height), count = pictures[0].size, len(pictures)
     caption = (
         f"Validation points of {film.dataset} in the ball, drawn with radius 1, while c is learned "
         f"(seed {film.seed}). Colours are true classes, and the shading is the predicted class."
     )
     alt = "An animation of points and class regions in a disk, from the first epoch to the last."
     markup = (
-        f'<figure>\n<img alt="{alt}" width="{round(_INCHES * _DPI)}" '
-        f'style="max-width: 100%; height: auto" '
-        f'src="data:image/gif;base64,{base64.b64encode(gif).decode()}">\n'
+        f'{_STYLE}<figure class="hnn-film">\n<img alt="{alt}" width="{width}" '
+        f'style="max-width: 100%; height: auto; aspect-ratio: {width} / {height}; '
+        f"object-fit: cover; object-position: bottom; "
+        f'animation: hnn-film {count * _FRAME_SECONDS:.1f}s steps({count}, jump-none) infinite" '
+        f'src="data:image/png;base64,{strip}">\n'
+        '<p><label><input type="checkbox"> Pause</label></p>\n'
         f"<figcaption>{escape(caption)}</figcaption></figure>\n"
     )
     return Html(markup, f"Figure: {caption}")
@@ -125,25 +139,25 @@ def _change(ratio: float) -> str:
 
 def _picture(frame: Frame, epoch: int) -> Image.Image:
     axes = square_panel("√c x", 1.03, f"Epoch {epoch}, c = {frame.c:.2g}", (_INCHES, _INCHES))
-    draw_regions(axes, frame.logits, draw_rim(axes, 1))
+    draw_regions(axes, frame.logits, draw_rim(axes, 1), names=frame.names)
     draw_points(axes, frame.points, frame.labels, len(frame.shift))
     drawing = axes.get_figure()
     assert isinstance(drawing, Figure)
     drawing.set(dpi=_DPI, layout_engine="none")  # a fixed layout, so that frames do not jitter
-    axes.set_position((0.16, 0.13, 0.8, 0.8))
+    share = _INCHES / drawing.get_figheight()  # the key has the rest
+    axes.set_position((0.16, 1 - 0.85 * share, 0.78, 0.78 * share))
     canvas = FigureCanvasAgg(drawing)
     canvas.draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
-def _gif(pictures: Sequence[Image.Image], classes: int) -> bytes:
-    """With one palette for all frames, each stores only the pixels that changed."""
+def _strip(pictures: Sequence[Image.Image], classes: int) -> bytes:
+    """A PNG of the frames, top to bottom. A small palette keeps it light."""
     strong = colours(min(classes, _MAX_CLASS_COLOURS))
     greys = np.linspace(0, 1, _GREYS).repeat(3).reshape(-1, 3)
     entries = np.concatenate([greys, strong, [pale(colour) for colour in strong]])
     palette = Image.new("P", (1, 1))
     palette.putpalette((255 * entries).round().astype(np.uint8).tobytes())
-    first, *rest = (p.quantize(palette=palette, dither=Image.Dither.NONE) for p in pictures)
-    file, durations = io.BytesIO(), [*[_FRAME_MS] * len(rest), _PAUSE_MS]
-    first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    strip, file = Image.fromarray(np.concatenate(list(map(np.asarray, pictures)))), io.BytesIO()
+    strip.quantize(palette=palette, dither=Image.Dither.NONE).save(file, "PNG", optimize=True)
     return file.getvalue()

@@ -13,7 +13,7 @@ from hnnbook.disk import colours
 from hnnbook.evidence.chapter import Chapter
 from hnnbook.evidence.unrecorded import Workbench
 from hnnbook.report.markup import Html, bullets, figure, folded, paragraph, table
-from hnnbook.report.style import PALETTE, panel
+from hnnbook.report.style import PALETTE, legend_below, panel
 from hnnbook.theory.approximation import ORDER
 from hnnbook.theory.ground_truth import Minimum, NoSmoothMinimum, SmallHNN
 from hnnlib.datasets.data import Split
@@ -112,18 +112,18 @@ def describe(problems: Problems) -> Html:
     ) + bullets(problems.lost)
 
 
-def sharpness_figure() -> Html:
+def sharpness_figure(order: int = ORDER) -> Html:
     length = torch.linspace(0, 1.5, 151, dtype=torch.float64)
     axes = panel("‖g‖", "ŝn")
-    printed = 1 - (1 - length**2) ** (ORDER + 1)  # Eq. 125
-    axes.plot(length, printed, "--", color=PALETTE["As printed"], label="Eq. 125")
-    ours = sharpness_measure(length**2, ORDER)
+    printed = 1 - (1 - length**2) ** (order + 1)  # Eq. 129
+    axes.plot(length, printed, "--", color=PALETTE["As printed"], label="Eq. 129, as printed")
+    ours = sharpness_measure(length**2, order)
     axes.plot(length, ours, color=PALETTE["Learned c"], label="hnnlib")
     axes.set(ylim=(0, 1.5))
-    axes.legend(fontsize="small")
+    legend_below(axes)
     return figure(
         axes,
-        caption=f"The sharpness measure for K = {ORDER}.",
+        caption=f"The sharpness measure for K = {order}.",
         alt="Two curves that rise together towards 1. The printed one then leaves that range.",
     )
 
@@ -142,7 +142,7 @@ def objective_figure(minimum: Minimum) -> Html:
         axes.plot(
             curvatures, torch.stack(frozen)[:, index], ":", color="grey", label="Not refitted"
         )
-        axes.legend(fontsize="small")
+        legend_below(axes, columns=3)
         panels.append(axes)
     return figure(
         *panels,
@@ -195,8 +195,8 @@ def steps_figure(minimum: Minimum) -> Html:
             axes.plot(steps, curves[name][:, index], color=colour, marker=marker, label=name)
         axes.axhline(float(direct), color="grey", linestyle=":", label="direct")
         axes.set(yscale="log", ylim=(RESOLUTION, 1e6), title=part)
+        legend_below(axes, columns=3)
         panels.append(axes)
-    panels[1].legend(fontsize="x-small", loc="upper right", ncols=2)
     return figure(
         *panels,
         caption="Error against effort, at the worked example. A line may leave the picture.",

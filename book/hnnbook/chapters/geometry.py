@@ -1,15 +1,23 @@
-"""The pictures of the geometry chapter that need no data."""
+"""The pictures of the ball and its classifiers that need no data."""
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from hnnbook.disk import colours, draw_regions, draw_rim, geodesic, square_panel
+from hnnbook.disk import (
+    ball_panel,
+    colours,
+    draw_regions,
+    draw_rim,
+    geodesic,
+    shrinkage,
+    square_panel,
+)
 from hnnbook.report.markup import Html, figure, table
 from hnnbook.report.style import panel
 from hnnbook.theory.rescaling import at_curvature
@@ -33,21 +41,19 @@ def angle_sum(corners: Tensor, c: float) -> float:
     return math.degrees(torch.cosine_similarity(sides[0], sides[1]).acos().sum())
 
 
-def geodesics(curvatures: Sequence[float]) -> Html:
-    panels = []
+def geodesics(curvatures: Sequence[float], path: Callable[..., Tensor] = geodesic) -> Html:
+    panels, corners = [], TRIANGLE * shrinkage(curvatures)
     for c in curvatures:
-        axes = square_panel("x", 1.5, f"c = {c:g}")
-        if c:
-            draw_rim(axes, c**-0.5)
-        for start, end in zip(TRIANGLE, TRIANGLE.roll(1, 0), strict=True):
-            path = geodesic(start, end, c, points=61)
-            axes.plot(*path.T, color=colours(1)[0], marker="o", markersize=3, markevery=6)
+        axes, _ = ball_panel(c, curvatures)
+        for start, end in zip(corners, corners.roll(1, 0), strict=True):
+            side = path(start, end, c, points=61)
+            axes.plot(*side.T, color=colours(1)[0], marker="o", markersize=3, markevery=6)
         panels.append(axes)
     rows = pd.DataFrame(
         {
             "c": c,
-            "Perimeter": float(distance(TRIANGLE, TRIANGLE.roll(1, 0), c).sum()),
-            "Sum of angles (°)": angle_sum(TRIANGLE, c),
+            "Perimeter": float(distance(corners, corners.roll(1, 0), c).sum()),
+            "Sum of angles (°)": angle_sum(corners, c),
         }
         for c in map(float, curvatures)
     )
@@ -74,12 +80,20 @@ def tree() -> Html:
     )
 
 
-def boundaries_in_ball(curvatures: Sequence[float]) -> Html:
+def _example_logits(x: Tensor, c: float) -> Tensor:
+    return mlr_logits(x, expmap0(SHIFTS, c), NORMALS, c)
+
+
+def boundaries_in_ball(
+    curvatures: Sequence[float], logits: Callable[[Tensor, float], Tensor] = _example_logits
+) -> Html:
+    def inside(x: Tensor, c: float) -> Tensor:
+        return logits(project(x, c), c)
+
     panels = []
     for c in curvatures:
-        axes = square_panel("x", 1.5, f"c = {c:g}")
-        rim = draw_rim(axes, c**-0.5) if c else None
-        draw_regions(axes, partial(_ball_logits, c=c), rim, lines=True)
+        axes, rim = ball_panel(c, curvatures)
+        draw_regions(axes, partial(inside, c=c), rim, lines=True)
         panels.append(axes)
     return figure(
         *panels,
@@ -164,7 +178,3 @@ def weight_cost(head: HyperbolicHead) -> Html:
         caption="What weight decay charges for one and the same classifier, at each c.",
         alt="Squared weights against c: a falling line, a rising line, and their U-shaped sum.",
     )
-
-
-def _ball_logits(x: Tensor, c: float) -> Tensor:
-    return mlr_logits(project(x, c), expmap0(SHIFTS, c), NORMALS, c)

@@ -40,6 +40,15 @@ def test_regions_are_drawn_the_right_way_up():
     assert image.get_array()[:, -1].all() and not image.get_array()[:, 0].any()
 
 
+def test_the_key_gives_each_class_the_colour_of_its_region():
+    axes = disk.square_panel("x", 1, "")
+    disk.draw_regions(axes, lambda x: torch.stack([-x[:, 0], x[:, 0]], 1), names=["west", "_east"])
+    (image,), (key,) = axes.images, axes.figure.legends
+    assert [text.get_text() for text in key.get_texts()] == ["west", "_east"]
+    west, east = image.to_rgba(image.get_array())[0, [0, -1]]
+    assert [patch.get_facecolor() for patch in key.get_patches()] == [approx(west), approx(east)]
+
+
 @pytest.mark.parametrize("clip", [None, 1.0])
 def test_only_the_whole_rescaling_keeps_the_logits(clip):
     *_, whole, partial = geometry.rescaled(geometry.example_head(clip), 0.25).text.splitlines()
@@ -57,8 +66,11 @@ def test_a_frame_classifies_its_points_as_the_model_does():
 def test_the_animation_has_a_frame_for_each_epoch():
     film = animation.film(Chapter(dataset="tree", profile="quick"))
     assert film.frames[0].c == approx(1e-4) and film.frames[-1].c != film.frames[0].c
-    (encoded,) = re.findall(r'gif;base64,([^"]+)', animation.animation(film).markup)
-    assert Image.open(io.BytesIO(base64.b64decode(encoded))).n_frames == 3
+    markup = animation.animation(film).markup
+    (encoded,) = re.findall(r'png;base64,([^"]+)', markup)
+    ((width, height),) = re.findall(r"aspect-ratio: (\d+) / (\d+)", markup)
+    assert Image.open(io.BytesIO(base64.b64decode(encoded))).size == (int(width), 3 * int(height))
+    assert "steps(3," in markup
 
 
 @pytest.mark.parametrize("settings", [{"dim": 3}, {"geometry": "euclidean"}, {"c": 0}])
