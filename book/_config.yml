@@ -16,6 +16,7 @@ sphinx:
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon
   local_extensions:
+    explorer_files: _tools
     run_pages: _tools
     settings_table: _tools
     source_links: _tools

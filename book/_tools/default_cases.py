@@ -117,6 +117,9 @@ def usual_values(name: str) -> list[Any]:
     """The different values of a setting over the cases, or else its declared default."""
     values: list[Any] = []
     for settings in defaults().by_data.values():
-        if name not in ("dataset", "objective", "precision") and settings[name] not in [None, *values]:
+        if name not in ("dataset", "objective", "precision") and settings[name] not in [
+            None,
+            *values,
+        ]:
             values.append(settings[name])
     return values or [Settings.model_fields[name].default]
