@@ -3,8 +3,13 @@ root: index
 parts:
   - caption: Learn the method
     chapters:
+      - file: ball
+      - file: vanishing_gradients
+      - file: sam
+      - file: hypergradient
+      - file: whole_method
+      - file: what_curvature_does
       - file: geometry
-      - file: estimators
   - caption: Check the papers' claims
     chapters:
       - file: evidence
@@ -24,6 +29,7 @@ parts:
       - file: differences
   - caption: Check our learner
     chapters:
+      - file: estimators
       - file: sweep
       - file: ablation
       - file: beyond

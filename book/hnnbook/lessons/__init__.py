@@ -1,0 +1,19 @@
+"""What the six lessons share: their parameters and their drawing. The method is in their cells."""
+
+from hnnbook.lessons.lesson_parameters import (
+    BallLesson,
+    ClippingLesson,
+    EffectsLesson,
+    HypergradientLesson,
+    MethodLesson,
+    SamLesson,
+)
+
+__all__ = [
+    "BallLesson",
+    "ClippingLesson",
+    "EffectsLesson",
+    "HypergradientLesson",
+    "MethodLesson",
+    "SamLesson",
+]
