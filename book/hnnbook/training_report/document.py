@@ -19,6 +19,7 @@ from hnnlib.errors import SettingsError
 from hnnlib.experiments.planning.plan import Sources, make_plan
 from hnnlib.experiments.planning.validation import validate
 from hnnlib.experiments.store.records import Run
+from hnnlib.experiments.store.storage import ResultsDirError
 from hnnlib.objectives.registry import find_objective
 
 MODEL, CONTROL = "This model", "Flat control"
@@ -46,7 +47,7 @@ class TrainingReport:
     def __init__(self, **parameters: Any) -> None:
         self.parameters = validate(Parameters, parameters)
         self._sources = Sources()  # so that the data is read once for all the runs
-        self._others = Html()
+        self._others = self._unwritten = Html()
         #: The classes' tree, if `hierarchy` gives one.
         self.tree = self._read_tree()
         self.run, self._origin = obtain(self.parameters.settings(), self._sources)
@@ -76,10 +77,11 @@ class TrainingReport:
 
     def verdicts(self) -> Html:
         """The model beside its rivals, and whether the ball helped."""
-        shown = standing.scores(self._rivals())
+        shown = standing.scores(self._rivals()) + self._unwritten
         if not self.run.divergence:
             shown += standing.against_baselines(self.run, self.baselines)
-        shown += standing.against_control(self._curved, self.control)
+        if self.control is not None or not self._unwritten.text:
+            shown += standing.against_control(self._curved, self.control)
         shown += standing.flatness(self._curved)
         if self.twin is not None:
             shown += twins.twin_verdict(self.run, self.twin)
@@ -133,8 +135,12 @@ class TrainingReport:
         """The run with the ball, which is the twin if the model itself is Euclidean."""
         return self.twin or self.run if self.run.settings["geometry"] == "euclidean" else self.run
 
-    def _rival(self, settings: dict[str, Any], name: str = "") -> Run:
-        run, origin = obtain(settings, self._sources, name)
+    def _rival(self, settings: dict[str, Any], name: str = "") -> Run | None:
+        try:
+            run, origin = obtain(settings, self._sources, name)
+        except ResultsDirError as error:  # which must not cost the report on the model itself
+            self._unwritten = paragraph(str(error), lead="A run to compare with was left out.")
+            return None
         self._others += origin
         return run
 

@@ -67,7 +67,7 @@ def known_diagnostics(plan: Plan) -> dict[str, Any]:
 
 
 def check_writable(plan: Plan) -> None:
-    """Raise SettingsError if the record, or a checkpoint, has no place."""
+    """Raise ResultsDirError if the record, or a checkpoint, has no place."""
     check_room("the record", plan.results_dirs[0])
     if (folder := checkpoint_path(plan).parent).exists():
         check_room("checkpoints", folder)

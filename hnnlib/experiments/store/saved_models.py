@@ -55,7 +55,7 @@ class ModelSaver:
         self.extractor = _extractor(str(plan.settings.backbone), pretrained=True)
 
     def check(self, objective: Objective) -> None:
-        """Raise SettingsError if there is no room for the model."""
+        """Raise ResultsDirError if there is no room for the model."""
         size = len(self._content(objective))
         check_room(f"a model of {size:,} bytes", self.path.parent, size)
 

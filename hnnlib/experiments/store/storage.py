@@ -17,6 +17,10 @@ from hnnlib.errors import SettingsError
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
+class ResultsDirError(SettingsError):
+    """`results_dir` cannot take a run's outputs, so the run was not begun."""
+
+
 @contextmanager
 def claimed(folder: Path, run_id: str) -> Iterator[None]:
     """Wait until no other process trains this run. A killed process loses its claim.
@@ -34,9 +38,8 @@ def claimed(folder: Path, run_id: str) -> Iterator[None]:
             lock.acquire(poll_interval=0.2)
     except OSError as error:
         if error.errno not in _NO_LOCKS:
-            raise SettingsError(
-                f"Cannot write to {folder}: {error.strerror}. Choose another results_dir."
-            ) from None
+            message = f"Cannot write to {folder}: {error.strerror}. Choose another results_dir."
+            raise ResultsDirError(message) from None
     try:
         yield
     finally:
@@ -46,13 +49,13 @@ def claimed(folder: Path, run_id: str) -> Iterator[None]:
 
 
 def check_room(what: str, folder: Path, size: int = 4096) -> None:
-    """Raise SettingsError unless a file of `size` bytes can be written there now."""
+    """Raise ResultsDirError unless a file of `size` bytes can be written there now."""
     try:
         with tempfile.TemporaryFile(dir=make_untracked(folder)) as trial:
             trial.write(bytes(size))
     except OSError as error:
         cause = write_failure(what, folder, error)
-        raise SettingsError(f"{cause} Nothing was trained. Choose another results_dir.") from None
+        raise ResultsDirError(f"{cause} Nothing was trained. Choose another results_dir.") from None
 
 
 def make_untracked(folder: Path) -> Path:

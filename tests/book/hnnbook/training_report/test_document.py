@@ -75,3 +75,13 @@ def test_a_bad_tree_is_refused_before_training(frame, tmp_path, given, message):
     with pytest.raises(HnnlibError, match=message):
         TrainingReport(**{"dataset": frame, "results_dir": tmp_path / "runs"} | given)
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_disk_with_no_room_for_the_rivals_leaves_the_models_own_report(frame, tmp_path):
+    folder = tmp_path / "runs"
+    report = TrainingReport(dataset=frame.drop(columns="family"), results_dir=folder, **QUICK)
+    folder.rename(tmp_path / "moved")
+    folder.touch()
+    text = report.verdicts().text
+    assert report.control is report.twin is None and f"left out. Cannot write to {folder}" in text
+    assert f"{report.run.metrics['accuracy']:.1f}" in text and "switched off" not in text
