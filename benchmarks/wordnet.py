@@ -30,7 +30,7 @@ ARMS = {
     "fixed": {"c": 1.0, "learned": False},
     "learned": {"c": 1.0, "learned": True},
 }
-STEPS, BATCH_SIZE, FIRST_RATE = 600, 256, 0.1
+STEPS, BATCH_SIZE, FIRST_RATE = 400, 256, 0.1
 
 Part = tuple[Tensor, Tensor]
 
@@ -39,12 +39,12 @@ def measure(
     dimensions: Sequence[int] = DIMENSIONS, subtrees: Sequence[str] = SUBTREES
 ) -> dict[str, Any]:
     pairs, words = wordnet_embedding.read_nouns(wordnet_embedding.wordnet_folder())
-    # It takes most of an hour, so a second attempt goes on where the first one stopped.
+    # It is long, so a second attempt goes on where the first one stopped.
     kept = joblib.Memory(resolve_data_dir(None) / "wordnet", verbose=0).cache
     cases, quality = [], {}
     for dim in dimensions:
         points = torch.tensor(kept(_embedding)(pairs.numpy(), dim, wordnet_embedding.EPOCHS))
-        quality[dim] = wordnet_embedding.ancestors_nearer(points, pairs)
+        quality[dim] = wordnet_embedding.descendants_nearer(points, pairs)
         tangents = logmap0(points, points.new_tensor(1.0)).float().numpy()
         for word in subtrees:
             labels = np.zeros(len(points), np.int64)
@@ -53,7 +53,7 @@ def measure(
             cases.append(case | {"arms": kept(compare)(tangents, labels, STEPS)})
     settings = {"steps": STEPS, "batch_size": BATCH_SIZE, "seeds": SEEDS}
     sizes = {"nouns": len(points), "pairs": len(pairs), "epochs": wordnet_embedding.EPOCHS}
-    return {"settings": settings | sizes, "ancestors_nearer": quality, "cases": cases}
+    return {"settings": settings | sizes, "descendants_nearer": quality, "cases": cases}
 
 
 def _embedding(pairs: np.ndarray, dim: int, epochs: int) -> np.ndarray:
@@ -86,7 +86,7 @@ def train(
 ) -> dict[str, float]:
     """SAM on Adam, with as many members as others in a batch. The seed also draws the split."""
     rest, test = train_test_split(
-        range(len(labels)), test_size=0.2, stratify=labels, random_state=seed
+        np.arange(len(labels)), test_size=0.2, stratify=labels, random_state=seed
     )
     rows = (
         *train_test_split(rest, test_size=0.125, stratify=labels[rest], random_state=seed),

@@ -1,4 +1,4 @@
-"""WordNet's nouns, embedded in the ball of c = 1 as Nickel and Kiela (2017) do."""
+"""WordNet's nouns, embedded in the ball of c = 1 with a loss like Nickel and Kiela's (2017)."""
 
 import os
 from functools import cache
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hnnlib.errors import MissingDataError
 
-EPOCHS, BURN_IN, BATCH_SIZE, NEGATIVES, RATE = 25, 2, 2048, 10, 0.5
+EPOCHS, BURN_IN, BATCH_SIZE, NEGATIVES, RATE = 12, 1, 2048, 4, 0.3
 _HYPERNYM_POINTERS = ("@", "@i")
 
 
@@ -56,7 +56,10 @@ def distance(x: Tensor, y: Tensor) -> Tensor:
 
 
 def embed(pairs: Tensor, dim: int, epochs: int = EPOCHS) -> Tensor:
-    """Points that lie nearer to their ancestors than to random nouns."""
+    """Points whose descendants lie nearer to them than random nouns do.
+
+    The other way round, an ancestor need only sit near the origin, and subtrees form very slowly.
+    """
     generator, nouns = torch.Generator().manual_seed(0), int(pairs.max()) + 1
     ball = geoopt.PoincareBall()
     points = 1e-3 * torch.randn(nouns, dim, generator=generator, dtype=torch.float64)
@@ -64,7 +67,7 @@ def embed(pairs: Tensor, dim: int, epochs: int = EPOCHS) -> Tensor:
         rate = RATE / 10 if epoch < BURN_IN else RATE
         for batch in pairs[torch.randperm(len(pairs), generator=generator)].split(BATCH_SIZE):
             others = torch.randint(nouns, (len(batch), NEGATIVES), generator=generator)
-            rows = torch.cat([batch, others], 1)
+            rows = torch.cat([batch.flip(1), others], 1)
             x = points[rows].requires_grad_()
             loss = -F.log_softmax(-distance(x[:, :1], x[:, 1:]), 1)[:, 0].sum()
             (gradient,) = torch.autograd.grad(loss, x)
@@ -76,8 +79,10 @@ def embed(pairs: Tensor, dim: int, epochs: int = EPOCHS) -> Tensor:
     return points
 
 
-def ancestors_nearer(points: Tensor, pairs: Tensor) -> float:
-    """How often, in percent, an ancestor is nearer to a noun than a random noun is."""
+def descendants_nearer(points: Tensor, pairs: Tensor) -> float:
+    """How often, in percent, a descendant is nearer to its ancestor than a random noun is."""
     others = torch.randint(len(points), (len(pairs),), generator=torch.Generator().manual_seed(0))
     noun, ancestor = points[pairs].unbind(1)
-    return 100 * float((distance(noun, ancestor) < distance(noun, points[others])).double().mean())
+    return 100 * float(
+        (distance(noun, ancestor) < distance(ancestor, points[others])).double().mean()
+    )
