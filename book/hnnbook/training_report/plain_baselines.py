@@ -24,6 +24,8 @@ from hnnlib.objectives.registry import find_objective
 MAX_PHOTOS = 5000
 #: Of training samples × features × classes, which sets the cost of an iteration.
 MAX_WORK = 10**9
+#: Of training samples × features, which are copied in float64.
+MAX_VALUES = 10**8
 MAX_ITERATIONS = 1000
 
 
@@ -99,7 +101,7 @@ def _fitted(data: Data, network: str | None) -> PlainBaselines:
     from sklearn.preprocessing import StandardScaler
 
     samples, width, classes = len(data.train), int(np.prod(data.input_shape)), len(data.classes)
-    if samples * width * classes > MAX_WORK:
+    if samples * width * classes > MAX_WORK or samples * width > MAX_VALUES:
         size = f"{samples:,} samples of {width:,} features in {classes:,} classes"
         return PlainBaselines(_majority(data), note=f"Logistic regression on {size} is too costly.")
     regression = LogisticRegression(max_iter=MAX_ITERATIONS)
@@ -109,8 +111,8 @@ def _fitted(data: Data, network: str | None) -> PlainBaselines:
         model.fit(_vectors(data.train), data.train.labels.numpy())
     inputs = f"features of a frozen {network}" if network else "inputs"
     note = (
-        f"It is scikit-learn's logistic regression at its defaults, on the standardised {inputs}, "
-        f"fitted to the model's {samples:,} training samples."
+        f"The baseline is scikit-learn's logistic regression at its defaults, on the standardised "
+        f"{inputs}, fitted to the model's {samples:,} training samples."
     )
     if regression.n_iter_.max() >= MAX_ITERATIONS:
         note += f" It had not converged after {MAX_ITERATIONS:,} iterations."

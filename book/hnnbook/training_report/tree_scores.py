@@ -24,10 +24,7 @@ _VERDICTS = {
 
 def level_table(tree: ClassTree, confusions: Mapping[str, ConfusionCounts]) -> Html:
     """A row for each model, with its severity and its accuracy from the top level down."""
-    levels = [
-        f"{_level_name(tree, level)}, of {len(set(tree.groups(level))):,}"
-        for level in range(1, tree.depth + 1)
-    ]
+    levels = [_level_name(tree, level) for level in range(1, tree.depth + 1)]
     rows = [
         [
             name,
@@ -46,9 +43,11 @@ def level_table(tree: ClassTree, confusions: Mapping[str, ConfusionCounts]) -> H
 
 
 def _level_name(tree: ClassTree, level: int) -> str:
-    if tree.level_names:
-        return tree.level_names[level - 1]
-    return "Classes" if level == tree.depth else f"Level {level}"
+    count = len(set(tree.groups(level)))
+    if level == tree.depth:
+        return f"Class ({count:,})"
+    name = tree.level_names[level - 1] if tree.level_names else f"Level {level}"
+    return f"{name} ({count:,} groups)"
 
 
 def random_severity(tree: ClassTree) -> float:
@@ -66,7 +65,7 @@ def severity_verdict(tree: ClassTree, curved: ConfusionCounts, control: Confusio
     counts = f"{len(first):,} with the ball and {len(second):,} by the flat control"
     if min(len(first), len(second)) < _LEAST_MISTAKES:
         return paragraph(f"There are {counts}.", lead="The mistakes are too few to compare.")
-    gap = severity_gap(first, second)
+    gap = severity_gap(first, second, tree.depth)
     return paragraph(
         f"The ball minus the control is {gap.mean:+.2f} in severity, with a 95% interval of "
         f"{gap.low:+.2f} to {gap.high:+.2f}. That allows for the number of mistakes, {counts}, "
@@ -75,12 +74,16 @@ def severity_verdict(tree: ClassTree, curved: ConfusionCounts, control: Confusio
     )
 
 
-def severity_gap(first: NDArray[np.int64], second: NDArray[np.int64]) -> Interval:
-    """Welch's interval for the difference of the means, at the fewer degrees of freedom."""
-    fewer, gap = min(len(first), len(second)), float(first.mean() - second.mean())
-    error = math.sqrt(sum(heights.var(ddof=1) / len(heights) for heights in (first, second)))
+def severity_gap(first: NDArray[np.int64], second: NDArray[np.int64], worst: int) -> Interval:
+    """Welch's interval for the difference of the means, at the fewer degrees of freedom.
+
+    Each side gains a mildest and a worst mistake, or else equal heights would leave it no width.
+    """
+    sides = [np.append(heights, [1, worst]) for heights in (first, second)]
+    fewer, centre = min(len(first), len(second)), float(sides[0].mean() - sides[1].mean())
+    error = math.sqrt(sum(side.var(ddof=1) / len(side) for side in sides))
     margin = float(stats.t.ppf(0.975, fewer - 1)) * error
-    return Interval(gap, gap - margin, gap + margin, fewer)
+    return Interval(float(first.mean() - second.mean()), centre - margin, centre + margin, fewer)
 
 
 def tree_listing(tree: ClassTree) -> Html:

@@ -44,8 +44,8 @@ def twin_verdict(run: Run, twin: Run) -> Html:
         return paragraph("A run that diverged has no result.", lead=lead)
     gap, unit = run_gap(curved, flat)
     return paragraph(
-        f"{gap_in_words('Hyperbolic minus Euclidean', gap, unit)} The two heads differ in more "
-        "than curvature, such as the logits' scale and the rates that suit them, and each had one "
+        f"{gap_in_words('Hyperbolic minus Euclidean', gap, unit)} This is no test of the ball: the "
+        "heads also differ in their logits' scale and the rates that suit them, and each had one "
         "seed.",
         lead=_VERDICTS[gap.sign],
     )

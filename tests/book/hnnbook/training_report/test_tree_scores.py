@@ -22,9 +22,10 @@ def test_random_mistakes_by_hand():
 def test_the_interval_of_severity_is_welchs_or_a_little_wider():
     first, second = np.random.default_rng(0).integers(1, 4, size=(2, 200))
     expected = stats.ttest_ind(first, second[:150], equal_var=False).confidence_interval()
-    found = severity_gap(first, second[:150])
+    found = severity_gap(first, second[:150], 3)
     assert found.mean == pytest.approx((expected.low + expected.high) / 2)
-    assert 1 <= found.margin / ((expected.high - expected.low) / 2) < 1.01
+    assert 1 <= found.margin / ((expected.high - expected.low) / 2) < 1.02
+    assert severity_gap(np.ones(10), np.ones(10), 3).margin > 0.3
 
 
 @pytest.mark.parametrize(
