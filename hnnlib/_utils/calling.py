@@ -44,7 +44,7 @@ class Caller(nn.Module):
 
     def __init__(self, model: nn.Module, criterion: Any) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.training = model, model.training
         home = getattr(getattr(criterion, "func", criterion), "__module__", None) or ""
         self.wants_logits = home.startswith("torch.nn.")
 

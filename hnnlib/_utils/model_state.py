@@ -86,6 +86,8 @@ def preserved(model: nn.Module | None, *, training: bool | None = None) -> Itera
         with restored(model):
             yield
     finally:
+        if training is not None:  # its own `train` may do more, as LoRA's merging of weights does
+            model.train(modes[0][1])
         for module, mode in modes:
             module.training = mode
         for norm in synced:

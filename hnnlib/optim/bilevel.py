@@ -109,6 +109,8 @@ def as_loss(
     reduced = autocasts(batch.norms) and torch.get_autocast_dtype(device.type) == torch.bfloat16
     names = {p: name for name, p in module.named_parameters() if not is_lazy(p)}
     curved = {name: m for name, m in module.named_modules() if isinstance(m, CurvedModule)}
+    # Watching every call for a fast kernel takes time, and a head alone has none.
+    bare = isinstance(module, ToBall) and all(type(m) is nn.Linear for m in module.children())
 
     def fitted(_: nn.Module, __: Any, logits: Any) -> Any:
         return calibrated(logits, targets) if calibrate else logits
@@ -126,7 +128,7 @@ def as_loss(
                 state[f"{prefix}gain"] = layer.steady_gain(hyper[:balls] * radius.to(hyper) ** 2)
         with (
             preserved(module, training=batch.training),
-            twice_differentiable(),
+            torch.compiler.set_stance("force_eager") if bare else twice_differentiable(),
             (batch.buried_head or module).register_forward_hook(fitted),
             torch.autocast(device.type, torch.bfloat16) if reduced else nullcontext(),
         ):

@@ -3,11 +3,13 @@
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from copy import copy
 from itertools import count, islice
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import DataLoader
 
 
 class Cycle:
@@ -31,7 +33,7 @@ class Cycle:
         self._rest: Iterator[Any] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_rest": None}
+        return vars(self) | {"batches": _without_workers(self.batches), "_rest": None}
 
     def __next__(self) -> Any:
         for _ in range(2):
@@ -50,7 +52,7 @@ class Cycle:
         return islice(self._seeded_lap(), start, None)
 
     def _seeded_lap(self) -> Iterator[Any]:
-        batches, loader = None, self.batches
+        batches, loader = None, _without_workers(self.batches)
         batcher = getattr(loader, "batch_sampler", None)
         samplers = [getattr(owner, "sampler", None) for owner in (loader, batcher)]
         own = [getattr(owner, "generator", None) for owner in (loader, *samplers)]
@@ -63,6 +65,14 @@ class Cycle:
                 except StopIteration:
                     return
             yield batch
+
+
+def _without_workers(batches: Iterable[Any]) -> Iterable[Any]:
+    """Persistent workers cannot be copied, and would share a lap with the loader's other users."""
+    if isinstance(batches, DataLoader) and batches.persistent_workers:
+        batches = copy(batches)
+        batches._iterator = None
+    return batches
 
 
 def _seeded(seed: int, generators: list[torch.Generator]) -> ExitStack:

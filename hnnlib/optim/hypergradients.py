@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hnnlib._utils.derivatives import Expansion, Loss, flatten
+from hnnlib._utils.kernels import twice_differentiable
 from hnnlib._utils.precision import true_float32
 from hnnlib.optim.estimators import Estimator, EstimatorName, as_estimator
 from hnnlib.optim.sharpness import sharpest_perturbation
@@ -106,7 +107,7 @@ def hypergradient(
             return sharpest_perturbation(train, sharpness_radius)
         return flatten(perturbation, train.c).detach()
 
-    losses = train_loss, val_loss
+    losses = twice_differentiable()(train_loss), twice_differentiable()(val_loss)
     return estimate(*losses, params, c, estimator, perturb, sharpness_weight, sharpness_order)
 
 

@@ -93,6 +93,7 @@ class ShuffledByPython:
 LOADERS = {
     "shuffle": lambda: {"shuffle": True},
     "own generator": lambda: {"shuffle": True, "generator": torch.Generator().manual_seed(3)},
+    "workers": lambda: {"shuffle": True, "num_workers": 1, "persistent_workers": True},
     "own sampler": lambda: {"sampler": ShuffledByPython()},
 }
 
@@ -123,8 +124,9 @@ def test_each_lap_is_shuffled_anew():
 
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
 def test_a_copy_of_a_learner_that_has_stepped_goes_on_alike_and_apart(copied):
-    learner = learner_of(network(), shuffled())
-    train(learner, 2)
+    loader = shuffled("workers")
+    learner = learner_of(network(), loader)
+    train(learner, 2), list(loader)
     twin = copied(learner)
     assert_close(train(learner, 3), train(twin, 3), rtol=0, atol=0)
     assert twin.calls == 5 and twin.head is not learner.head

@@ -65,6 +65,33 @@ def test_activation_checkpointing_changes_no_number(reentrant, scope):
     assert_close(numbers(saving, scope=scope), numbers(plain, scope=scope))
 
 
+def test_nor_does_it_change_a_hypergradient_of_ones_own_losses():
+    def slope(call):
+        model = network(Calling(call, nn.Sequential(nn.Linear(4, 4), nn.Tanh())))
+
+        def loss(weights, c):
+            state = {"0.layer.0.weight": 2 * weights[0], "1.c": c}
+            return F.cross_entropy(torch.func.functional_call(model, state, X), Y)
+
+        torch.manual_seed(0)
+        return hnnlib.hypergradient(loss, loss, [X[:4] / 4], 0.3, damping=9.0).value
+
+    assert_close(
+        slope(lambda f, x: checkpoint(f, x, use_reentrant=False)), slope(lambda f, x: f(x))
+    )
+
+
+def test_a_layer_that_merges_weights_for_evaluation_is_unmerged_again():
+    class Merging(nn.Linear):
+        def train(self, mode=True):
+            self.merged = not mode
+            return super().train(mode)
+
+    model = network(Merging(4, 4))
+    numbers(model)
+    assert not model[0].merged
+
+
 @pytest.mark.parametrize("kind", [nn.Embedding, nn.EmbeddingBag])
 def test_sparse_embeddings_give_the_dense_numbers(kind):
     def model(sparse):
