@@ -14,6 +14,8 @@ class Column:
     fill: float | None = None
     #: What the numbers are written with, such as "%" or "$".
     unit: str = ""
+    #: Their decimal mark, which a column with a unit need not share with its table.
+    mark: str | None = None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,9 @@ ROW_NAMES = re.compile(r"|id|index|unnamed: 0(\.\d+)?")
 #: So many values may all be categories, and so few rows may count up by chance.
 _FEW = 20
 _NOUNS = "sample|subject|patient|participant|customer|user|case|record|specimen|order|item|row|obs"
-_ID_NAME = re.compile(rf"(.* )?(id|uu?id|guid|identifier|({_NOUNS})id)|id .*")
+_ID_NAME = re.compile(
+    rf"(.* )?(id|uu?id|guid|identifier|({_NOUNS})id)|id .*|subject|patient|participant"
+)
 _SERIAL_NAME = re.compile(rf"(.* )?(no|nr|num|number|idx|key|code|serial|rowname)|#|{_NOUNS}")
 _TIME_NAME = re.compile(r"t|(.* )?(time|timestamp|year|month|week|day|hour|age)s?( .*)?")
 

@@ -83,7 +83,8 @@ def features_of(table: Table, form: TableForm) -> np.ndarray:
     drafts, cells, blank = [], [], np.ones(len(table.cells), bool)
     for column, place in pairs:
         if column.values is None:
-            draft, values = column, numerals[place].values(mark, column.unit)
+            own = column.mark if numerals[place].units else None
+            draft, values = column, numerals[place].values(own or mark, column.unit)
             if "%" in numerals[place].units and column.unit != "%":
                 problem = "is a percentage, but training saw plain numbers. Write it as they were."
                 raise numerals[place].error(numerals[place].units["%"], problem)

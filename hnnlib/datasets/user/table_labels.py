@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from hnnlib.datasets.user.cells import GAP, NUMERAL, clean, value_key
-from hnnlib.datasets.user.reading import quoted
+from hnnlib.datasets.user.reading import quoted, some_of
 from hnnlib.datasets.user.table import Table
 
 #: Of the marks for a gap, "none", "unknown" and "Na" can name a class among other words.
@@ -33,6 +33,9 @@ def read_labels(table: Table, column: int) -> list[str]:
         else:
             continue
         raise table.error(labels.index(name), column, f"{quoted(name)} {problem}.")
+    if doubtful := [name for name in counts if name.isalpha() and GAP.fullmatch(name)]:
+        advice = "If it marks a missing label, delete its rows."
+        table.notes.append(f"The label {some_of(doubtful)} was taken as a class. {advice}")
     whole = numeric and not any("." in key for key in spellings)
     classes = {}
     for key, alike in spellings.items():

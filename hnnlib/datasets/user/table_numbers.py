@@ -63,6 +63,11 @@ class Numerals:
         match = pattern.search(self.lines)
         return self.lines.count("\n", 0, match.start()) if match else None
 
+    def own_mark(self) -> str | None:
+        """Amounts such as "5,00 €" are often text, which keeps its decimal mark in any table."""
+        marks = [mark for mark in ".," if self.units and _SHOWS[mark].search(self.lines)]
+        return marks[0] if len(marks) == 1 else None
+
     def cell(self, position: int) -> str:
         return quoted(self.table.text(self.column)[position])
 
@@ -80,7 +85,7 @@ class Numerals:
                 raise self.error(position, f"is not in {unit}, as this column is. Use one unit.")
         values = self._values
         if values is None:
-            values = np.array(_with_point(self.lines, mark).split("\n"), float)
+            values = np.array(_with_point(self.lines, self.own_mark() or mark).split("\n"), float)
         if unit == "%":
             signed = np.array(["%" in t or "％" in t for t in self.table.text(self.column)])
             if (doubtful := ~signed & (abs(values) > 1)).any():
@@ -88,7 +93,7 @@ class Numerals:
                 raise self.error(int(doubtful.argmax()), problem)
             values = np.where(signed, values / 100, values)
         if (large := abs(values) > np.finfo(np.float32).max).any():
-            raise self.error(int(large.argmax()), "is too large for float32.")
+            raise self.error(int(large.argmax()), "is infinite, or too large for float32.")
         return values
 
 
@@ -122,6 +127,8 @@ def decimal_mark(table: Table, columns: Sequence[Numerals], usual: str | None = 
     """The one mark that makes a number of every cell. `usual` serves if no cell tells."""
     point, comma = (_first_cell(columns, _SHOWS[mark]) for mark in ".,")
     if point and comma:
+        if len(others := [column for column in columns if not column.own_mark()]) < len(columns):
+            return decimal_mark(table, others, usual)
         place = table.place(comma[1]).rpartition(", ")[2]
         rival = f"{comma[0].cell(comma[1])} in {place} has a decimal comma"
         raise point[0].error(point[1], f"has a decimal point, but {rival}. Use one throughout.")

@@ -113,7 +113,8 @@ class LabelledTable:
         for place in places:
             name = table.names[place]
             if (numbers := numerals.pop(place, None)) is not None:
-                column, cells = Column(name, unit="".join(numbers.units)), numbers.values(mark)
+                column = Column(name, unit="".join(numbers.units), mark=numbers.own_mark())
+                cells = numbers.values(mark)
                 reason = table_columns.unfit_numbers(name, [cells[train], cells], classes)
             else:
                 column, cells = table_columns.categories(table, place)

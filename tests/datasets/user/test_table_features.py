@@ -6,7 +6,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
 from hnnlib.datasets.user import load_path, path_fingerprint
-from hnnlib.datasets.user.table_features import MAX_CATEGORIES
+from hnnlib.datasets.user.table import Table
+from hnnlib.datasets.user.table_features import MAX_CATEGORIES, features_of
 from hnnlib.experiments.planning.plan import make_plan
 
 ROWS = np.arange(120)
@@ -47,6 +48,7 @@ def test_features_are_scikit_learn_s_fitted_on_the_training_rows(load):
     [
         (["5%", "12.5 %", "-1%"], [0.05, 0.125, -0.01]),
         (["$5.00", "$1,200", "($3.50)"], [5, 1200, -3.5]),
+        (["5,50 €", "1.200 €", "-3 €"], [5.5, 1200, -3]),
         (["5.5 kg", "6kg", "7"], [5.5, 6, 7]),
         (["1", "#DIV/0!", "3"], [1, 2, 3]),
         ([True, False, True], [1, 0, 1]),
@@ -63,6 +65,7 @@ def test_numbers_lose_their_units(load, cells, values):
         ("sample_id", ROWS, "IDs"),
         ("PassengerId", 7 * ROWS + 1000, "IDs"),
         ("patient id", ROWS // 3, "IDs"),
+        ("Subject", [f"S{row // 3}" for row in ROWS], "IDs"),
         ("n", ROWS[::-1] + 1, "row numbers"),
         ("tag", [f"S{row:03}" for row in ROWS], "free text or IDs"),
         ("Remarks", [f"seen, {row} times" if row % 9 == 1 else "" for row in ROWS], "free text"),
@@ -102,6 +105,17 @@ def test_an_offset_does_not_erase_a_feature(load):
     data = load(BASE.assign(t=1_700_000_000 + 20 * Y, one=(NOISE + 0.3) - NOISE))
     assert data.test.inputs[:, 1].tolist() == (20 * Y[~TRAIN] - 20).tolist()
     assert data.offsets == (0, 1_700_000_020, 0)
+
+
+def test_a_column_s_own_decimal_mark_settles_a_new_cell(load):
+    form = load(BASE.assign(price=["5,50 €", "7 €"] * 60)).table
+    new = Table(pd.DataFrame({"noise": ["0.5"], "price": ["1.200 €"]}), [])
+    assert features_of(new, form).tolist() == [[0.5, 1200]]
+
+
+def test_a_word_that_may_mark_a_missing_label_is_noted(load):
+    data = load(BASE.assign(label=np.array(["Mild", "None", "Severe"])[Y]))
+    assert len(data.classes) == 3 and "'None' was taken as a class" in " ".join(data.notes)
 
 
 def test_a_category_s_features_are_bounded():
