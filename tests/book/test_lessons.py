@@ -32,7 +32,7 @@ LESSONS = {
         "list(fixed_history.c) == [0.01, 0.01]",
     ),
     "what_curvature_does": (
-        lessons.EffectsLesson,
+        lessons.ClippingLesson,
         {"c": 4, "radius": 0.75, "seed": 1},
         "math.isclose(g, math.sinh(3) / 3)",
     ),
@@ -95,4 +95,9 @@ def test_a_lesson_refuses_what_it_cannot_obey(name):
         execute(name, {"profile": "paper"})
     first = next(iter(LESSONS[name][1]))
     with pytest.raises(SettingsError, match=first):
-        execute(name, {first: 0})
+        execute(name, {first: -1})
+
+
+def test_a_radius_that_would_clip_nothing_is_refused():
+    with pytest.raises(SettingsError, match="margin"):
+        execute("what_curvature_does", {"c": 4, "radius": 2})

@@ -1,5 +1,6 @@
 """The interactive figure and the animation, by keyboard, in a browser with no network."""
 
+import json
 import math
 import shutil
 
@@ -15,7 +16,7 @@ from hnnlib import HyperbolicHead
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-TRACES = "plots => plots.map(plot => plot.data.map(({x, y, z, name}) => ({x, y, z, name})))"
+TRACES = "plots => JSON.stringify(plots.map(plot => plot.data))"
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="No Chromium is on PATH.")]
 
@@ -64,7 +65,7 @@ def logits(points, c, r, shifts, normals):
 
 
 def assert_shows(page, c, r):
-    (shading, *key), curves = page.locator(".hnn-plots > div").evaluate_all(TRACES)
+    (shading, *key), curves = json.loads(page.locator(".hnn-plots > div").evaluate_all(TRACES))
     ticks = torch.tensor(shading["x"], dtype=torch.float64)
     grid = torch.cartesian_prod(ticks, ticks).flip(1)
     predicted = logits(grid, c, r, geometry.SHIFTS, geometry.NORMALS).argmax(1)

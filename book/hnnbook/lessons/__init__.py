@@ -3,7 +3,6 @@
 from hnnbook.lessons.lesson_parameters import (
     BallLesson,
     ClippingLesson,
-    EffectsLesson,
     HypergradientLesson,
     MethodLesson,
     SamLesson,
@@ -12,7 +11,6 @@ from hnnbook.lessons.lesson_parameters import (
 __all__ = [
     "BallLesson",
     "ClippingLesson",
-    "EffectsLesson",
     "HypergradientLesson",
     "MethodLesson",
     "SamLesson",

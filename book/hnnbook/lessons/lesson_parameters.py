@@ -1,15 +1,15 @@
 """The papermill parameters of each lesson, within the ranges that its short code can take."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from hnnbook.report.markup import Html, paragraph
 from hnnlib.experiments.planning.validation import Validated
+from hnnlib.nn.charts import MAX_REACH
 
 #: The lessons' formulas divide by √c, as the paper's do.
-LessonCurvature = Annotated[float, Field(ge=1e-6, le=100)]
-LessonRadius = Annotated[float, Field(ge=0.01, le=100)]
+LessonCurvature = Annotated[float, Field(ge=1e-3, le=10)]
 LessonSeed = Annotated[NonNegativeInt, Field(lt=2**32)]
 
 
@@ -40,8 +40,17 @@ class BallLesson(Lesson):
 
 class ClippingLesson(Lesson):
     c: LessonCurvature = 1.0
-    radius: LessonRadius = 1.0
+    radius: float = Field(1.0, ge=0.01, le=100)
     seed: LessonSeed = 0
+
+    @model_validator(mode="after")
+    def _clips_before_the_margin(self) -> Self:
+        if self.c**0.5 * self.radius >= MAX_REACH:
+            raise ValueError(
+                f"√c times radius must be below {MAX_REACH:.1f}. Beyond that, the ball's margin "
+                "stops the features before the clipping does."
+            )
+        return self
 
 
 class SamLesson(Lesson):
@@ -57,13 +66,7 @@ class HypergradientLesson(Lesson):
 
 
 class MethodLesson(Lesson):
-    c: LessonCurvature = 1e-4
+    c: float = Field(1e-4, ge=0, le=100)
     rho: float = Field(0.05, ge=0)
     epochs: PositiveInt = 15
-    seed: LessonSeed = 0
-
-
-class EffectsLesson(Lesson):
-    c: LessonCurvature = 1.0
-    radius: LessonRadius = 1.0
     seed: LessonSeed = 0
