@@ -59,12 +59,12 @@ def intervals(folder, read, spec):
 
 def shown_intervals(markup, label):
     """Those of our own tables, in columns that `label` heads or whose caption it starts."""
-    for table in BeautifulSoup(markup, "html.parser").select(":not(.hnn-published) > div > table"):
-        heads = [table.caption.text + head.text for head in table.select("th")]
+    for table in BeautifulSoup(markup, "html.parser").select("figure.hnn-table"):
+        heads = [table.figcaption.text + head.text for head in table.select("thead tr")[-1]("th")]
         for row in table.select("tbody tr"):
-            for head, cell in zip(heads, row.select("td"), strict=True):
-                if head.startswith(label) or head.endswith(label):
-                    yield from re.findall(r"^\d\S* ± \S+", cell.text.replace("\xa0", " "))
+            for head, cell in zip(heads, row.select("th, td"), strict=False):
+                if (head.startswith(label) or head.endswith(label)) and cell.span:
+                    yield from re.findall(r"^\d\S* ± \S+", cell.span.text.replace("\xa0", " "))
 
 
 def accuracies(record):
@@ -94,7 +94,14 @@ def test_the_map_names_every_table_and_figure_and_a_chapter_for_it():
     mapped = dict(re.findall(r"^\| ((?:Table|Figure) \d+) \|.*?\[`(\w+)`\]", text, re.MULTILINE))
     items = [f"Table {n}" for n in range(1, 15)] + [f"Figure {n}" for n in range(1, 11)]
     assert list(mapped) == items
+    rows = re.findall(r"^\| ((?:Table|Figure) \d+) \|.*?`\]\(([^)]*)", text, re.MULTILINE)
+    assert [item for item, link in rows if "#" not in link] in ([], ["Table 1"])
     assert set(mapped.values()) <= {*CHAPTERS, "speed"}
+
+
+def test_a_page_with_no_parameters_refuses_one(tmp_path):
+    with pytest.raises(papermill.PapermillExecutionError, match="takes no parameters"):
+        execute("speed", tmp_path)
 
 
 def test_a_chapter_says_what_a_users_data_is_too_small_for(tmp_path):
@@ -108,5 +115,6 @@ def test_a_chapter_runs_on_a_users_folder(tmp_path):
     folder = write_folder(tmp_path / "birds", *pictures())
     settings = '{"backbone": "mlp"}'
     shown = execute("sweep", tmp_path, dataset=str(folder), seeds=3, settings=settings)
-    assert "birds, clipped: backbone mlp, 2 epochs, seeds 3." in shown and "Lost:" not in shown
+    assert "birds, clipped</span>: backbone mlp, 2 epochs, seeds 3." in shown
+    assert "No verdict on birds, clipped." in shown and "Lost:" not in shown
     assert len(list((tmp_path / "results").glob("*.json"))) == 2 * (6 + 2) + 1

@@ -33,6 +33,15 @@ def test_a_committed_notebook_has_outputs_and_no_trace_of_its_machine(path):
     assert re.search(MACHINE_PATH + r"|it/s|Trained just now", text) is None
 
 
+@pytest.mark.parametrize("path", COMMITTED, ids=lambda path: path.name)
+def test_a_notebook_has_one_parameters_cell_and_checks_what_it_is_given(path):
+    cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    (cell,) = (cell for cell in cells if "parameters" in cell.metadata.get("tags", []))
+    source = "\n".join(cell.source for cell in cells)
+    assert cell.source.startswith("# Parameters") and "read_parameters(globals()" in source
+    assert not re.search(r"hnnlib\.report|from hnnlib import .*\breport\b", source)
+
+
 def test_every_notebook_and_manual_page_is_in_the_book():
     files = [*COMMITTED, *BOOK.glob("manual/*.md")]
     assert {path.relative_to(BOOK).with_suffix("").as_posix() for path in files} <= set(PAGES)

@@ -1,5 +1,7 @@
 """Figure 1, and Tables 9 and 10."""
 
+import math
+
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -175,8 +177,7 @@ def _table(number: int, results: Results) -> Html:
         else:
             theirs["", row, f"{entry['curvature']:g}"] = entry["text"]
     ours, columns = Ours(results), {column for *_, column in theirs}
-    by_c = results.frame.sort_values("initial_c", kind="stable") if results.tasks else results.frame
-    for _, rows in by_c.groupby(["task", "variant"], sort=False):
+    for rows in _in_order(results):
         first = rows.iloc[0]
         row = f"{first.shots}-shot" if number == 9 else dataset_name(rows, "-LT")
         fixed = "ENNs+SAM" if first.geometry == "euclidean" else f"{first.initial_c:g}"
@@ -186,6 +187,20 @@ def _table(number: int, results: Results) -> Html:
     on = {9: "ResNet-12 on tiered-ImageNet.", 10: "ResNet-32 with GL-Mixture, at ratio 200."}
     title = f"Test accuracy (%) with SAM at each fixed c, as in Table {number}."
     return beside(ours, theirs, title=title, corner="Curvature", published_on=on[number])
+
+
+def _in_order(results: Results) -> list[pd.DataFrame]:
+    """Each arm's rows: the fixed curvatures as they rise, then flat space and the learners."""
+    arms = [rows for _, rows in results.frame.groupby(["task", "variant"], sort=False)]
+
+    def place(rows: pd.DataFrame) -> tuple[bool, float]:
+        first = rows.iloc[0]
+        return (
+            first.method in LEARNERS,
+            math.inf if first.geometry == "euclidean" else first.initial_c,
+        )
+
+    return sorted(arms, key=place)
 
 
 def published_table(number: int) -> Html:

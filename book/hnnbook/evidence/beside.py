@@ -121,4 +121,4 @@ def _laid_out(cells: Mapping[Place, Cell], corner: str, *caption: str) -> Html:
         pd.Index([name for _, name in rows], name=corner),
         pd.Index(columns),
     )
-    return table(frame, caption=" ".join(filter(None, caption)))
+    return table(frame, caption=" ".join(filter(None, caption)), roomy_columns=5)

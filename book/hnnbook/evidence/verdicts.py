@@ -107,8 +107,8 @@ def _row(claim: Claim, columns: int, link: str | None) -> str:
     findings = "".join(
         f'<td data-label="{escape(label)}" colspan="{columns // len(claim.findings)}">'
         f'<strong data-verdict="{finding.verdict}">{finding.verdict}</strong><br>'
-        + escape(finding.figure)
-        + f'. <a href="{page}#{seeds}">Seeds and runs</a>' * (finding.gaps is not None)
+        + _figure(finding)
+        + f'<a href="{page}#{seeds}">Seeds and runs</a>' * (finding.gaps is not None)
         + "</td>"
         for label, finding, seeds in _labelled(claim)
     )
@@ -120,6 +120,12 @@ def _row(claim: Claim, columns: int, link: str | None) -> str:
         f'<td data-label="Published" class="hnn-published">{escape(claim.published)}</td>'
         f"{findings}</tr>\n"
     )
+
+
+def _figure(finding: Finding) -> str:
+    """Its remarks are in small print."""
+    figure, _, remarks = escape(finding.figure).partition(". ")
+    return f"{figure}<small>{remarks}{'.' * bool(remarks)}</small>"
 
 
 def _seeds(claim: Claim) -> Html:

@@ -113,13 +113,19 @@ def folded(summary: str, content: Html) -> Html:
 
 
 def table(
-    frame: pd.DataFrame, *, caption: str, formats: Mapping[str, str] | None = None, anchor: str = ""
+    frame: pd.DataFrame,
+    *,
+    caption: str,
+    formats: Mapping[str, str] | None = None,
+    anchor: str = "",
+    roomy_columns: int = _ROOMY_COLUMNS,
 ) -> Html:
     """A table that scrolls sideways under its caption. The index is shown only if it has a name.
 
     The first column names the rows. `formats` maps columns to format specifications, such as
     ".2f". Other floats get four significant digits, and a missing value is a dash. A value may be
-    a `Cell`, or a list of them. `anchor` is the table's name in a link.
+    a `Cell`, or a list of them. `anchor` is the table's name in a link. With more than
+    `roomy_columns`, a margin may go beneath its mean.
     """
     if any(frame.index.names):
         frame = frame.reset_index()
@@ -128,7 +134,7 @@ def table(
     rows = [list(map(_cells, row, specs)) for row in frame.itertuples(index=False)]
     sides = ["right" if pd.api.types.is_numeric_dtype(kind) else "left" for kind in frame.dtypes]
     # A mean and its margin share a line, unless that would push columns out of sight.
-    margin = " ±&nbsp;" if len(names) > _ROOMY_COLUMNS else "&nbsp;±&nbsp;"
+    margin = " ±&nbsp;" if len(names) > roomy_columns else "&nbsp;±&nbsp;"
 
     def line(row: list[list[Cell]]) -> str:
         first, *rest = (

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
+from hnnbook import report
 from hnnbook.report.markup import Cell
-from hnnlib import report
 
 NAMES = ["<b>bold</b>", "$5 & $9", r"\(x\)", '"q"']
 

@@ -7,7 +7,8 @@ import matplotlib
 import pytest
 from support.made_up_runs import made_up_run
 
-from hnnlib import report
+from hnnbook import report
+from hnnbook.training_report.epochs import curve_panel
 from hnnlib.experiments.planning.settings import Method
 from hnnlib.objectives.task import Geometry
 
@@ -30,7 +31,7 @@ def test_a_literal_is_drawn_even_if_it_is_broken_mathematics(name):
 
 def test_curves_carry_the_arms_colour_and_mark_divergence():
     runs = [made_up_run(), made_up_run(seed=1), made_up_run(None, geometry="euclidean")]
-    axes = report.curve_panel(runs, "train_loss")
+    axes = curve_panel(runs, "train_loss")
     assert axes.lines[0].get_xydata().tolist() == [[1, 3], [2, 2], [3, 1]]
     assert axes.lines[0].get_color() == report.PALETTE["Learned c"]
     legend = [text.get_text() for text in axes.get_legend().texts]
