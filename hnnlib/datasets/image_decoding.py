@@ -76,7 +76,8 @@ def read_each(
 ) -> list[_Result]:
     """`read` every image, or name the first `report` unreadable ones in one error."""
     for action in (_read_header, read):  # so that what a header shows is refused quickly
-        results, problems = [], []
+        results: list[Any] = []
+        problems: list[DataError | str] = []
         for result in in_threads(partial(_attempt, action), paths):
             (problems if isinstance(result, DataError) else results).append(result)
             if len(problems) > report:

@@ -18,11 +18,11 @@ def deep_pixels(image: Any, colour: bool = True) -> np.ndarray | None:
     """The values of a deep grey image or, with `colour`, of a 16-bit RGB file not yet loaded."""
     if image.mode == "F" or image.mode.startswith("I"):
         return np.asarray(image)
-    tiles = getattr(image, "tile", None) if colour and getattr(image, "filename", "") else None
-    if not tiles or not re.search("RGB[AX]?;16[BLN]", str(tiles[0][3])):
+    file, tiles = getattr(image, "filename", ""), getattr(image, "tile", None)
+    if not (colour and file and tiles and re.search("RGB[AX]?;16[BLN]", str(tiles[0][3]))):
         return None
     # Pillow keeps each value's high byte. Told of the other byte order, it keeps the low one.
-    with Image.open(image.filename) as low:
+    with Image.open(file) as low:
         low.tile = [tile._replace(args=_other_order(tile.args)) for tile in tiles]
         return (np.asarray(image).astype(np.uint16) << 8 | np.asarray(low))[..., :3]
 

@@ -1,5 +1,7 @@
 """Tables 4 to 6."""
 
+from typing import Any
+
 import pandas as pd
 
 from hnnbook import published
@@ -40,7 +42,7 @@ def tables(results: Results) -> Html:
         return _baseline(rows), method_name(role, _baseline(rows)), _column(rows)
 
     ours = Ours.by_role(_on_cifar(results), place)
-    theirs = {
+    theirs: dict[Any, str] = {
         (e["baseline"], e["method"], (e["dataset"], str(e["imbalance_ratio"]))): e["text"]
         for e in published.entries(4)
     }

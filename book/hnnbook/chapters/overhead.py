@@ -73,7 +73,8 @@ def tables() -> Html:
 def _table(results: dict[str, Any], cost: str) -> Html:
     """In the paper's layout, with each of its pairs of rows as their ratio."""
     cells: dict[str, dict[str, Cell]] = {}
-    for (data, backbone), ratio in published_ratios(cost).to_dict().items():
+    quoted = published_ratios(cost)
+    for (data, backbone), ratio in zip(quoted.index, quoted, strict=True):
         cells.setdefault(backbone, {})[f"{data}, Ours"] = Cell(published=f"{ratio:.2f}")
     data = results["settings"]["dataset"].upper()
     for method in _METHODS:

@@ -72,7 +72,7 @@ def task_of(run: Run) -> str:
         settings["objective"] in ("maml", "protonet") and f"{settings['shots']}-shot",
         f"{settings['epochs']} epochs",
     ]
-    return ", ".join(filter(None, labels))
+    return ", ".join(label for label in labels if label)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def tree_on_disk(run: Run, tree: ClassTree) -> Html:
     tops = sorted({node[0] for node in places if node})
     colour = dict(zip(tops, colours(len(tops)), strict=True))
     shades = [colour[tree.lineages[label][0]] for label in labels]
-    axes.scatter(*points.T, s=7, c=shades, alpha=0.25, linewidths=0)
+    axes.scatter(points[:, 0], points[:, 1], s=7, c=shades, alpha=0.25, linewidths=0)
     for node in filter(None, places):
         _draw_branch(axes, places[node[:-1]], places[node], c, tree.heights[node], colour[node[0]])
     axes.plot(*places[()], "*", color="black", markersize=9)
@@ -130,4 +130,5 @@ def _name_around(axes: Axes, radius: float, names: list[tuple[str, Point, Any]])
         axes.plot(*np.array([place, 0.98 * start]).T, ":", color=colour, linewidth=0.7)
         left = start[0] < 0
         turn: dict[str, Any] = {"rotation": math.degrees(angle) + 180 * left, "va": "center"}
-        axes.text(*start, name, ha="right" if left else "left", rotation_mode="anchor", **turn)
+        x, y = start
+        axes.text(x, y, name, ha="right" if left else "left", rotation_mode="anchor", **turn)

@@ -55,7 +55,8 @@ def _entry_of(image: str, folder: str) -> str:
 def _outside(layout: Layout, root: Path) -> tuple[list[str], list[str]]:
     """The folders, and the other entries, that lie beside those of the layout."""
     above = {parent for folder in layout for parent in folder.parents}
-    folders, others = [], []
+    folders: list[str] = []
+    others: list[str] = []
     for parent in (p for p in above if p.is_relative_to(root) and p not in layout):
         inner = set(subfolders(parent))
         for entry in visible_entries(parent):

@@ -58,8 +58,8 @@ def load_path(
                 reading.notes.extend(
                     [f"{name} was not used, since the data is not a table."] * bool(value)
                 )
-        name = found if isinstance(found, Path) else Path("The DataFrame")
-        return assemble(reading, name, image_size, split_seed)
+        origin = found if isinstance(found, Path) else Path("The DataFrame")
+        return assemble(reading, origin, image_size, split_seed)
 
 
 def path_fingerprint(path: Given, *, label_column: str | None = None, **choices: Any) -> str:

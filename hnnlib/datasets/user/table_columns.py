@@ -101,7 +101,7 @@ def gives_away(values: np.ndarray, labels: np.ndarray) -> bool:
     wrong = len(labels) - counts[commonest].sum()
     if len(commonest) > len(labels) / 4:
         # Values that seldom repeat prove nothing, unless each class has a range of its own.
-        changes = np.count_nonzero(np.diff(pairs[commonest] % len(classes)))
+        changes = int(np.count_nonzero(np.diff(pairs[commonest] % len(classes))))
         wrong += max(changes + 1 - len(classes), 0) / 2
     return len(labels) >= _FEW and bool(wrong < 0.02 * (len(labels) - classes.max()))
 

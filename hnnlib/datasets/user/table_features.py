@@ -29,7 +29,7 @@ def encoded(data: Data, draft: TableForm) -> Data:
     rows, labels = np.asarray(data.train.inputs), data.train.labels.numpy()
     fills = SimpleImputer(strategy="median", keep_empty_features=True).fit(rows).statistics_
     splits = filter(None, (data.train, data.val, data.test))
-    gaps = sum(np.isnan(np.asarray(split.inputs)).sum(0) for split in splits)
+    gaps = np.sum([np.isnan(np.asarray(split.inputs)).sum(0) for split in splits], axis=0)
     columns, fates, leaks = [], dict(data.columns), []
     for column, cells, fill, count in zip(draft.columns, rows.T, fills, gaps, strict=True):
         if column.values is None:

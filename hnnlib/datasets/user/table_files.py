@@ -116,8 +116,8 @@ def _text(
     file.seek(0)
     for _ in range(above.line_num):
         file.readline()
-    options = dialect | {"names": range(width), "na_filter": False, "skip_blank_lines": False}
-    grid = Grid(names, pd.read_csv(file, dtype="string[pyarrow]", **options), row, separator)
+    dialect |= {"names": range(width), "na_filter": False, "skip_blank_lines": False}
+    grid = Grid(names, pd.read_csv(file, dtype="string[pyarrow]", **dialect), row, separator)
     if lengths == {len(names) + 1} and _has_row_names(grid, lines[above.line_num :]):
         names.insert(0, "")
         grid.notes.append("The rows have one cell more than the header: the first is their name.")
@@ -192,4 +192,4 @@ def _has_row_names(grid: Grid, lines: list[str]) -> bool:
         return False
     counts = len(first) > 2 and set(first) <= set(map(str, range(len(first) + 1)))
     named = "".join(lines[:1]).startswith('"') or not first.str.match(r"[-+\d]").any()
-    return counts or named or (grid.separator not in (",", " ") and first.str.isdigit().all())
+    return bool(counts or named or (grid.separator not in (",", " ") and first.str.isdigit().all()))

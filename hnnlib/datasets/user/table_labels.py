@@ -37,7 +37,7 @@ def read_labels(table: Table, column: int) -> list[str]:
         advice = "If it marks a missing label, delete its rows."
         table.notes.append(f"The label {some_of(doubtful)} was taken as a class. {advice}")
     whole = numeric and not any("." in key for key in spellings)
-    classes = {}
+    classes: dict[str, str] = {}
     for key, alike in spellings.items():
         # "3.0" is "3" if every label is a whole number, but "007" is a name.
         keeps = not whole or (len(alike) == 1 and re.fullmatch("[0-9]+", alike[0]))

@@ -152,7 +152,7 @@ def read_features(path: Path, feature_names: Sequence[str]) -> np.ndarray:
 def split_files(files: Sequence[Path]) -> dict[str, Path]:
     """The file of each split, in their usual order, if one of the names means "train"."""
     stems = {path: path.name.lower().partition(".")[0] for path in files}
-    found = {}
+    found: dict[str, Path] = {}
     for split in ("train", "val", "test"):
         named = [path for path in files if split_named(stems[path]) == split] or [
             path

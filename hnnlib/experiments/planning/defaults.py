@@ -42,7 +42,8 @@ def resolve(given: Settings, source: Source, image_size: int, has_bfloat16: bool
     """Fill every default in, and reset what has no effect, so that equal runs share a name."""
     chosen = {name: value for name, value in given.model_dump().items() if value is not None}
     unset = {k: v for k, v in source.defaults.items() if k not in given.model_fields_set}
-    values = source.defaults | chosen | unset | {"image_size": image_size, "dataset": given.dataset}
+    values: dict[str, Any] = source.defaults | chosen | unset
+    values |= {"image_size": image_size, "dataset": given.dataset}
     objective = find_objective(given.objective)
     if source.few_shot and not objective.episodic:
         raise SettingsError(
