@@ -16,6 +16,7 @@ parts:
       - file: map
       - file: full_scale
       - file: causes
+      - file: hierarchies
       - file: clipping
       - file: classification
       - file: sharpness
@@ -33,6 +34,7 @@ parts:
       - file: sweep
       - file: ablation
       - file: beyond
+      - file: defaults
   - caption: Use it
     chapters:
       - file: train

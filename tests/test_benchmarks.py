@@ -1,9 +1,19 @@
 """The benchmarks at toy sizes. No time is judged here."""
 
+import geoopt
 import pytest
 import torch
 
-from benchmarks import epoch, learner, mlr, overhead
+from benchmarks import (
+    defaults,
+    epoch,
+    learner,
+    mlr,
+    overhead,
+    small_data,
+    wordnet,
+    wordnet_embedding,
+)
 from benchmarks.meters import peak_tensor_bytes
 
 DIGITS = {"dataset": "digits", "train_size": 60, "batch_size": 16}
@@ -38,3 +48,43 @@ def test_every_side_of_every_pair_is_measured():
         overhead.STEPS, 2
     )
     assert network["peak_bytes"]["paper"] > network["peak_bytes"]["sgd"]
+
+
+def test_the_defaults_and_their_baseline_both_solve_an_easy_table():
+    name = "One column, synthetic"
+    (found,) = defaults.measure({name: small_data.TUNED_ON[name]}, splits=[0])["sets"]
+    (split,) = found["splits"]
+    assert (split["samples"], split["features"], split["classes"]) == (300, 1, 5)
+    assert split["accuracy"].pop("majority") == pytest.approx(20)
+    assert min(split["accuracy"].values()) >= 98
+
+
+def test_wordnet_is_read_as_every_pair_of_a_noun_and_an_ancestor(tmp_path):
+    (tmp_path / "data.noun").write_text(
+        "  1 The licence\n"
+        "00000010 03 n 01 thing 0 001 ~ 00000020 n 0000 | not @ 00000030\n"
+        "00000020 03 n 01 dog 0 002 @ 00000010 n 0000 ~i 00000030 n 0000 | barks\n"
+        "00000030 03 n 01 Laika 0 001 @i 00000020 n 0000 | flew\n"
+    )
+    (tmp_path / "index.noun").write_text("dog n 2 1 @ 2 0 00000020 00000010\n")
+    pairs, words = wordnet_embedding.read_nouns(tmp_path)
+    assert (pairs.tolist(), words) == ([[1, 0], [2, 0], [2, 1]], {"dog": 1})
+
+
+def test_the_embeddings_distance_is_geoopts():
+    x, y = 0.2 * torch.randn(2, 5, 3, dtype=torch.float64).tanh()
+    expected = geoopt.PoincareBall().double().dist(x, y)
+    torch.testing.assert_close(wordnet_embedding.distance(x, y), expected, atol=1e-6, rtol=0)
+
+
+def test_only_a_curved_head_cuts_off_a_subtree_that_an_arc_bounds():
+    generator = torch.Generator().manual_seed(0)
+    tangents = 1.5 * torch.randn(3000, 2, generator=generator)
+    points = geoopt.PoincareBall().expmap0(tangents).detach()
+    # This circle meets the rim at right angles, so it is a hyperplane of the ball.
+    labels = ((points - torch.tensor([1.25, 0])).norm(dim=1) < 0.75).long()
+    flat, curved = (
+        wordnet.train(tangents, labels, 150, 0, **wordnet.ARMS[arm], lr=0.1)["f1"]
+        for arm in ("flat", "fixed")
+    )
+    assert flat < 85 < 95 < curved

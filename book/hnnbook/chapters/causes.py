@@ -11,18 +11,18 @@ from hnnbook import published
 from hnnbook.evidence import caveats, comparison
 from hnnbook.evidence.cells import mean_cell, run_of
 from hnnbook.evidence.chapter import Chapter, Parts
-from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY
+from hnnbook.evidence.measures import ACCURACY
 from hnnbook.evidence.paired import compare
+from hnnbook.evidence.rates import rate_and_score, rates_table
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim
 from hnnbook.report.intervals import mean_interval
-from hnnbook.report.markup import Cell, Html, figure, folded, table
+from hnnbook.report.markup import Html, figure, table
 from hnnbook.report.style import PALETTE, panel, wrapped
 from hnnbook.studies import causes_study as study
 from hnnbook.studies.arms import Arm
-from hnnbook.studies.tuning import TRIAL_SEED, validation_accuracy
-from hnnlib.errors import SettingsError
+from hnnbook.studies.tuning import validation_accuracy
 
 _GAIN, _LOSS = PALETTE["Clipped HNN + SAM"], PALETTE["Learned c"]
 
@@ -31,16 +31,7 @@ def tune(chapter: Chapter, arms: Sequence[Arm] | None = None) -> study.Tuned:
     """Each arm's learning rate, and the printed algorithm's constants. Missing trials train."""
     if arms is None:
         (arms,) = chapter.kept(walk=study.WALK).values()
-    if "lr" in chapter.settings or any("lr" in arm.overrides for arm in arms):
-        raise SettingsError("settings holds lr, which this chapter tunes. Leave it out.")
-    unseeded = Chapter.model_validate(chapter.model_dump(exclude={"seeds"}))
-
-    def score(arms: Sequence[Arm]) -> list[float]:
-        found = (unseeded if arms[0].task.seeds == (TRIAL_SEED,) else chapter).results(arms)
-        each = (found.rows(arm.task.name, arm.name).index for arm in arms)
-        return [validation_accuracy([found.runs[i] for i in rows]) for rows in each]
-
-    return study.tuned(arms, lambda arm: chapter.plan(arm.settings).settings.lr or 0.0, score)
+    return study.tuned(arms, *rate_and_score(chapter, arms))
 
 
 def load(chapter: Chapter, tuned: study.Tuned | None = None) -> Parts:
@@ -141,24 +132,7 @@ def _walk_panel(results: Results, task: str) -> Axes:
 
 
 def rates(tuned: study.Tuned, results: Results) -> Html:
-    lines = []
-    for search, arm in zip(tuned.searches, tuned.arms, strict=True):
-        rows = results.rows(arm.task.name, arm.name)
-        low, high = (search.rate(end(search.scores)) for end in (min, max))
-        lines.append(
-            {
-                "Task": arm.task.name,
-                "Arm": Cell(arm.name, run_of(rows)),
-                "Rate": f"{arm.settings['lr']:.3g}" + ", at an edge" * search.at_edge,
-                "Tried": f"{len(search.scores)}, from {low:.3g} to {high:.3g}",
-                TRAIN_ACCURACY.label: TRAIN_ACCURACY.by_seed(results, rows).mean(skipna=False),
-                "Final c": rows.c.median(),
-            }
-        )
-    formats = {TRAIN_ACCURACY.label: ".1f", "Final c": ".2g"}
-    caption = f"Each arm's learning rate. {results.scale}"
-    listing = table(pd.DataFrame(lines), caption=caption, formats=formats)
-    return folded("The rates, and how well each arm fits", listing) + results.provenance()
+    return rates_table(tuned.searches, tuned.arms, results)
 
 
 def by_constants(results: Results, walk: Results, over: str) -> list[pd.Series]:

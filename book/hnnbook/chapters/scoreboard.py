@@ -16,6 +16,7 @@ from hnnbook.chapters import (
     curvature,
     few_shot,
     full_scale,
+    hierarchies,
     long_tail,
     noisy_labels,
     overhead,
@@ -23,6 +24,7 @@ from hnnbook.chapters import (
     sensitivity,
     sharpness,
     speed,
+    subtrees,
     sweep,
     theorems,
 )
@@ -43,10 +45,12 @@ from hnnbook.evidence.verdicts import (
 from hnnbook.report.markup import Html, paragraph
 from hnnbook.studies import causes_study, sweeps_study
 from hnnbook.studies.controls import LEARNERS
+from hnnbook.studies.superclass_study import LEARNED
 
 #: The chapters that compare runs of the paper's method, by their pages.
 EXPERIMENTS = {
     "causes": causes,
+    "hierarchies": hierarchies,
     "classification": classification,
     "sharpness": sharpness,
     "curvature": curvature,
@@ -58,6 +62,7 @@ EXPERIMENTS = {
 TITLES = {
     "full_scale": "At the paper's scale",
     "causes": "The gain, split by cause",
+    "hierarchies": "Real hierarchies",
     "classification": "Classification",
     "sharpness": "Sharpness",
     "curvature": "Fixed curvatures",
@@ -77,6 +82,7 @@ class Board:
     claims: dict[str, list[Claim]]
     full_scale: Results
     causes: Parts
+    superclasses: Results
     sweeps: Results
     #: The wide comparisons on long tails, noisy labels and few-shot tasks.
     harder: list[Results]
@@ -92,7 +98,8 @@ def load(chapter: Chapter) -> Board:
         "clipping": poster_claims.claims(clipping.load(chapter)),
     }
     harder = [parts[page]["arms"] for page in ("long_tail", "noisy_labels", "few_shot")]
-    return Board(claims, column, parts["causes"], chapter.results(sweeps_study.arms()), harder)
+    sweeps = chapter.results(sweeps_study.arms())
+    return Board(claims, column, parts["causes"], parts["hierarchies"]["heads"], sweeps, harder)
 
 
 def tables(board: Board) -> Html:
@@ -118,16 +125,20 @@ def _rank(claims: Iterable[Claim]) -> float:
 
 
 def findings(board: Board) -> list[str]:
-    """Sentences whose every number and name comes from the records. Verdicts count by scale."""
+    """Sentences whose every number and name comes from the records."""
     return [
         _at_full_scale(board),
         _by_cause(board.causes["walk"]),
         _as_printed(board.causes),
-        _own_claims(board),
+        _on_hierarchies(board.superclasses),
         f"{_against_sweeps(board.sweeps)} {_on_harder_data(board.harder)}",
-        _poster_and_theorems(board),
         _cost(),
     ]
+
+
+def tallies(board: Board) -> list[str]:
+    """The verdicts, counted at each scale."""
+    return [_own_claims(board), _poster_and_theorems(board)]
 
 
 def _at_full_scale(board: Board) -> str:
@@ -169,6 +180,18 @@ def _as_printed(parts: Parts) -> str:
         f"On a long tail of those features, we tried {len(baseline)} choices of the constants that "
         f"the printed algorithm leaves open. It clearly beats the paper's baseline with "
         f"{sum(baseline)} of them, and SAM alone with {sum(sam)}."
+    )
+
+
+def _on_hierarchies(superclasses: Results) -> str:
+    images, nouns = (
+        published.span([gain.mean() for gain in gains.values()], spec="+z.1f")
+        for gains in (hierarchies.gains(superclasses, LEARNED), subtrees.by_dimension(LEARNED))
+    )
+    return (
+        f"In few dimensions, a learned curvature adds {images} to a flat head on CIFAR-100's "
+        f"frozen features. On WordNet's nouns, which were embedded in a ball, it adds {nouns} "
+        "of F1."
     )
 
 
