@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -132,3 +132,17 @@ def in_order(split: Split, device: torch.device, size: int = 0) -> Iterator[tupl
     loader, unused = Loader(split, size, device), torch.Generator()
     steps = ((loader.view(i, unused), i) for i in torch.arange(len(split)).split(size))
     return Feed(lambda x, indices: (x, loader.labels(indices)), steps, device)
+
+
+def joined(parts: Iterable[Tensor], rows: int) -> Tensor:
+    """`torch.cat` of a network's outputs, which have so many `rows` in all.
+
+    Kept in a list, each would pin the freed activations around it: gigabytes over a data set.
+    """
+    whole, start = torch.empty(0), 0
+    for part in parts:
+        if start == 0:
+            whole = part.new_empty(rows, *part.shape[1:])
+        whole[start : start + len(part)] = part
+        start += len(part)
+    return whole

@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 
 from hnnlib._utils.files import write_failure, write_whole
 from hnnlib._utils.precision import true_float32
-from hnnlib.datasets.batches import in_order
+from hnnlib.datasets.batches import in_order, joined
 from hnnlib.datasets.data import Data, Split
 from hnnlib.errors import DataError
 
@@ -84,4 +84,4 @@ def _extract(split: Split, extractor: nn.Module, device: torch.device, progress:
     batches = in_order(split, device, BATCH_SIZE)
     bar = tqdm(batches, "Extracting features", steps, disable=not progress, leave=False)
     with true_float32(device):
-        return torch.cat([extractor(images).cpu() for images, _ in bar]).contiguous()
+        return joined((extractor(images).cpu() for images, _ in bar), len(split))

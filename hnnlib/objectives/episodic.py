@@ -13,7 +13,7 @@ from hnnlib._utils import distributed
 from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.backbones.registry import leaves_head_alone
-from hnnlib.datasets.batches import Batch, in_order, seeded_generator
+from hnnlib.datasets.batches import Batch, in_order, joined, seeded_generator
 from hnnlib.datasets.class_splits import split_by_class
 from hnnlib.datasets.data import Data, Split, send
 from hnnlib.datasets.episodes import EpisodeSampler
@@ -180,7 +180,7 @@ class ProtoNet(Objective):
         losses, hits = [], []
         with preserved(model, training=False):
             batches = in_order(source.split.take(used), device)
-            features = torch.cat([model.features(x) for x, _ in batches])
+            features = joined((model.features(x) for x, _ in batches), len(used))
             values = episodes[0].numel() * source.sampler.ways * features.shape[1]
             for indices in send(episodes, device).split(max(_EVALUATION_VALUES // values, 1)):
                 logits, y = model.head(features[indices]), source.targets(indices)

@@ -11,7 +11,7 @@ from hnnlib._utils import distributed
 from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.classifier import Classifier
 from hnnlib.backbones.registry import leaves_head_alone
-from hnnlib.datasets.batches import Batch, in_order, seeded_generator
+from hnnlib.datasets.batches import Batch, in_order, joined, seeded_generator
 from hnnlib.datasets.data import send
 from hnnlib.datasets.feeding import Feed
 from hnnlib.objectives.base import Options, Stage
@@ -108,7 +108,7 @@ class GenKL(CleanSetObjective):
         )
         with preserved(model, training=False):
             batches = in_order(train.take(mine), self.task.device)
-            vote[mine] = torch.cat([model(x).softmax(1) for x, _ in batches])
+            vote[mine] = joined((model(x).softmax(1) for x, _ in batches), len(mine))
         self.votes += distributed.average(vote) * ranks
         if place == voters:
             self.predictions.copy_(self.votes / voters)

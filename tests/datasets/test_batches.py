@@ -1,9 +1,11 @@
+import weakref
+
 import pytest
 import torch
 import torch.nn.functional as F
 
 from hnnlib.datasets.augment import shift_and_mirror
-from hnnlib.datasets.batches import BalancedDraws, Loader, seeded_generator
+from hnnlib.datasets.batches import BalancedDraws, Loader, joined, seeded_generator
 from hnnlib.datasets.data import Split
 
 CPU = torch.device("cpu")
@@ -30,3 +32,15 @@ def test_augmentation_gives_every_padded_crop_and_nothing_else(mirror):
     crops += [crop.flip(2) for crop in crops] if mirror else []
     views = shift_and_mirror(image.expand(300, -1, -1, -1), seeded_generator(0), mirror)
     assert views.unique(dim=0).equal(torch.stack(crops).unique(dim=0))
+
+
+def test_outputs_are_joined_as_by_cat_and_none_is_kept():
+    whole, alive = torch.arange(30).view(10, 3), []
+
+    def parts():
+        for part in whole.split(3):
+            assert sum(kept() is not None for kept in alive) <= 1
+            alive.append(weakref.ref(made := part.clone()))
+            yield made
+
+    torch.testing.assert_close(joined(parts(), 10), whole)

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from hnnlib.datasets.batches import in_order
+from hnnlib.datasets.batches import in_order, joined
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, split_subset
 from hnnlib.experiments.planning.plan import Plan
@@ -22,7 +22,8 @@ class Confusions(Diagnostic):
     @torch.no_grad()
     def measure(self) -> dict[str, Any]:
         model, test = self.objective.model, self.task.data.test
-        predicted = torch.cat([model(x).argmax(1) for x, _ in in_order(test, self.task.device)])
+        batches = in_order(test, self.task.device)
+        predicted = joined((model(x).argmax(1) for x, _ in batches), len(test))
         pairs = torch.stack([test.labels.cpu(), predicted.cpu()])
         (true, taken), counts = pairs.unique(dim=1, return_counts=True)
         entries = {"true": true, "predicted": taken, "counts": counts}

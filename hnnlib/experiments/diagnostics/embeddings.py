@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hnnlib.datasets.batches import in_order
+from hnnlib.datasets.batches import in_order, joined
 from hnnlib.datasets.data import Split
 from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, fixed_sample, split_subset
 from hnnlib.measure.hyperbolicity import delta_hyperbolicity
@@ -122,5 +122,5 @@ def _plane(vectors: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _features(diagnostic: Diagnostic, split: Split) -> Tensor:
-    model = diagnostic.objective.model
-    return torch.cat([model.features(x) for x, _ in in_order(split, diagnostic.task.device)])
+    model, batches = diagnostic.objective.model, in_order(split, diagnostic.task.device)
+    return joined((model.features(x) for x, _ in batches), len(split))

@@ -54,9 +54,8 @@ class InputForm:
         kind: Any = "unit" if unit else "raw"
         return cls(shape, kind, data.feature_names, USUAL, data.table, data.offsets)
 
-    def batches(self, inputs: Any) -> Iterator[Tensor]:
+    def batches(self, samples: Tensor | list[Picture]) -> Iterator[Tensor]:
         """Float32 batches. Files are decoded a batch at a time."""
-        samples = self.samples(inputs)
         if isinstance(samples, Tensor):
             yield from samples.split(_VECTOR_BATCH if len(self.shape) == 1 else _IMAGE_BATCH)
             return

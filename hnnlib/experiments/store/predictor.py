@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from hnnlib._utils.model_state import device_of
 from hnnlib.backbones.classifier import Classifier
+from hnnlib.datasets.batches import joined
 from hnnlib.errors import DataError, SettingsError
 from hnnlib.experiments.store.model_inputs import InputForm
 from hnnlib.experiments.store.predictions import named_samples, write_predictions
@@ -125,8 +126,8 @@ class Predictor:
 
     @torch.no_grad()
     def _apply(self, module: nn.Module, inputs: Any) -> Tensor:
-        device = device_of(self.model)
-        return torch.cat([module(batch.to(device)) for batch in self._inputs.batches(inputs)])
+        device, samples = device_of(self.model), self._inputs.samples(inputs)
+        return joined((module(x.to(device)) for x in self._inputs.batches(samples)), len(samples))
 
 
 class _SupportedHead(nn.Module):
