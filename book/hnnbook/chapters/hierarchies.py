@@ -60,7 +60,6 @@ def claims(parts: Parts) -> list[Claim]:
         claim("On images at low dimensions, c = 1 beats the flat control", study.FIXED),
         claim("So does a learned c", study.LEARNED),
         claim("A learned c makes milder mistakes there", study.LEARNED, SEVERITY),
-        *subtrees.claims(),
     ]
 
 
@@ -68,7 +67,7 @@ STUDY = Study(
     {"heads": study.HEADS},
     "The two curved heads against the flat control, once every arm has its own learning rate.",
     "A projection and a head are trained on frozen ResNet-18 features, which have seen ImageNet.",
-    claims,
+    lambda parts: claims(parts) + subtrees.claims(),
 )
 
 

@@ -97,6 +97,7 @@ def load(chapter: Chapter) -> Board:
         "theory": theorems.claims(chapter),
         "clipping": poster_claims.claims(clipping.load(chapter)),
     }
+    claims["hierarchies"] += subtrees.claims()
     harder = [parts[page]["arms"] for page in ("long_tail", "noisy_labels", "few_shot")]
     sweeps = chapter.results(sweeps_study.arms())
     return Board(claims, column, parts["causes"], parts["hierarchies"]["heads"], sweeps, harder)

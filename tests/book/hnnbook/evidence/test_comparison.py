@@ -289,7 +289,9 @@ def test_the_paper_profile_asks_for_valid_runs(page, tmp_path, monkeypatch):
     with pytest.warns(RuntimeWarning, match="no GPU"):
         parts = scoreboard.EXPERIMENTS.get(page, clipping).load(chapter)
     backbones = {name for part in parts.values() for name in part.frame.get("backbone", [])}
-    assert backbones and not any(name.startswith(("frozen", "convnet")) for name in backbones)
+    small = {name for name in backbones if name.startswith(("frozen", "convnet"))}
+    # The paper has no experiment on hierarchies, so that page keeps its frozen features.
+    assert backbones and small == (backbones if page == "hierarchies" else set())
     claims = scoreboard.EXPERIMENTS.get(page, poster_claims).claims(parts)
     found = {finding.verdict for claim in claims for finding in claim.findings}
     assert found <= {"no verdict", "not tested at this scale"}
