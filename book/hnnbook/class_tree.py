@@ -41,6 +41,10 @@ class ClassTree:
         """From (name, parent) pairs, of classes and of groups. A parent of "" is none.
 
         Names with no parent hang from one root. A class may be the parent of another.
+
+        Args:
+            parents: The pairs, or a mapping from each name to its parent.
+            classes: The classes' names, in the order of their labels.
         """
         above = single_parents(parents.items() if isinstance(parents, Mapping) else parents)
         try:
@@ -85,7 +89,11 @@ class ClassTree:
         return [lineage[:level] for lineage in self.lineages]
 
     def level_accuracies(self, confusions: ConfusionCounts) -> list[float]:
-        """From the top down: the percentage of predictions that lie in the right group."""
+        """From the top down: the percentage of predictions that lie in the right group.
+
+        Args:
+            confusions: A run's `confusions` diagnostic.
+        """
         true, predicted, counts = (confusions[key] for key in ("true", "predicted", "counts"))
         accuracies = []
         for groups in map(self.groups, range(1, self.depth + 1)):
@@ -96,7 +104,11 @@ class ClassTree:
         return accuracies
 
     def mistake_heights(self, confusions: ConfusionCounts) -> NDArray[np.int64]:
-        """For each mistake, the height of the lowest common ancestor of the two classes."""
+        """For each mistake, the height of the lowest common ancestor of the two classes.
+
+        Args:
+            confusions: A run's `confusions` diagnostic.
+        """
         true, predicted, counts = (confusions[key] for key in ("true", "predicted", "counts"))
         heights = [
             self.heights[_common_ancestor(self.lineages[one], self.lineages[other])]
@@ -105,7 +117,11 @@ class ClassTree:
         return np.repeat(heights, np.not_equal(true, predicted) * counts)
 
     def severity(self, confusions: ConfusionCounts) -> float:
-        """The mean of `mistake_heights`, which is 1 between siblings, and NaN with no mistake."""
+        """The mean of `mistake_heights`, which is 1 between siblings, and NaN with no mistake.
+
+        Args:
+            confusions: A run's `confusions` diagnostic.
+        """
         heights = self.mistake_heights(confusions)
         return float(heights.mean()) if len(heights) else float("nan")
 

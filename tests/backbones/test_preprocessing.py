@@ -44,15 +44,15 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["center", "squash"])
-def test_files_are_cut_as_timm_cuts_them(folder, mode, monkeypatch):
+def test_files_are_cut_as_timm_cuts_them(tmp_path, mode, monkeypatch):
+    folder = write_folder(tmp_path / "birds", *pictures(shape=(32, 48, 3)))
     # These sizes put timm's crop on whole pixels, as it rounds where hnnlib does not.
     config = {"input_size": (3, 48, 48), "crop_pct": 0.75, "interpolation": "bicubic"}
     config["crop_mode"] = mode
     monkeypatch.setattr("hnnlib.experiments.training.views.timm_preprocessing", lambda _: config)
     plan = make_plan({"dataset": folder, "backbone": "frozen:test_vit"})
     files = framed(plan.source.load(plan.request), plan).test.inputs
-    image = Image.fromarray(pictures(1, shape=(32, 48, 3))[0][0])
-    image.save(files.paths[0])
+    image = Image.open(files.paths[0])
     expected = timm.data.create_transform(**config, normalize=False)(image)
     assert (files.read(torch.tensor([0]))[0].int() - expected).abs().max() <= 1
 

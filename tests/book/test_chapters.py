@@ -42,7 +42,7 @@ def execute(name, folder, **parameters):
 #: What the chapters that keep no records must find, since it is true on any data.
 IN_MEMORY = {
     "estimators": "finite difference at every minimum: exact",
-    "geometry": 'rescaled</td><td style="text-align: left">none, to rounding',
+    "geometry": 'rescaled</th><td style="text-align: left">none, to rounding',
     "theory": "holds, but is uninformative",
 }
 

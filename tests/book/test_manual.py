@@ -39,7 +39,8 @@ def callables_on_the_api_page():
             yield name, content + (shared if takes_shared else "")
         if members := re.search(r":members:(.*)", content):
             for member in re.findall(r"\w+", members[1]) or vars(owner):
-                if not member.startswith("_") and inspect.isroutine(getattr(owner, member, None)):
+                found = getattr(owner, member, None)
+                if not member.startswith("_") and callable(found) and not inspect.isclass(found):
                     yield f"{name}.{member}", ""
 
 

@@ -30,6 +30,8 @@ class ScaleProfile:
     def moved(self, task: Task, data: Task) -> Task:
         """`task` on the data of `data`."""
         settings, kept = task.inherent | task.settings, self.kept_on_other_data
+        if kept is not None and "dim" in task.shown:
+            kept = (*kept, "dim")
         settings = {k: v for k, v in settings.items() if kept is None or k in kept}
         if isinstance(settings.get("noise"), str):
             settings["noise"] = STAND_IN_NOISE

@@ -117,7 +117,11 @@ class TrainingReport:
         }
 
     def save(self, path: Path | str) -> None:
-        """Write the report as one HTML file, which holds its figures."""
+        """Write the report as one HTML file, which holds its figures.
+
+        Args:
+            path: The file.
+        """
         title = escape(f"Training on {overview.data_name(self.run)}")
         page = _PAGE.format(title=title, body=self._repr_html_())
         with atomic_path(Path(path).expanduser()) as draft:
