@@ -44,6 +44,8 @@ _CAPTURED: list[tuple[Capture, str, str]] = [
     ("graph", "optimizer", "adam"),
     *(("compiled", "precision", name) for name in ("float32", "bfloat16")),
 ]
+#: The tiny ConvNet brings the digits down to a 1×1 map, where some CPUs' bfloat16 kernel is faulty.
+_BACKBONES = {"bfloat16": {"backbone": "convnet"}}
 _STEPS = 4
 _CPU = torch.device("cpu")
 
@@ -61,15 +63,15 @@ def every_trial(device: torch.device, folder: Path) -> dict[str, Trial]:
         for key, name in cases
     }
     for name in ("bfloat16", "float16"):
-        changes = {"precision": name}
-        trials[f"precision={name}"] = partial(_against_plain, base, changes, REDUCED_TOLERANCE)
+        plain, changes = base | _BACKBONES.get(name, {}), {"precision": name}
+        trials[f"precision={name}"] = partial(_against_plain, plain, changes, REDUCED_TOLERANCE)
     for name in DIAGNOSTICS:
         trials[f"diagnostic {name.rstrip(':')}"] = partial(_measured, base, name, folder)
     trials["image files"] = partial(_from_files, base, device, folder / "files")
     trials["resuming"] = partial(_resumed, base, device)
     # These come last, since a capture that fails can leave the device unusable.
     for capture, key, name in _CAPTURED:
-        trial = partial(_captured, base | {key: name}, capture, device)
+        trial = partial(_captured, base | {key: name} | _BACKBONES.get(name, {}), capture, device)
         trials[f"capture={capture}, {key}={name}"] = trial
     return trials
 
