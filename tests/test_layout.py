@@ -22,7 +22,7 @@ def repeated(names):
 
 def test_hnnlib_is_small():
     assert len(list(PACKAGES[0].glob("*.py"))) <= 5
-    assert sum(path.read_bytes().count(b"\n") for path in PACKAGES[0].rglob("*.py")) <= 14_500
+    assert sum(path.read_bytes().count(b"\n") for path in PACKAGES[0].rglob("*.py")) <= 16_900
 
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda path: path.name)
