@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from hnnbook import published
-from hnnbook.chapters.speed import NETWORKS, learner_period, origin, read_benchmark
+from hnnbook.chapters.speed import NETWORKS, origin, read_benchmark
 from hnnbook.evidence.beside import backbone_name, method_name
 from hnnbook.evidence.judging import Case
 from hnnbook.evidence.verdicts import Claim, Finding, judge
@@ -67,7 +67,7 @@ def _within(found: pd.DataFrame, limit: float) -> Finding:
 def tables() -> Html:
     record = read_benchmark("overhead")
     shown = _table(record["results"], "seconds") + _table(record["results"], "peak_bytes")
-    return shown + origin(record) + learner_period(record)
+    return shown + origin(record)
 
 
 def _table(results: dict[str, Any], cost: str) -> Html:

@@ -1,7 +1,6 @@
 """The benchmarks' records, as ratios beside their targets."""
 
 import json
-from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +11,6 @@ from hnnlib.errors import RecordError
 from hnnlib.experiments.executors.dry_run import duration
 from hnnlib.experiments.folders import published_benchmarks
 from hnnlib.experiments.training.methods import ECONOMY_SAM_EVERY
-from hnnlib.optim.curvature import CurvatureLearner
 
 NETWORKS = {
     "convnet": "ConvNet",
@@ -20,8 +18,6 @@ NETWORKS = {
     "resnet18": "ResNet-18",
     "wrn28_2": "WideResNet-28-2",
 }
-#: The steps between updates of c, by default.
-LEARNER_EVERY: int = signature(CurvatureLearner).parameters["every"].default
 
 
 class Ratio(NamedTuple):
@@ -76,8 +72,7 @@ def benchmark(name: str) -> Html:
             f". The batch is {record['results']['settings']['batch_size']}, and economy uses SAM "
             f"once in {ECONOMY_SAM_EVERY} steps."
         )
-    shown = table(pd.DataFrame(rows), caption=caption) + origin(record)
-    return shown + learner_period(record) if name == "learner" else shown
+    return table(pd.DataFrame(rows), caption=caption) + origin(record)
 
 
 def origin(record: dict[str, Any]) -> Html:
@@ -86,16 +81,6 @@ def origin(record: dict[str, Any]) -> Html:
         f"{made['hardware']}, torch {made['versions']['torch']}, {made['date']}. Measuring it took "
         f"{duration(made['seconds'])}."
     )
-
-
-def learner_period(record: dict[str, Any]) -> Html:
-    """A record that names no period is older than today's default, which is the longer."""
-    text = f"hnnlib's learner updates c once in {LEARNER_EVERY} steps."
-    if (timed := record["results"].get("learner_every")) is None:
-        text += " These timings are of an earlier version, which did so more often."
-    elif timed != LEARNER_EVERY:
-        text += f" In these timings it did so once in {timed}."
-    return paragraph(text)
 
 
 def _mlr(shape: dict[str, Any]) -> list[Ratio]:

@@ -67,8 +67,8 @@ def severity_verdict(tree: ClassTree, curved: ConfusionCounts, control: Confusio
         return paragraph(f"There are {counts}.", lead="The mistakes are too few to compare.")
     gap = severity_gap(first, second, tree.depth)
     return paragraph(
-        f"The ball minus the control is {gap.mean:+.2f} in severity, with a 95% interval of "
-        f"{gap.low:+.2f} to {gap.high:+.2f}. That allows for the number of mistakes, {counts}, "
+        f"The ball minus the control is {gap.mean:+z.2f} in severity, with a 95% interval of "
+        f"{gap.low:+z.2f} to {gap.high:+z.2f}. That allows for the number of mistakes, {counts}, "
         "but not for the luck of one seed.",
         lead=_VERDICTS[gap.sign],
     )

@@ -57,8 +57,8 @@ def _curved_first(run: Run, twin: Run) -> tuple[Run, Run]:
 
 def gap_in_words(subject: str, gap: Interval, unit: str) -> str:
     return (
-        f"{subject} is {gap.mean:+.2f} points of accuracy, with a 95% interval of {gap.low:+.2f} "
-        f"to {gap.high:+.2f} on {gap.n:,} test {unit}."
+        f"{subject} is {gap.mean:+z.2f} points of accuracy, with a 95% interval of {gap.low:+z.2f} "
+        f"to {gap.high:+z.2f} on {gap.n:,} test {unit}."
     )
 
 

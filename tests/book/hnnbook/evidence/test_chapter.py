@@ -62,13 +62,6 @@ def test_a_task_that_cannot_show_a_shortfall_is_not_counted(fixed, learned, test
         )
 
 
-def test_timings_of_another_period_say_so():
-    every = speed.LEARNER_EVERY
-    texts = [speed.learner_period({"results": {"learner_every": n}}).text for n in (every, 3, None)]
-    assert texts[0] == f"hnnlib's learner updates c once in {every} steps."
-    assert "once in 3." in texts[1] and "earlier version" in texts[2]
-
-
 def test_the_summary_sets_the_choice_of_validation_beside_the_best():
     row = "Birds | 73.00 ± 4.97 (1) | -1.00 ± 0.25 | -0.30 ± 1.51 | 72.00 ± 4.97 (0.01) | 82.00"
     assert "Birds | — | +0.00 ± 0.00" in sweep.summary(SWEEP).text
