@@ -40,8 +40,8 @@ def peak_bytes(call):
 def test_a_tenfold_image_folder_takes_no_more_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(task, "_STATISTICS_VALUES", 1)  # so that the small folder fills it too
 
-    def peak(count):
-        folder = write_folder(tmp_path / str(count), *pictures(count))
+    def peak(count, trial):
+        folder = write_folder(tmp_path / f"{count}-{trial}", *pictures(count))
 
         def read_for_a_run():
             plan = make_plan({"dataset": folder, "image_size": SIDE, "batch_size": 16})
@@ -52,9 +52,13 @@ def test_a_tenfold_image_folder_takes_no_more_memory(tmp_path, monkeypatch):
 
         return peak_bytes(read_for_a_run)
 
+    def least(count):
+        # Imports and Python's own tables add megabytes to some trials. Images would add to all.
+        return min(peak(count, trial) for trial in range(3))
+
     small, large = 90, 900
     pixels_of_the_further_images = (large - small) * 3 * SIDE**2
-    assert peak(large) - peak(small) < pixels_of_the_further_images / 10
+    assert least(large) - least(small) < pixels_of_the_further_images / 10
 
 
 @pytest.mark.slow
