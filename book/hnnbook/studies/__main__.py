@@ -3,8 +3,11 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
 
 import hnnlib
+from hnnbook import winograd
 from hnnbook.studies import FULL_SCALE, STUDIES, study_runs
 from hnnlib.errors import HnnlibError
 from hnnlib.experiments.executors.jobs import Failure
@@ -18,9 +21,17 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--recompute", action="store_true", help="train recorded runs too")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--capture", default="off", help="off, graph or compiled")
+    parser.add_argument("--winograd", action="store_true", help="train ResNet-32 faster on a CPU")
     parser.add_argument("--data-dir", help="default: data/raw")
     parser.add_argument("--results-dir", help="default: read data/results, and write data/local")
     options = vars(parser.parse_args(arguments))
+    if options["winograd"] and options["workers"] > 1:
+        parser.error("--winograd trains in this process, on all its threads: leave out --workers")
+    with winograd.in_use() if options.pop("winograd") else nullcontext():
+        return _train(options)
+
+
+def _train(options: dict[str, Any]) -> int:
     runs = [run for name in options.pop("names") for run in study_runs(name)]
     workers = options.pop("workers")
     if options.pop("dry_run"):
