@@ -1,197 +1,96 @@
-// One layer of a ResNet, channels last: a = relu(x * scale + shift + shortcut), z = conv(a).
+// A ResNet's layer over a whole batch: the ReLU before a convolution, and the BatchNorm after it.
 // The compiler is given IN and OUT (channels), SIDE (of x), STRIDE, and TILES (held at once).
-// A band is four rows of pixels. The batch is one long run of bands, taken a group at a time.
+// Tensors are contiguous, with channels last. convolution.h explains those that it is passed.
 
-#include <algorithm>
-#include <cstring>
-#include <memory>
+#include <cmath>
+#include <vector>
 
-#include "transforms.h"
+#include "convolution.h"
 
-constexpr bool STEM = IN == LANES;  // its x is the padded image: no activation, and no gradient
-constexpr int ACROSS = SIDE / 4, GROUP = TILES / ACROSS, LINE = 16;
-constexpr long IN_ROW = SIDE * IN, OUT_ROW = SIDE / STRIDE * OUT;
-constexpr long IN_BAND = 4 * IN_ROW, OUT_BAND = 4 / STRIDE * OUT_ROW;
-
-// The rows that a band touches, with a margin of zeros. Rows beyond the image share a spare one.
-struct Ring {
-  alignas(64) float rows[9][IN_ROW + 2 * IN];
-  float *row(long index) { return rows[index % 8] + IN; }
-  void around(long band, float **found) {
-    for (int y = 0; y < 6; y++) found[y] = rows[(4 * band + y + 7) % 8];
-    if (band % ACROSS == 0) found[0] = rows[8];
-    if (band % ACROSS == ACROSS - 1) found[5] = rows[8];
-  }
+// What BatchNorm makes of a batch. Its first two rows are the next layer's `affine`.
+struct Statistics {
+  float scale[OUT], shift[OUT], mean[OUT], unbiased_variance[OUT], inverse_deviation[OUT];
 };
 
-struct Workspace {  // a line is added to each plane, or all 36 would share a few sets of the cache
-  alignas(64) float in[36][TILES * IN + LINE], out[36][TILES * OUT + LINE];
-  alignas(64) float weight_gradient[36][IN * OUT];
-  Ring activations, gradients;
-};
-
-// Outputs at a stride of 2 need neither the last row of planes nor the last column.
-constexpr int NEEDED = 7 - STRIDE;
-constexpr bool needed(int plane) { return plane / 6 < NEEDED && plane % 6 < NEEDED; }
-
-// Fetches the next group's pixels while this group's products keep the processor busy.
-template <int PRODUCTS, int INS, int OUTS>
-struct Prefetch {
-  static constexpr int CALLS = NEEDED * NEEDED * PRODUCTS * TILES * std::max(IN, OUT) / BLOCK;
-  float *ins[INS], *outs[OUTS];
-  long band, call = 0;
-  template <long BAND>
-  INLINE void fetch(float *start) {
-    constexpr long LINES = (GROUP * BAND / LINE + CALLS - 1) / CALLS;
-    UNROLLED for (int line = 0; line < LINES; line++)
-      __builtin_prefetch(start + band * BAND + (call * LINES + line) * LINE, 0, 2);
+static float *planes_of(Workspace *work, float *weight, bool transposed) {
+  float *planes = work->weights;
+  int columns = transposed ? IN : OUT;
+  for (int place = 0; place < IN * OUT; place += LANES) {
+    int row = place / columns, column = place % columns;
+    transform<Filter>(
+        [&](int y, int x) {
+          float *tap = weight + (3 * y + x) * IN;
+          if (transposed) return at(tap + row * 9 * IN + column);
+          Lanes found;
+          UNROLLED for (int i = 0; i < LANES; i++) found[i] = tap[(column + i) * 9 * IN + row];
+          return found;
+        },
+        [&](int y, int x, Lanes v) { at(planes + (6 * y + x) * IN * OUT + place) = v; });
   }
-  INLINE void operator()() {
-    UNROLLED for (float *start : ins) if (start) fetch<IN_BAND>(start);
-    UNROLLED for (float *start : outs) fetch<OUT_BAND>(start);
-    call++;
-  }
-};
+  return planes;
+}
 
-// `activate(offset, channel)` gives a. Each row is asked for once.
-template <class Activate>
-INLINE void transform_inputs(Workspace &work, long first, int bands, Activate activate) {
-  for (int slot = 0; slot < bands; slot++) {
-    long band = first + slot, last = 4 * band + 3 + (band % ACROSS < ACROSS - 1);
-    for (long row = 4 * band + (band % ACROSS > 0); row <= last; row++) {
-      float *kept = work.activations.row(row);
-      for (int pixel = 0; pixel < IN_ROW; pixel += IN)
-        UNROLLED for (int c = 0; c < IN; c += LANES)
-          at(kept + pixel + c) = activate(row * IN_ROW + pixel + c, c);
-    }
-    float *rows[6];
-    work.activations.around(band, rows);
-    for (int tile = 0; tile < ACROSS; tile++)
-      for (int c = 0; c < IN; c += LANES) {
-        float *to = work.in[0] + (slot * ACROSS + tile) * IN + c;
-        transform<Input>(
-            [&](int y, int x) { return at(rows[y] + (4 * tile + x) * IN + c); },
-            [&](int y, int x, Lanes v) {
-              if (needed(6 * y + x)) at(to + (6 * y + x) * (TILES * IN + LINE)) = v;
-            });
-      }
+// Each thread takes a fixed share of the images, so that a pass can be repeated exactly.
+template <class Share>
+static std::vector<Workspace *> in_parallel(long threads, long images, Share share) {
+  static thread_local std::vector<Workspace> kept;
+  kept.resize(threads);
+  std::vector<Workspace *> works;
+  for (Workspace &work : kept) works.push_back(&work);
+#pragma omp parallel for num_threads(threads)
+  for (long part = 0; part < threads; part++)
+    share(works[part], images * part / threads, images * (part + 1) / threads);
+  for (long part = 1; part < threads; part++)
+    for (int i = 0; i < 2 * std::max(IN, OUT); i++) works[0]->sums[i] += works[part]->sums[i];
+  return works;
+}
+
+static double pixels(long images) { return images * (SIDE / STRIDE) * (SIDE / STRIDE); }
+
+extern "C" void forward(long threads, long images, double epsilon, float *x, float *affine,
+                        float *shortcut, float *a, float *weight, float *gain, float *bias,
+                        float *z, Statistics *found) {
+  double *sums = in_parallel(threads, images, [&](Workspace *work, long start, long end) {
+    convolve(work, start, end, x, affine, shortcut, a, planes_of(work, weight, false), z);
+  })[0]->sums;
+  double count = pixels(images);
+  for (int c = 0; c < OUT; c++) {
+    double mean = sums[c] / count, variance = std::max(sums[OUT + c] / count - mean * mean, 0.0);
+    double inverse = 1 / std::sqrt(variance + epsilon);
+    found->scale[c] = gain[c] * inverse, found->shift[c] = bias[c] - mean * gain[c] * inverse;
+    found->mean[c] = mean, found->unbiased_variance[c] = variance * count / (count - 1);
+    found->inverse_deviation[c] = inverse;
   }
 }
 
-INLINE Lanes relu(Lanes value) { return value < 0 ? Lanes{} : value; }  // a NaN stays
-
-INLINE void add_to(double *totals, Lanes value) {
-  for (int lane = 0; lane < LANES; lane++) totals[lane] += value[lane];
-}
-
-// `affine` is scale and shift. With a shortcut, or on request, a is kept.
-// `sums` gains each channel's sum of z, and of its square.
-extern "C" void forward(long images, float *x, float *affine, float *shortcut, float *a,
-                        float *weights, float *z, double *sums) {
-  auto work = std::make_unique<Workspace>();
-  for (long first = 0; first < images * ACROSS; first += GROUP) {
-    int bands = std::min<long>(GROUP, images * ACROSS - first);
-    transform_inputs(*work, first, bands, [=](long offset, int c) {
-      if (STEM) return at(x + offset);
-      Lanes value = at(x + offset) * at(affine + c) + at(affine + IN + c);
-      value = relu(shortcut ? value + at(shortcut + offset) : value);
-      if (a) at(a + offset) = value;
-      return value;
-    });
-    Prefetch<1, 3, 1> next{{x, shortcut, a}, {z}, first + GROUP};
-    for (int p = 0; p < 36; p++)
-      if (needed(p))
-        multiply<TILES, IN, OUT, IN, 1, false>(work->in[p], weights + p * IN * OUT, work->out[p],
-                                               next);
-    for (int slot = 0; slot < bands; slot++) {
-      Lanes sum[OUT / LANES] = {}, squares[OUT / LANES] = {};
-      for (int tile = 0; tile < ACROSS; tile++)
-        for (int c = 0; c < OUT; c += LANES) {
-          float *from = work->out[0] + (slot * ACROSS + tile) * OUT + c;
-          float *to = z + (first + slot) * OUT_BAND + 4 / STRIDE * tile * OUT + c;
-          Lanes plain = {}, squared = {};
-          transform<Output>(
-              [&](int y, int x) { return at(from + (6 * y + x) * (TILES * OUT + LINE)); },
-              [&](int y, int x, Lanes v) {
-                if (y % STRIDE || x % STRIDE) return;
-                at(to + y / STRIDE * OUT_ROW + x / STRIDE * OUT) = v;
-                plain += v, squared += v * v;
-              });
-          sum[c / LANES] += plain, squares[c / LANES] += squared;
-        }
-      for (int c = 0; c < OUT; c += LANES)
-        add_to(sums + c, sum[c / LANES]), add_to(sums + OUT + c, squares[c / LANES]);
-    }
+// `sums` holds those of `gradient`, and is given those of `passed` for the layer before.
+extern "C" void backward(long threads, long images, float *x, float *affine, float *a,
+                         float *weight, float *z, Statistics *found, float *gradient,
+                         float *bypass, float *passed, double *sums, float *of_weight,
+                         float *of_gain, float *of_bias) {
+  float through[3][OUT];
+  for (int c = 0; c < OUT; c++) {
+    double scale = found->scale[c], mean = found->mean[c], inverse = found->inverse_deviation[c];
+    of_bias[c] = sums[c], of_gain[c] = (sums[OUT + c] - mean * sums[c]) * inverse;
+    double slope = -scale * of_gain[c] * inverse / pixels(images);
+    through[0][c] = scale, through[1][c] = slope;
+    through[2][c] = -scale * sums[c] / pixels(images) - slope * mean;
   }
-}
-
-// `gradient` is that of z once normalised, and `through` has the factors that take it back:
-// dz = through[0] * gradient + through[1] * z + through[2]. `bypass` is a's gradient by a shortcut.
-// `passed` becomes the gradient before the ReLU. `sums` gains its sum, and that of it times x.
-extern "C" void backward(long images, float *x, float *affine, float *a, float *z, float *gradient,
-                         float *bypass, float *passed, float *through, float *transposed_weights,
-                         float *weight_gradient, double *sums) {
-  auto work = std::make_unique<Workspace>();
-  auto activate = [=](long offset, int c) {
-    if (STEM) return at(x + offset);
-    return a ? at(a + offset) : relu(at(x + offset) * at(affine + c) + at(affine + IN + c));
-  };
-  for (long first = 0; first < images * ACROSS; first += GROUP) {
-    int bands = std::min<long>(GROUP, images * ACROSS - first);
-    if (bands < GROUP) std::memset(work->out, 0, sizeof work->out);
-    transform_inputs(*work, first, bands, activate);
-    for (int slot = 0; slot < bands; slot++)
-      for (int tile = 0; tile < ACROSS; tile++)
-        for (int c = 0; c < OUT; c += LANES) {
-          long corner = (first + slot) * OUT_BAND + 4 / STRIDE * tile * OUT + c;
-          float *to = work->out[0] + (slot * ACROSS + tile) * OUT + c;
-          transform<OutputGradient>(
-              [&](int y, int x) {
-                if (y % STRIDE || x % STRIDE) return Lanes{};
-                long offset = corner + y / STRIDE * OUT_ROW + x / STRIDE * OUT;
-                return at(through + c) * at(gradient + offset) +
-                       (at(through + OUT + c) * at(z + offset) + at(through + 2 * OUT + c));
-              },
-              [&](int y, int x, Lanes v) { at(to + (6 * y + x) * (TILES * OUT + LINE)) = v; });
-        }
-    Prefetch<2 - STEM, 4, 2> next{{x, a, bypass, passed}, {z, gradient}, first + GROUP};
-    for (int p = 0; p < 36; p++) {
-      if (!needed(p)) continue;
-      float *in = work->in[p], *out = work->out[p];
-      multiply<IN, TILES, OUT, 1, IN, true>(in, out, work->weight_gradient[p], next);
-      if constexpr (!STEM)
-        multiply<TILES, OUT, IN, OUT, 1, false>(out, transposed_weights + p * IN * OUT, in, next);
-    }
-    for (int slot = 0; slot < bands && !STEM; slot++) {
-      long band = first + slot, last = 4 * band + 2 + (band % ACROSS == ACROSS - 1);
-      float *rows[6];
-      work->gradients.around(band, rows);
-      for (int tile = 0; tile < ACROSS; tile++)
-        for (int c = 0; c < IN; c += LANES) {
-          float *from = work->in[0] + (slot * ACROSS + tile) * IN + c;
-          transform<InputGradient>(
-              [&](int y, int x) {
-                return needed(6 * y + x) ? at(from + (6 * y + x) * (TILES * IN + LINE)) : Lanes{};
-              },
-              [&](int y, int x, Lanes v) { at(rows[y] + (4 * tile + x) * IN + c) += v; });
-        }
-      // The band's last row waits for the next band, which overlaps it.
-      Lanes sum[IN / LANES] = {}, products[IN / LANES] = {};
-      for (long row = 4 * band - (band % ACROSS > 0); row <= last; row++) {
-        float *kept = work->gradients.row(row);
-        for (int pixel = 0; pixel < IN_ROW; pixel += IN)
-          UNROLLED for (int c = 0; c < IN; c += LANES) {
-            long offset = row * IN_ROW + pixel + c;
-            Lanes value = at(kept + pixel + c);
-            if (bypass) value += at(bypass + offset);
-            value = activate(offset, c) <= 0 ? Lanes{} : value;
-            sum[c / LANES] += value, products[c / LANES] += value * at(x + offset);
-            at(passed + offset) = value, at(kept + pixel + c) = Lanes{};
-          }
-      }
-      for (int c = 0; c < IN; c += LANES)
-        add_to(sums + c, sum[c / LANES]), add_to(sums + IN + c, products[c / LANES]);
-    }
-  }
-  std::memcpy(weight_gradient, work->weight_gradient, sizeof work->weight_gradient);
+  auto works = in_parallel(threads, images, [&](Workspace *work, long start, long end) {
+    differentiate(work, start, end, x, affine, a, z, gradient, bypass, passed,
+                  reinterpret_cast<float *>(through), planes_of(work, weight, true));
+  });
+  std::copy_n(works[0]->sums, 2 * IN, sums);
+#pragma omp parallel for num_threads(threads)
+  for (int place = 0; place < IN * OUT; place += LANES)
+    transform<FilterGradient>(
+        [&](int y, int x) {
+          Lanes total = {};
+          for (Workspace *work : works) total += at(work->weight_gradient[6 * y + x] + place);
+          return total;
+        },
+        [&](int y, int x, Lanes v) {
+          float *tap = of_weight + (3 * y + x) * IN + place / OUT;
+          UNROLLED for (int i = 0; i < LANES; i++) tap[(place % OUT + i) * 9 * IN] = v[i];
+        });
 }

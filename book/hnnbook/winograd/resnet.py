@@ -1,6 +1,5 @@
 """ResNet-32's training pass, as one autograd function over the kernels."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from hnnbook.winograd.kernels import LANES, Kernel
+from hnnbook.winograd.layer import LANES, Layer
 
 
 class FastResNet32(nn.Sequential):
@@ -27,32 +26,6 @@ class FastResNet32(nn.Sequential):
         return _Pass.apply(x, pairs, *weights)
 
 
-@dataclass
-class _Layer:
-    """What the backward pass needs of a convolution and the BatchNorm after it."""
-
-    kernel: Kernel
-    weight: Tensor
-    a: Tensor | None
-    z: Tensor
-    mean: Tensor
-    precision: Tensor
-    affine: Tensor
-
-
-def _normalise(norm: Any, sums: Tensor, count: int, gain: Tensor, bias: Tensor) -> list[Tensor]:
-    """The batch's mean, its inverse deviation, and the scale and shift that they give."""
-    mean, square = sums / count
-    variance = (square - mean * mean).clamp_min(0)
-    if norm.track_running_stats:
-        norm.num_batches_tracked += 1
-        norm.running_mean.lerp_(mean.float(), norm.momentum)
-        norm.running_var.lerp_(variance.float() * (count / (count - 1)), norm.momentum)
-    precision = (variance + norm.eps).rsqrt()
-    scale = gain * precision
-    return [mean, precision, torch.stack([scale, bias - mean * scale]).float()]
-
-
 def _shortcut(a: Tensor, like: Tensor) -> Tensor:
     margin = (like.shape[3] - a.shape[3]) // 2
     return F.pad(a[:, ::2, ::2], (margin, margin)).contiguous() if margin else a
@@ -66,6 +39,14 @@ def _shortcut_gradient(gradient: Tensor, like: Tensor) -> Tensor:
     return spread
 
 
+def _track(norms: list[Any], layers: list[Layer]) -> None:
+    """Move the running statistics, as BatchNorm does."""
+    for row, name in ((2, "running_mean"), (3, "running_var")):
+        found = [layer.statistics[row] for layer in layers]
+        torch._foreach_lerp_([getattr(n, name) for n in norms], found, [n.momentum for n in norms])
+    torch._foreach_add_([norm.num_batches_tracked for norm in norms], 1)
+
+
 class _Pass(torch.autograd.Function):
     """Layer 0 is the stem. Each odd layer opens a block, so its `a` is that block's shortcut."""
 
@@ -73,21 +54,19 @@ class _Pass(torch.autograd.Function):
     def forward(ctx: Any, images: Tensor, pairs: list[Any], *weights: Tensor) -> Tensor:
         spare = LANES - images.shape[1]
         x = F.pad(images.permute(0, 2, 3, 1), (0, spare)).contiguous()
-        layers: list[_Layer] = []
-        affine = opening = None
+        layers: list[Layer] = []
+        affine: Any = None
+        opening: Any = None
         for index, (conv, norm) in enumerate(pairs):
             weight, gain, bias = weights[3 * index : 3 * index + 3]
             weight = weight if index else F.pad(weight, (0, 0, 0, 0, 0, spare))
-            shortcut = a = None
-            if index % 2:
-                shortcut = None if opening is None else _shortcut(opening, x)
-                opening = a = torch.empty_like(x)
-            kernel = Kernel(conv, x)
-            x, sums = kernel.forward(weight, affine, shortcut, a)
-            mean, precision, affine = _normalise(norm, sums, x[..., 0].numel(), gain, bias)
-            layers.append(_Layer(kernel, weight, a, x, mean, precision, affine))
-        scale, shift = layers[-1].affine
-        last = torch.addcmul(shift, x, scale).add_(layers[-2].a).relu_()  # type: ignore[arg-type]
+            layers.append(layer := Layer(x, affine, weight, conv.stride[0], keeps=index % 2 == 1))
+            shortcut = None if layer.a is None or opening is None else _shortcut(opening, x)
+            layer.forward(shortcut, gain, bias, norm.eps)
+            x, affine = layer.z, layer.statistics
+            opening = opening if layer.a is None else layer.a
+        _track([norm for _, norm in pairs], layers)
+        last = torch.addcmul(affine[1], x, affine[0]).add_(opening).relu_()
         ctx.layers, ctx.last, ctx.channels = layers, last, images.shape[1]
         return last.mean((1, 2))
 
@@ -96,25 +75,13 @@ class _Pass(torch.autograd.Function):
     def backward(ctx: Any, pooled: Tensor) -> tuple[Tensor | None, ...]:
         layers, last = ctx.layers, ctx.last
         del ctx.layers, ctx.last  # or they would live as long as the loss
-        gradient = (last.sign() * (pooled / last[0, ..., 0].numel())[:, None, None]).contiguous()
+        gradient = closing = last.sign_().mul_((pooled / last[0, ..., 0].numel())[:, None, None])
         sums = torch.stack([t.sum((0, 1, 2)) for t in (gradient, gradient * layers[-1].z)]).double()
         found: list[Tensor] = []
-        closing = gradient
         while layers:
             layer = layers.pop()
-            x, count = layer.kernel.x, layer.z[..., 0].numel()
-            of_bias, of_gain = sums[0], (sums[1] - layer.mean * sums[0]) * layer.precision
-            slope = of_gain * layer.precision / -count
-            through = torch.stack(
-                [torch.ones_like(slope), slope, of_bias / -count - slope * layer.mean]
-            )
-            bypass = None if layer.a is None else _shortcut_gradient(closing, x)
-            affine, passed = (layers[-1].affine, torch.empty_like(x)) if layers else (None, None)
-            tensors = affine, layer.a, layer.z, gradient, bypass, passed
-            of_weight, sums = layer.kernel.backward(
-                layer.weight, *tensors, through=through.float() * layer.affine[0]
-            )
-            found[:0] = of_weight, of_gain.float(), of_bias.float()
-            if passed is not None:
-                gradient, closing = passed, closing if layer.a is None else passed
+            bypass = None if layer.a is None else _shortcut_gradient(closing, layer.x)
+            passed = torch.empty_like(layer.x)
+            found[:0] = layer.backward(gradient, bypass, passed, sums)
+            gradient, closing = passed, closing if layer.a is None else passed
         return None, None, found[0][:, : ctx.channels], *found[1:]

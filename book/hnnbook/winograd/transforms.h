@@ -44,6 +44,24 @@ struct InputGradient {  // B
   }
 };
 
+struct Filter {  // G
+  static constexpr int FROM = 3, TO = 6;
+  static INLINE void apply(const Lanes *w, Lanes *u) {
+    Lanes a = w[0] + w[2], b = w[0] + 4 * w[2];
+    u[0] = w[0] / 4, u[1] = (a + w[1]) / -6, u[2] = (a - w[1]) / -6;
+    u[3] = (b + 2 * w[1]) / 24, u[4] = (b - 2 * w[1]) / 24, u[5] = w[2];
+  }
+};
+
+struct FilterGradient {  // G'
+  static constexpr int FROM = 6, TO = 3;
+  static INLINE void apply(const Lanes *u, Lanes *w) {
+    Lanes a = u[1] + u[2], b = u[3] + u[4];
+    w[0] = (6 * u[0] - 4 * a + b) / 24;
+    w[1] = (2 * (u[2] - u[1]) + u[3] - u[4]) / 12, w[2] = (b - a) / 6 + u[5];
+  }
+};
+
 // Down the columns of a tile, then along its rows.
 template <class Transform, class Read, class Write>
 INLINE void transform(Read read, Write write) {

@@ -1,0 +1,127 @@
+import copy
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import hnnlib
+from hnnbook import winograd
+from hnnbook.studies.__main__ import main
+from hnnbook.winograd import layer
+from hnnlib._utils.kernels import twice_differentiable
+from hnnlib.backbones.registry import build_backbone
+from hnnlib.errors import SettingsError
+
+SHAPE = (3, 32, 32)
+compiles = pytest.mark.skipif(shutil.which("g++") is None, reason="there is no g++")
+pytestmark = pytest.mark.xdist_group("winograd")
+
+
+@pytest.fixture
+def networks():
+    """The fast network, and torch's own with the same state."""
+    torch.manual_seed(0)
+    plain, _ = build_backbone("resnet32", SHAPE)
+    for parameter in plain.parameters():
+        if parameter.ndim == 1:
+            parameter.data += 0.3 * torch.randn_like(parameter)
+    with winograd.in_use():
+        fast, _ = build_backbone("resnet32", SHAPE)
+    fast.load_state_dict(plain.state_dict())
+    return fast, plain
+
+
+@pytest.fixture
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
+def open_the_same_units(network, features):
+    """Rounding puts a few of a million ReLUs on the other side of 0, where the gradient jumps."""
+
+    def activation(one):
+        scale, shift = one.affine[:2].double()
+        return one.x * scale + shift if one.a is None else one.a
+
+    done = features.grad_fn
+    masks = [(a > 0).permute(0, 3, 1, 2) for a in (*map(activation, done.layers[1:]), done.last)]
+    relus = [module for module in network.modules() if isinstance(module, nn.ReLU)]
+    for relu, mask in zip(relus, masks, strict=True):
+        relu.forward = mask.mul
+
+
+@compiles
+@pytest.mark.parametrize(("images", "threads"), [(1, 2), (3, 1), (19, 2)], indirect=["threads"])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_pass_is_torchs_in_float64(networks, images, threads, layout):
+    fast, plain = networks[0].to(memory_format=layout), networks[1].double()
+    x, direction = torch.randn(images, *SHAPE), torch.randn(images, 64)
+    features = fast(x)
+    torch.testing.assert_close(
+        features.double(), copy.deepcopy(plain)(x.double()), atol=1e-4, rtol=0
+    )
+    open_the_same_units(plain, features)
+    features.backward(direction)
+    plain(x.double()).backward(direction.double())
+    for ours, theirs in zip(fast.parameters(), plain.parameters(), strict=True):
+        assert (ours.grad - theirs.grad).norm() < 1e-4 * theirs.grad.norm()
+    torch.testing.assert_close(
+        fast.state_dict(), plain.state_dict(), atol=1e-4, rtol=0, check_dtype=False
+    )
+
+
+@compiles
+def test_a_nan_reaches_the_loss_and_leaves_nothing_behind(networks):
+    fast, x = networks[0], torch.randn(3, *SHAPE)
+
+    def gradient(images):
+        return torch.autograd.grad(fast(images).square().sum(), fast[0].weight)[0]
+
+    before, spoiled = gradient(x), torch.randn(9, *SHAPE)
+    spoiled[4, 0, 7, 7] = torch.nan
+    assert fast(spoiled).isnan().all() and gradient(spoiled).isnan().all()
+    assert torch.equal(gradient(x), before)
+
+
+@pytest.mark.parametrize("case", ["eval", "size", "input gradient", "bfloat16", "Hessian"])
+def test_other_passes_are_left_to_torch(networks, case):
+    x = torch.randn(2, 3, 32, 48 if case == "size" else 32).requires_grad_(case == "input gradient")
+    rounding = torch.autocast("cpu", enabled=case == "bfloat16")
+    with twice_differentiable() if case == "Hessian" else rounding:
+        ours, theirs = (network.train(case != "eval")(x) for network in networks)
+    assert torch.equal(ours, theirs)
+
+
+@compiles
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["sam", "learned"])
+def test_a_run_keeps_its_name_and_its_losses(tmp_path, method):
+    data, generator = tmp_path / "noise.npz", np.random.default_rng(0)
+    np.savez(data, x=generator.integers(256, size=(40, 32, 32, 3), dtype="uint8"), y=[0, 1] * 20)
+    settings = {"dataset": data, "backbone": "resnet32", "method": method, "epochs": 2, "lr": 1e-3}
+    settings |= {"batch_size": 16, "precision": "float32", "device": "cpu", "progress": False}
+    settings |= {"learner_options": {"every": 2}} if method == "learned" else {}
+    plain = hnnlib.run(**settings, results_dir=tmp_path / "plain")
+    with winograd.in_use():
+        fast = hnnlib.run(**settings, results_dir=tmp_path / "fast")
+    assert fast.id == plain.id and fast.results != plain.results
+    for curve in ("train_loss", "c"):
+        assert list(fast.curves[curve]) == pytest.approx(list(plain.curves[curve]), rel=0.01)
+
+
+def test_a_missing_compiler_is_named(networks, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(layer, "_compiled", layer._compiled.__wrapped__)
+    with pytest.raises(SettingsError, match=r"g\+\+"):
+        networks[0](torch.randn(2, *SHAPE))
+
+
+def test_workers_would_not_have_the_kernels(capsys):
+    with pytest.raises(SystemExit):
+        main(["full_scale", "--winograd", "--workers", "2"])
+    assert "leave out --workers" in capsys.readouterr().err
