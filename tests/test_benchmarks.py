@@ -1,12 +1,16 @@
 """The benchmarks at toy sizes. No time is judged here."""
 
+import shutil
+
 import geoopt
+import numpy as np
 import pytest
 import torch
 
 from benchmarks import (
     defaults,
     epoch,
+    kernels,
     learner,
     mlr,
     overhead,
@@ -15,6 +19,7 @@ from benchmarks import (
     wordnet_embedding,
 )
 from benchmarks.meters import peak_tensor_bytes
+from hnnbook.winograd import resnet
 
 DIGITS = {"dataset": "digits", "train_size": 60, "batch_size": 16}
 
@@ -48,6 +53,18 @@ def test_every_side_of_every_pair_is_measured():
         overhead.STEPS, 2
     )
     assert network["peak_bytes"]["paper"] > network["peak_bytes"]["sgd"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(shutil.which("g++") is None, reason="there is no g++")
+def test_only_one_side_of_the_kernels_benchmark_uses_them(tmp_path, monkeypatch):
+    passes = []
+    monkeypatch.setattr(resnet, "_track", lambda *_: passes.append(1))
+    images = np.random.default_rng(0).integers(256, size=(20, 32, 32, 3), dtype="uint8")
+    np.savez(tmp_path / "noise.npz", x=images, y=[0, 1] * 10)
+    found = kernels.measure({"dataset": tmp_path / "noise.npz", "batch_size": 2}, rounds=3)
+    assert list(map(len, found["seconds"].values())) == [3, 3]
+    assert len(passes) == 3 + 2  # with the two that warm up
 
 
 def test_the_defaults_and_their_baseline_both_solve_an_easy_table():

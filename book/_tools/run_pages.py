@@ -27,7 +27,8 @@ MARKED = re.compile(r'<span data-run="(\w+)"([^>]*)>([^<]*)</span>')
 HOW_TO_READ = (
     "Each arm has its value for every seed, and their mean with its 95% interval. A record also "
     "holds the curves, the diagnostics and every setting. The command trains the arm's first seed "
-    "again, into data/local. Change its last word for another seed."
+    "again, into data/local. Change its last word for another seed. A trial, which served to "
+    "choose settings, stands apart from its arm."
 )
 
 

@@ -11,6 +11,7 @@ from bs4 import BeautifulSoup
 
 import hnnlib
 from hnnbook.evidence.run_sheets import command
+from hnnbook.studies.tuning import TRIAL_SEED
 from hnnlib.__main__ import main
 from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.planning.plan import make_plan
@@ -24,6 +25,11 @@ def test_every_record_has_one_place_and_every_arm_a_heading_of_its_own():
     assert len({sheet.name for sheet in SHEETS()}) == len(SHEETS())
     for sheet in SHEETS():
         assert len(set(map(sheet.heading, sheet.arms))) == len(sheet.arms), sheet.title
+
+
+def test_no_arms_mean_includes_the_trial_that_chose_it():
+    seeds = [{run.settings["seed"] for run in runs} for sheet in SHEETS() for runs in sheet.arms]
+    assert {len(each) for each in seeds if TRIAL_SEED in each} == {1}
 
 
 def test_every_arms_command_asks_for_its_run(tmp_path, monkeypatch):

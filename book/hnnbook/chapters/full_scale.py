@@ -4,22 +4,26 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import seaborn as sns
 
 from hnnbook import published
-from hnnbook.evidence import comparison
+from hnnbook.evidence import comparison, landscapes
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY
 from hnnbook.evidence.paired import compare
-from hnnbook.evidence.results import Results
+from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim
-from hnnbook.report.markup import Cell, Html, table
+from hnnbook.report.markup import Cell, Html, figure, table
+from hnnbook.report.style import legend_below, panel
 from hnnbook.studies import full_scale_study as study
 from hnnlib.experiments.planning.plan import Sources
 from hnnlib.experiments.planning.validation import Validated
 
 #: Rangwani et al.'s (2022) figure for DRW with SAM, which Fan et al. do not quote.
 EUCLIDEAN_SAM = 44.6
+#: A recipe repeats a published figure if it comes within this many points.
+MARGIN = 2
 _RULES = {study.PRINTED: "the printed method", study.LEARNED: "hnnlib's learner"}
 #: The rows of Table 4.
 _NAMES = {
@@ -114,3 +118,34 @@ def column(results: Results) -> Html:
     )
     shown = table(pd.DataFrame(lines), caption=" ".join(caption.split()))
     return shown + results.provenance() if results.tasks else shown
+
+
+def recipe_check(results: Results) -> list[str]:
+    """A sentence for each Euclidean arm that has a figure."""
+    sentences = []
+    for arm in study.arms():
+        runs = results.completed(results.rows(arm.task.name, arm.name))
+        if arm.name in study.EUCLIDEAN and runs:
+            seeds = pd.Series(map(ACCURACY.of, runs))
+            quoted = _published()[arm.name]
+            near = "within" if abs(seeds.mean() - quoted) <= MARGIN else "not within"
+            sentences.append(
+                f"With {arm.settings['method'].upper()}, a Euclidean head scores "
+                f"{seeds.mean():.2f}% ({len(seeds)} seed{'s' * (len(seeds) > 1)}), {near} {MARGIN} "
+                f"points of the published {quoted:g}."
+            )
+    return sentences
+
+
+@needs_runs
+def losses(results: Results) -> Html:
+    curve = landscapes.by_epoch("train_loss", "Training loss")
+    axes, points = panel(curve.xlabel, curve.ylabel), curve.points(results, results.frame)
+    sns.lineplot(points, x="x", y="y", hue="variant", errorbar=("pi", 100), ax=axes)
+    axes.set_yscale("log")
+    legend_below(axes)
+    caption = (
+        "The mean loss of each epoch. After epoch 160 the rate falls, and the loss weights the "
+        "rare classes more."
+    )
+    return figure(axes, caption=caption, alt="Training loss against the epoch, for each arm.")

@@ -143,16 +143,15 @@ def tallies(board: Board) -> list[str]:
 
 
 def _at_full_scale(board: Board) -> str:
-    if not board.full_scale.tasks:
-        return (
-            "No run at the paper's own scale is recorded yet, so nothing here shows that one of "
-            "its experimental claims does not hold."
-        )
-    found = (claim.verdicts[0] for claim in board.claims["full_scale"] if not claim.is_control)
-    return (
-        f"At the paper's own scale, one column of its Table 4 has {len(board.full_scale.runs)} "
-        f"recorded runs. The verdicts on its claims there are: {_tally(found)}."
+    claims = _tested(claim for claim in board.claims["full_scale"] if not claim.is_control)
+    verdicts = (
+        f"The paper's claims there are: {_tally(claim.verdicts[0] for claim in claims)}."
+        if claims
+        else "The paper's method has not been compared there yet, so nothing here shows that one "
+        "of its experimental claims does not hold."
     )
+    start = "One task has the paper's own scale: ResNet-32 with DRW on CIFAR-100-LT."
+    return " ".join([start, *full_scale.recipe_check(board.full_scale), verdicts])
 
 
 def _by_cause(results: Results) -> str:

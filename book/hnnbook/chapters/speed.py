@@ -75,6 +75,22 @@ def benchmark(name: str) -> Html:
     return table(pd.DataFrame(rows), caption=caption) + origin(record)
 
 
+def kernels() -> Html:
+    record = read_benchmark("kernels")
+    seconds = pd.DataFrame(record["results"]["seconds"])
+    gains = seconds.torch / seconds.winograd
+    row = {
+        "Ratio": "A step's speed with the kernels, over that with torch's",
+        "Median": Cell(f"{gains.median():.2f}", "kernels"),
+        "Range": f"{gains.min():.2f} to {gains.max():.2f}",
+    }
+    caption = (
+        f"From python -m benchmarks kernels: {len(gains)} rounds of plain SGD in float32, in "
+        f"batches of {record['results']['settings']['batch_size']}."
+    )
+    return table(pd.DataFrame([row]), caption=caption) + origin(record)
+
+
 def origin(record: dict[str, Any]) -> Html:
     made = record["provenance"]
     return paragraph(

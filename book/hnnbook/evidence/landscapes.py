@@ -82,8 +82,7 @@ SPECTRUM = Curve("Rank", "Hessian eigenvalue", lambda run: counted(eigenvalues(r
 @needs_runs
 def curves(results: Results, *drawn: Curve, caption: str) -> Html:
     """A panel for each task and curve, with a line for each role."""
-    playing = {task: pd.concat([rows for _, rows in cast(results, task)]) for task in results.tasks}
-    titles = comparison.headings(results)
+    playing, titles = _playing(results), comparison.headings(results)
     panels = {
         f"{curve.ylabel} against {curve.xlabel}, for each arm on {task}.": curve.panel(
             curve.points(results, rows), titles[task]
@@ -94,13 +93,19 @@ def curves(results: Results, *drawn: Curve, caption: str) -> Html:
     return with_legend(panels, pd.concat(playing.values()).arm, f"{caption} {results.scale}")
 
 
-def with_legend(panels: dict[str, Axes], arms: Iterable[str], caption: str) -> Html:
+def _playing(results: Results) -> dict[str, pd.DataFrame]:
+    return {task: pd.concat([rows for _, rows in cast(results, task)]) for task in results.tasks}
+
+
+def with_legend(
+    panels: dict[str, Axes], arms: Iterable[str], caption: str, bands: bool = True
+) -> Html:
     """`panels` by their alt texts, over one legend."""
     names = [name for name in PALETTE if name in set(arms)]
     return figure(
         *panels.values(),
         legend(names),
-        caption=f"{caption} Lines are means, and bands span the seeds.",
+        caption=caption + " Lines are means, and bands span the seeds." * bands,
         alt=[*panels, f"The colours of: {'; '.join(names)}."],
     )
 
@@ -123,8 +128,30 @@ def spectra(results: Results) -> Html:
             sizes.add(diagnostic(run, "spectrum_128", "spectrum")["subset"]["samples"])
     samples = " or ".join(map(str, sorted(sizes))) or "some"
     caption = f"The Hessian's largest eigenvalues, on {samples} training samples."
-    shown = curves(results, SPECTRUM, caption=caption)
+    shown = _histograms(results, caption) + curves(results, SPECTRUM, caption="The same, in order.")
     return shown + comparison.arms_table(results, TOP_EIGENVALUE)
+
+
+def _histograms(results: Results, caption: str) -> Html:
+    panels, titles = {}, comparison.headings(results)
+    playing = _playing(results)
+    for task, rows in playing.items():
+        axes = histogram(SPECTRUM.points(results, rows))
+        axes.set_title(wrapped(titles[task]))
+        panels[f"A histogram of each arm's eigenvalues on {task}."] = axes
+    caption += " As in the paper, they are counted in a histogram, here over all the seeds."
+    return with_legend(panels, pd.concat(playing.values()).arm, caption, bands=False)
+
+
+def histogram(points: pd.DataFrame) -> Axes:
+    """Each arm's share of its positive `y`, in bins that all the arms have in common."""
+    axes = panel(SPECTRUM.ylabel, "Share of the eigenvalues (%)")
+    positive = points[points.y > 0]
+    if positive.y.nunique() > 1:
+        counting = {"bins": 20, "log_scale": True, "stat": "percent", "common_norm": False}
+        look = {"palette": PALETTE, "element": "step", "alpha": 0.08, "legend": False}
+        sns.histplot(positive, x="y", hue="arm", ax=axes, **counting, **look)
+    return axes
 
 
 def legend(names: Iterable[str]) -> Figure:

@@ -15,6 +15,7 @@ from hnnbook.evidence.measures import SHARPNESS, TOP_EIGENVALUE, Measure, metric
 from hnnbook.report.markup import Cell, Html, paragraph, slug, table
 from hnnbook.report.style import PALETTE, arm
 from hnnbook.studies.arms import data_name, objective_name, setting_text
+from hnnbook.studies.tuning import TRIAL_SEED
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.store.records import Run
 
@@ -97,7 +98,8 @@ class Sheet:
     def heading(self, runs: Sequence[Run]) -> str:
         own = stated_settings(runs[0])
         differences = (f"{k} = {setting_text(own[k])}" for k in self._varied if k in own)
-        return ", ".join([arm(runs[0].settings), *differences])
+        trial = ["as a trial"] * _is_trial(runs[0])
+        return ", ".join([arm(runs[0].settings), *differences, *trial])
 
     def section(self, runs: Sequence[Run]) -> Html:
         """An arm. A link to any of its runs, by the record's name, opens at its heading."""
@@ -120,9 +122,14 @@ class Sheet:
 def sheets(runs: Iterable[Run]) -> list[Sheet]:
     by_task: dict[str, dict[str, list[Run]]] = {}
     for run in sorted(runs, key=_order):
-        same_arm = json.dumps(run.settings | {"seed": None}, sort_keys=True)
+        same_arm = json.dumps(run.settings | {"seed": _is_trial(run)}, sort_keys=True)
         by_task.setdefault(task_of(run), {}).setdefault(same_arm, []).append(run)
     return [Sheet(title, list(by_task[title].values())) for title in sorted(by_task)]
+
+
+def _is_trial(run: Run) -> bool:
+    """It helped to choose its arm's settings, so no mean of that arm may include it."""
+    return run.settings["seed"] == TRIAL_SEED
 
 
 def _order(run: Run) -> tuple[Any, ...]:

@@ -25,8 +25,10 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--data-dir", help="default: data/raw")
     parser.add_argument("--results-dir", help="default: read data/results, and write data/local")
     options = vars(parser.parse_args(arguments))
-    if options["winograd"] and options["workers"] > 1:
-        parser.error("--winograd trains in this process, on all its threads: leave out --workers")
+    if options["winograd"] and (options["workers"] > 1 or options["capture"] != "off"):
+        parser.error(
+            "--winograd runs uncompiled, in this process: leave out --workers and --capture"
+        )
     with winograd.in_use() if options.pop("winograd") else nullcontext():
         return _train(options)
 

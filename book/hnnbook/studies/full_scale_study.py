@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from hnnbook import winograd
 from hnnbook.studies.arms import Arm, seeded
 from hnnbook.studies.causes_study import with_constants
 from hnnbook.studies.long_tail_study import main_published_cell
@@ -55,7 +56,8 @@ def runs() -> list[dict[str, Any]]:
 
     def precision(run: dict[str, Any]) -> str:
         record = record_of(run, published_results(), sources)
-        fastest = "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "auto"
+        halves = torch.cpu._is_avx512_bf16_supported() and not winograd.is_in_use()
+        fastest = "bfloat16" if halves else "auto"
         return fastest if record is None else record.settings["precision"]
 
     return [run | {"precision": precision(run)} for run in ordered]

@@ -1,4 +1,4 @@
-"""A faster training pass for ResNet-32, on CPUs that lack bfloat16.
+"""A faster training pass for ResNet-32, in float32 on a CPU.
 
 torch convolves directly there. Winograd's algorithm, which cuDNN has on a GPU, gives the same
 float32 result up to rounding with a quarter of the multiplications.
@@ -19,6 +19,10 @@ from hnnlib.backbones.resnet import resnet32
 def fast_resnet32(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     network, width = resnet32(input_shape)
     return FastResNet32(*network.children()), width
+
+
+def is_in_use() -> bool:
+    return BACKBONES["resnet32"].build is fast_resnet32
 
 
 @contextmanager

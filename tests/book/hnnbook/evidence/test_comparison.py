@@ -188,6 +188,19 @@ def test_the_full_scale_column_pairs_the_seeds_that_both_arms_have():
     assert "DRW+C-HNNs | 3 | 41.00 ± 2.48 [41.29]" in shown
 
 
+def test_a_euclidean_figure_is_repeated_only_within_two_points_of_it():
+    sgd, sam, clipped, *_ = full_scale_study.arms()
+    scores = [(sgd, 0, 42.0), (sgd, 1, 43.0), (sam, 0, 42.5), (clipped, 0, 41.0)]
+    results = Results.of([(arm, made_up_run(a, seed=s, **arm.settings)) for arm, s, a in scores])
+    assert full_scale.recipe_check(results) == [
+        "With SGD, a Euclidean head scores 42.50% (2 seeds), within 2 points of the published "
+        "40.66.",
+        "With SAM, a Euclidean head scores 42.50% (1 seed), not within 2 points of the published "
+        "44.6.",
+    ]
+    assert full_scale.recipe_check(Results.of([])) == []
+
+
 def test_a_comma_in_the_datas_name_stays_part_of_it():
     tasks = [Task(name, {}).showing(shots=1) for name in ("birds, 2024", "birds, 2025")]
     results = results_of(compared(tasks), lambda *_: (50, {}, {}))
