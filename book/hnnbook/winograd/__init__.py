@@ -1,4 +1,4 @@
-"""A faster training pass for ResNet-32, in float32 on a CPU.
+"""A faster pass through ResNet-32, in float32 on a CPU.
 
 torch convolves directly there. Winograd's algorithm, which cuDNN has on a GPU, gives the same
 float32 result up to rounding with a quarter of the multiplications.

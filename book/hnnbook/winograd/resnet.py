@@ -1,4 +1,4 @@
-"""ResNet-32's training pass, as one autograd function over the kernels."""
+"""ResNet-32's pass, as one autograd function over the kernels."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from hnnbook.winograd.layer import LANES, Layer
 
 
 class FastResNet32(nn.Sequential):
-    """The same layers and state. Any pass but a plain one of training goes through torch."""
+    """The same layers and state. Any pass but one of training or inference goes through torch."""
 
     def forward(self, x: Tensor) -> Tensor:
         convs = [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)]
@@ -19,7 +19,9 @@ class FastResNet32(nn.Sequential):
         suits = x.is_cpu and x.dtype == torch.float32 and x.shape[1:] == (3, 32, 32)
         # A mode of torch functions is how hnnlib asks for a second derivative.
         special = torch.is_autocast_enabled("cpu") or torch.overrides.has_torch_function([x])
-        if special or x.requires_grad or not (suits and all(norm.training for norm in norms)):
+        trains = all(norm.training for norm in norms)
+        infers = not (torch.is_grad_enabled() or any(norm.training for norm in norms))
+        if special or x.requires_grad or not (suits and (trains or infers)):
             return super().forward(x)
         pairs = list(zip(convs, norms, strict=True))
         weights = [w for conv, norm in pairs for w in (conv.weight, norm.weight, norm.bias)]
@@ -47,6 +49,11 @@ def _track(norms: list[Any], layers: list[Layer]) -> None:
     torch._foreach_add_([norm.num_batches_tracked for norm in norms], 1)
 
 
+def _running_affine(norm: Any, gain: Tensor, bias: Tensor) -> Tensor:
+    scale = gain * (norm.running_var + norm.eps).rsqrt()
+    return torch.stack([scale, bias - norm.running_mean * scale])
+
+
 class _Pass(torch.autograd.Function):
     """Layer 0 is the stem. Each odd layer opens a block, so its `a` is that block's shortcut."""
 
@@ -63,9 +70,11 @@ class _Pass(torch.autograd.Function):
             layers.append(layer := Layer(x, affine, weight, conv.stride[0], keeps=index % 2 == 1))
             shortcut = None if layer.a is None or opening is None else _shortcut(opening, x)
             layer.forward(shortcut, gain, bias, norm.eps)
-            x, affine = layer.z, layer.statistics
+            x = layer.z
+            affine = layer.statistics if norm.training else _running_affine(norm, gain, bias)
             opening = opening if layer.a is None else layer.a
-        _track([norm for _, norm in pairs], layers)
+        if norm.training:
+            _track([norm for _, norm in pairs], layers)
         last = torch.addcmul(affine[1], x, affine[0]).add_(opening).relu_()
         ctx.layers, ctx.last, ctx.channels = layers, last, images.shape[1]
         return last.mean((1, 2))

@@ -78,6 +78,19 @@ def test_a_pass_is_torchs_in_float64(networks, images, threads, layout):
 
 
 @compiles
+@torch.no_grad()
+def test_inference_uses_the_running_statistics_and_leaves_them(networks):
+    fast, plain = networks
+    plain(2 * torch.randn(8, *SHAPE) + 1)
+    fast.load_state_dict(plain.state_dict())
+    x = torch.randn(5, *SHAPE)
+    features, expected = fast.eval()(x), copy.deepcopy(plain).double().eval()(x.double())
+    assert (features - expected).norm() < 1e-5 * expected.norm()
+    assert not torch.equal(features, plain.eval()(x)), "the kernels did not run"
+    torch.testing.assert_close(fast.state_dict(), plain.state_dict(), atol=0, rtol=0)
+
+
+@compiles
 def test_a_nan_reaches_the_loss_and_leaves_nothing_behind(networks):
     fast, x = networks[0], torch.randn(3, *SHAPE)
 
