@@ -6,7 +6,6 @@
 
 #include "transforms.h"
 
-constexpr bool STEM = IN == LANES;  // its x is the padded image: no activation, and no gradient
 constexpr int ACROSS = SIDE / 4, GROUP = TILES / ACROSS, LINE = 16;
 constexpr long IN_ROW = SIDE * IN, OUT_ROW = SIDE / STRIDE * OUT;
 constexpr long IN_BAND = 4 * IN_ROW, OUT_BAND = 4 / STRIDE * OUT_ROW;

@@ -1,5 +1,6 @@
 // A ResNet's layer over a whole batch: the ReLU before a convolution, and the BatchNorm after it.
-// The compiler is given IN and OUT (channels), SIDE (of x), STRIDE, and TILES (held at once).
+// The compiler is given IN and OUT (channels), SIDE (of x), STRIDE, TILES (held at once), LANES
+// (in a vector), and STEM (x is the padded image, which has no activation and no gradient).
 // Tensors are contiguous, with channels last. convolution.h explains those that it is passed.
 
 #include <cmath>

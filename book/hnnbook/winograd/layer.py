@@ -14,17 +14,18 @@ from torch import Tensor
 from hnnlib.errors import SettingsError
 
 #: Channels in a vector. The image's own are padded to this many.
-LANES = 8
+LANES = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
 _FLAGS = "-std=c++17 -O2 -march=native -ffp-contract=fast -fopenmp -shared -fPIC"
 
 
 @cache
-def _compiled(inputs: int, outputs: int, side: int, stride: int) -> ctypes.CDLL:
+def _compiled(inputs: int, outputs: int, side: int, stride: int, stem: bool) -> ctypes.CDLL:
     if shutil.which("g++") is None:
         raise SettingsError("The Winograd kernels are compiled with g++, which is not on PATH.")
     # Enough tiles to repay loading the weights, and few enough to stay in the cache.
     tiles = max(16, inputs // 2)
     sizes = {"IN": inputs, "OUT": outputs, "SIDE": side, "STRIDE": stride, "TILES": tiles}
+    sizes |= {"LANES": LANES, "STEM": int(stem)}
     with TemporaryDirectory() as folder:
         source, library = Path(__file__).with_name("layer.cpp"), f"{folder}/layer.so"
         defined = [f"-D{name}={size}" for name, size in sizes.items()]
@@ -46,7 +47,7 @@ class Layer:
         self.a = torch.empty_like(x) if keeps else None
         self.z = x.new_empty(images, side // stride, side // stride, len(weight))
         self.statistics = x.new_empty(5, len(weight))
-        self._library = _compiled(inputs, len(weight), side, stride)
+        self._library = _compiled(inputs, len(weight), side, stride, stem=affine is None)
 
     def forward(self, shortcut: Tensor | None, gain: Tensor, bias: Tensor, eps: float) -> None:
         given = self.x, self.affine, shortcut, self.a, self.weight, gain, bias

@@ -1,10 +1,11 @@
-// Winograd's F(4x4, 3x3), as in Lavin and Gray (2016), on eight channels at once.
+// Winograd's F(4x4, 3x3), as in Lavin and Gray (2016), on LANES channels at once.
 // A 4x4 tile of a convolution is A'[(G w G') * (B' d B)]A, for the 6x6 inputs d around it.
+
+#include <algorithm>
 
 #define INLINE inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
-constexpr int LANES = 8;
 typedef float Lanes __attribute__((vector_size(4 * LANES), aligned(4)));
 
 INLINE Lanes &at(float *place) { return *reinterpret_cast<Lanes *>(place); }
@@ -79,26 +80,24 @@ INLINE void transform(Read read, Write write) {
 }
 
 // c = a b, or c += a b, for M x K and K x N, where a[i][k] lies at i * ROW + k * STEP.
-// A block of c stays in registers, and `between` runs before each.
-constexpr int BLOCK_ROWS = 4, BLOCK = BLOCK_ROWS * 2 * LANES;
+// A block of c stays in half of the registers, and `between` runs before each.
+constexpr int BLOCK = LANES * LANES;
 template <int M, int K, int N, int ROW, int STEP, bool ADD, class Between>
 INLINE void multiply(float *a, float *b, float *c, Between &between) {
-  for (int top = 0; top < M; top += BLOCK_ROWS, a += BLOCK_ROWS * ROW, c += BLOCK_ROWS * N)
-    for (int j = 0; j < N; j += 2 * LANES) {
+  constexpr int WIDE = std::min(N / LANES, LANES / 4), TALL = LANES / WIDE;
+  for (int top = 0; top < M; top += TALL, a += TALL * ROW, c += TALL * N)
+    for (int left = 0; left < N; left += WIDE * LANES) {
       between();
-      Lanes left[BLOCK_ROWS], right[BLOCK_ROWS];
-      UNROLLED for (int i = 0; i < BLOCK_ROWS; i++) {
-        left[i] = ADD ? at(c + i * N + j) : Lanes{};
-        right[i] = ADD ? at(c + i * N + j + LANES) : Lanes{};
-      }
+      Lanes block[TALL][WIDE], row[WIDE];
+      UNROLLED for (int i = 0; i < TALL; i++)
+        UNROLLED for (int j = 0; j < WIDE; j++)
+          block[i][j] = ADD ? at(c + i * N + left + j * LANES) : Lanes{};
       _Pragma("GCC unroll 4") for (int k = 0; k < K; k++) {  // any further, and registers spill
-        Lanes first = at(b + k * N + j), second = at(b + k * N + j + LANES);
-        UNROLLED for (int i = 0; i < BLOCK_ROWS; i++) {
-          float factor = a[i * ROW + k * STEP];
-          left[i] += factor * first, right[i] += factor * second;
-        }
+        UNROLLED for (int j = 0; j < WIDE; j++) row[j] = at(b + k * N + left + j * LANES);
+        UNROLLED for (int i = 0; i < TALL; i++)
+          UNROLLED for (int j = 0; j < WIDE; j++) block[i][j] += a[i * ROW + k * STEP] * row[j];
       }
-      UNROLLED for (int i = 0; i < BLOCK_ROWS; i++)
-        at(c + i * N + j) = left[i], at(c + i * N + j + LANES) = right[i];
+      UNROLLED for (int i = 0; i < TALL; i++)
+        UNROLLED for (int j = 0; j < WIDE; j++) at(c + i * N + left + j * LANES) = block[i][j];
     }
 }
