@@ -4,18 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-import seaborn as sns
 
 from hnnbook import published
-from hnnbook.evidence import comparison, landscapes
+from hnnbook.evidence import caveats, comparison, landscapes
+from hnnbook.evidence.cells import final_c
 from hnnbook.evidence.chapter import Chapter, Parts
-from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY
+from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY, metric
 from hnnbook.evidence.paired import compare
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim
-from hnnbook.report.markup import Cell, Html, figure, table
-from hnnbook.report.style import legend_below, panel
+from hnnbook.report import style
+from hnnbook.report.markup import Cell, Html, table
 from hnnbook.studies import full_scale_study as study
 from hnnlib.experiments.planning.plan import Sources
 from hnnlib.experiments.planning.validation import Validated
@@ -25,12 +25,18 @@ EUCLIDEAN_SAM = 44.6
 #: A recipe repeats a published figure if it comes within this many points.
 MARGIN = 2
 _RULES = {study.PRINTED: "the printed method", study.LEARNED: "hnnlib's learner"}
+_TRAINED_BY = _RULES | {study.EUCLIDEAN[0]: "SGD", study.EUCLIDEAN[1]: "SAM", study.BASELINE: "SGD"}
 #: The rows of Table 4.
 _NAMES = {
     study.EUCLIDEAN[0]: "DRW",
     study.BASELINE: "DRW+C-HNNs",
     study.PRINTED: "DRW+C-HNNs+Ours",
 }
+#: The book has one colour for SAM on a clipped head, so the flat one takes a spare.
+_COLOURS = {arm.name: style.PALETTE[style.arm(arm.settings)] for arm in study.arms()} | {
+    study.FLAT: style.PALETTE["Joint c"]
+}
+_BY_SIZE = [metric(f"{size.title()} (%)", f"{size}_accuracy") for size in ("many", "medium", "few")]
 
 
 class Recorded(Validated):
@@ -73,9 +79,9 @@ def claims(results: Results) -> list[Claim]:
     figures = _published()
     gain = published.span([figures[study.PRINTED] - figures[study.BASELINE]])
 
-    def control(name: str) -> Claim:
-        found = compare(results, [(study.LEARNED, name)])
-        return comparison.control(results, f"hnnlib's learner beats {name} there", "Table 4", found)
+    def control(statement: str, first: str, second: str) -> Claim:
+        found = compare(results, [(first, second)])
+        return comparison.control(results, f"{statement} there", "Table 4", found)
 
     return [
         *(
@@ -87,65 +93,103 @@ def claims(results: Results) -> list[Claim]:
             )
             for name, rule in _RULES.items()
         ),
-        *map(control, (study.FIXED, study.FLAT)),
+        *(
+            control(f"hnnlib's learner beats {name}", study.LEARNED, name)
+            for name in (study.FIXED, study.FLAT)
+        ),
+        control(f"{study.FIXED} beats a clipped HNN", study.FIXED, study.BASELINE),
     ]
 
 
 STUDY = Study(
     {"column": lambda _: study.arms()},
     "Each learner against a clipped HNN with SGD, as the paper does. Then hnnlib's learner against "
-    "SAM alone, at c = 1 and at c = 0. Two arms are compared on the seeds that both have.",
+    "SAM alone, at c = 1 and at c = 0, and SAM against SGD. Two arms are compared on the seeds "
+    "that both have.",
     claims=lambda parts: claims(parts["column"]),
 )
 
 
+def _by_arm(results: Results) -> dict[str, pd.DataFrame]:
+    return {arm.name: results.rows(arm.task.name, arm.name) for arm in study.arms()}
+
+
 def column(results: Results) -> Html:
-    figures, lines = _published(), []
-    for arm in study.arms():
-        rows = results.rows(arm.task.name, arm.name)
-        test, train = (
-            measure.cell(results, rows) if len(rows) else Cell("not run")
-            for measure in (ACCURACY, TRAIN_ACCURACY)
-        )
-        quoted = f"{figures[arm.name]:.2f}" if arm.name in figures else ""
+    figures, lines, arms = _published(), [], _by_arm(results)
+    for name, rows in arms.items():
+        test = train = Cell("not run")
+        if len(rows):
+            test = ACCURACY.cell(results, rows, final_c(rows) if name in _RULES else "")
+            train = TRAIN_ACCURACY.cell(results, rows)
+        quoted = f"{figures[name]:.2f}" if name in figures else ""
         lines.append(
-            {"Arm": arm.name, "In Table 4": _NAMES.get(arm.name), "Seeds": len(rows)}
+            {"Arm": name, "In Table 4": _NAMES.get(name), "Seeds": len(rows)}
             | {ACCURACY.label: replace(test, published=quoted), TRAIN_ACCURACY.label: train}
         )
     caption = (
         f"Table 4's column for CIFAR100-LT at ratio 100. {results.scale} Shaded italics are Fan et "
-        "al.'s figures, and Rangwani et al.'s for SAM."
+        "al.'s figures, and Rangwani et al.'s for SAM. In round brackets is a learner's last c. "
+        + caveats.unlike_fits({"this task": list(arms.values())})
     )
     shown = table(pd.DataFrame(lines), caption=" ".join(caption.split()))
     return shown + results.provenance() if results.tasks else shown
 
 
+@needs_runs
+def by_class_size(results: Results) -> Html:
+    lines = [
+        {"Arm": name} | {measure.label: measure.cell(results, rows) for measure in _BY_SIZE}
+        for name, rows in _by_arm(results).items()
+        if len(rows)
+    ]
+    caption = "Test accuracy on the classes with many training images, a medium number, and few."
+    return table(pd.DataFrame(lines), caption=caption)
+
+
+def _scores(results: Results) -> dict[str, pd.Series]:
+    """The test accuracies of each arm that has any."""
+    found = {name: results.completed(rows) for name, rows in _by_arm(results).items()}
+    return {name: pd.Series(map(ACCURACY.of, runs)) for name, runs in found.items() if runs}
+
+
+def _mean(seeds: pd.Series) -> str:
+    return f"{seeds.mean():.2f}% ({len(seeds)} seed{'s' * (len(seeds) > 1)})"
+
+
 def recipe_check(results: Results) -> list[str]:
     """A sentence for each Euclidean arm that has a figure."""
-    sentences = []
-    for arm in study.arms():
-        runs = results.completed(results.rows(arm.task.name, arm.name))
-        if arm.name in study.EUCLIDEAN and runs:
-            seeds = pd.Series(map(ACCURACY.of, runs))
-            quoted = _published()[arm.name]
-            near = "within" if abs(seeds.mean() - quoted) <= MARGIN else "not within"
-            sentences.append(
-                f"With {arm.settings['method'].upper()}, a Euclidean head scores "
-                f"{seeds.mean():.2f}% ({len(seeds)} seed{'s' * (len(seeds) > 1)}), {near} {MARGIN} "
-                f"points of the published {quoted:g}."
-            )
+    sentences, scores = [], _scores(results)
+    for name in filter(scores.__contains__, study.EUCLIDEAN):
+        quoted = _published()[name]
+        near = "within" if abs(scores[name].mean() - quoted) <= MARGIN else "not within"
+        sentences.append(
+            f"With {_TRAINED_BY[name]}, a Euclidean head scores {_mean(scores[name])}, {near} "
+            f"{MARGIN} points of the published {quoted:g}."
+        )
     return sentences
 
 
+def clipped_scores(results: Results) -> list[str]:
+    """A sentence on the clipped arms, if any has a figure."""
+    parts = [
+        f"{_mean(seeds)} with {_TRAINED_BY.get(name, name)}"
+        for name, seeds in _scores(results).items()
+        if name not in study.EUCLIDEAN
+    ]
+    return [f"A clipped head, with fewer images, scores {'; '.join(parts)}."] * bool(parts)
+
+
 @needs_runs
-def losses(results: Results) -> Html:
-    curve = landscapes.by_epoch("train_loss", "Training loss")
-    axes, points = panel(curve.xlabel, curve.ylabel), curve.points(results, results.frame)
-    sns.lineplot(points, x="x", y="y", hue="variant", errorbar=("pi", 100), ax=axes)
-    axes.set_yscale("log")
-    legend_below(axes)
-    caption = (
-        "The mean loss of each epoch. After epoch 160 the rate falls, and the loss weights the "
-        "rare classes more."
-    )
-    return figure(axes, caption=caption, alt="Training loss against the epoch, for each arm.")
+def curves(results: Results) -> Html:
+    rows = results.frame.assign(arm=results.frame.variant)
+    drawn = {
+        landscapes.by_epoch("train_loss", "Training loss", "log"): rows,
+        landscapes.by_epoch("c", "Learned c", "log"): rows[rows.arm.isin(_RULES)],
+    }
+    panels = {
+        f"{curve.ylabel} against the epoch.": curve.panel(curve.points(results, some), "", _COLOURS)
+        for curve, some in drawn.items()
+        if len(some)
+    }
+    caption = "After epoch 160 the rate falls, and the loss weights the rare classes more."
+    return landscapes.with_legend(panels, rows.arm, caption, palette=_COLOURS)

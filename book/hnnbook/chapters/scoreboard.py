@@ -143,15 +143,19 @@ def tallies(board: Board) -> list[str]:
 
 
 def _at_full_scale(board: Board) -> str:
-    claims = _tested(claim for claim in board.claims["full_scale"] if not claim.is_control)
-    verdicts = (
-        f"The paper's claims there are: {_tally(claim.verdicts[0] for claim in claims)}."
-        if claims
-        else "The paper's method has not been compared there yet, so nothing here shows that one "
-        "of its experimental claims does not hold."
+    own = (claim.verdicts[0] for claim in board.claims["full_scale"] if not claim.is_control)
+    judged = [found for found in own if found != NOT_TESTED and found.verdict != "no verdict"]
+    return " ".join(
+        [
+            "One task has the paper's own scale: ResNet-32 with DRW on CIFAR-100-LT.",
+            *full_scale.recipe_check(board.full_scale),
+            *full_scale.clipped_scores(board.full_scale),
+            f"The paper's claims there are: {_tally(judged)}."
+            if judged
+            else "A verdict needs several seeds, so nothing here shows that one of the paper's "
+            "experimental claims holds or does not.",
+        ]
     )
-    start = "One task has the paper's own scale: ResNet-32 with DRW on CIFAR-100-LT."
-    return " ".join([start, *full_scale.recipe_check(board.full_scale), verdicts])
 
 
 def _by_cause(results: Results) -> str:

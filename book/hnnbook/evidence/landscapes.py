@@ -46,13 +46,13 @@ class Curve:
         frame = pd.DataFrame(found, columns=["arm", "variant", "seed", "x", "y"])
         return frame.astype({"x": float, "y": float})
 
-    def panel(self, points: pd.DataFrame, title: str) -> Axes:
+    def panel(self, points: pd.DataFrame, title: str, palette: dict[str, str] = PALETTE) -> Axes:
         """The mean over seeds in each arm's colour, and a band that spans them."""
         axes = panel(self.xlabel, self.ylabel)
         if self.yscale == "log":
             points = points[points.y > 0]
         if points.y.notna().any():
-            lines = {"hue": "arm", "palette": PALETTE, "errorbar": ("pi", 100), "legend": False}
+            lines = {"hue": "arm", "palette": palette, "errorbar": ("pi", 100), "legend": False}
             bands = {"alpha": 0.12, "linewidth": 0}
             sns.lineplot(points, x="x", y="y", err_kws=bands, ax=axes, **lines)
             axes.set_yscale(self.yscale)
@@ -98,13 +98,17 @@ def _playing(results: Results) -> dict[str, pd.DataFrame]:
 
 
 def with_legend(
-    panels: dict[str, Axes], arms: Iterable[str], caption: str, bands: bool = True
+    panels: dict[str, Axes],
+    arms: Iterable[str],
+    caption: str,
+    bands: bool = True,
+    palette: dict[str, str] = PALETTE,
 ) -> Html:
     """`panels` by their alt texts, over one legend."""
-    names = [name for name in PALETTE if name in set(arms)]
+    names = [name for name in palette if name in set(arms)]
     return figure(
         *panels.values(),
-        legend(names),
+        legend(names, palette),
         caption=caption + " Lines are means, and bands span the seeds." * bands,
         alt=[*panels, f"The colours of: {'; '.join(names)}."],
     )
@@ -154,10 +158,10 @@ def histogram(points: pd.DataFrame) -> Axes:
     return axes
 
 
-def legend(names: Iterable[str]) -> Figure:
+def legend(names: Iterable[str], palette: dict[str, str] = PALETTE) -> Figure:
     """A strip that names the arms' colours, for panels that have too many to name their own."""
     use_style()
-    handles = [Line2D([], [], color=PALETTE[name], label=name, linewidth=2.5) for name in names]
+    handles = [Line2D([], [], color=palette[name], label=name, linewidth=2.5) for name in names]
     strip = Figure(figsize=(PANEL_SIZE[0], 0.15 + 0.2 * -(-len(handles) // 2)))
     strip.legend(handles=handles, loc="center", ncols=2, frameon=False, fontsize="small")
     return strip

@@ -1,5 +1,6 @@
 import copy
 import shutil
+from functools import cache
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import hnnlib
 from hnnbook import winograd
 from hnnbook.studies import study_runs
 from hnnbook.studies.__main__ import main
-from hnnbook.winograd import layer
+from hnnbook.winograd import layer, resnet
 from hnnlib._utils.kernels import twice_differentiable
 from hnnlib.backbones.registry import build_backbone
 from hnnlib.errors import SettingsError
@@ -75,6 +76,16 @@ def test_a_pass_is_torchs_in_float64(networks, images, threads, layout):
     torch.testing.assert_close(
         fast.state_dict(), plain.state_dict(), atol=1e-4, rtol=0, check_dtype=False
     )
+
+
+@compiles
+@pytest.mark.slow
+def test_so_is_one_in_the_vectors_that_this_cpu_does_not_use(networks, monkeypatch):
+    other = {8: 16, 16: 8}[layer.LANES]
+    monkeypatch.setattr(layer, "_compiled", cache(layer._compiled.__wrapped__))
+    for module in (layer, resnet):
+        monkeypatch.setattr(module, "LANES", other)
+    test_a_pass_is_torchs_in_float64(networks, 3, None, torch.contiguous_format)
 
 
 @compiles

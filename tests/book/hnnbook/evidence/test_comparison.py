@@ -1,6 +1,7 @@
 """What the chapters conclude from runs whose results are chosen here."""
 
 import math
+import re
 from collections import defaultdict
 
 import pytest
@@ -182,8 +183,10 @@ def test_the_full_scale_column_pairs_the_seeds_that_both_arms_have():
         Finding("holds", "+3.05 ± 0.64 points"),
         Finding("no verdict", "+1.00 points, from one seed"),
         NOT_TESTED,
+        Finding("no verdict", "+2.00 points, from one seed"),
     ]
     shown = full_scale.column(results).text
+    assert "Learned c | — | 2 | 44.55 ± 6.99 (0.25)" in shown and "unalike" not in shown
     assert "Euclidean | DRW | 0 | not run [40.66]" in shown
     assert "DRW+C-HNNs | 3 | 41.00 ± 2.48 [41.29]" in shown
 
@@ -198,7 +201,22 @@ def test_a_euclidean_figure_is_repeated_only_within_two_points_of_it():
         "With SAM, a Euclidean head scores 42.50% (1 seed), not within 2 points of the published "
         "44.6.",
     ]
-    assert full_scale.recipe_check(Results.of([])) == []
+    assert full_scale.clipped_scores(results) == [
+        "A clipped head, with fewer images, scores 41.00% (1 seed) with SGD."
+    ]
+    assert full_scale.recipe_check(Results.of([])) + full_scale.clipped_scores(Results.of([])) == []
+
+
+def test_the_full_scale_page_tells_its_arms_apart_and_says_how_they_fitted():
+    pairs = [(arm, made_up_run(**arm.settings)) for arm in full_scale_study.arms()]
+    for number, (_, run) in enumerate(pairs):
+        run.results.update(train_accuracy=99.0 - 2 * number, few_accuracy=10.0 + number)
+    results = Results.of(pairs)
+    assert "unalike: by 12 points" in full_scale.column(results).text
+    assert re.search(r"SAM at c = 0 \|.*\| 15.00\n", full_scale.by_class_size(results).text)
+    assert len(set(full_scale._COLOURS.values())) == len(pairs)
+    assert "Learned c against the epoch" in full_scale.curves(results).markup
+    assert "Learned c against" not in full_scale.curves(Results.of(pairs[:4])).markup
 
 
 def test_a_comma_in_the_datas_name_stays_part_of_it():
