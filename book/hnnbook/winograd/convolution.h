@@ -46,7 +46,7 @@ struct Prefetch {
   }
   INLINE void operator()() {
     UNROLLED for (float *start : ins) if (start) fetch<IN_BAND>(start);
-    UNROLLED for (float *start : outs) fetch<OUT_BAND>(start);
+    UNROLLED for (float *start : outs) if (start) fetch<OUT_BAND>(start);
     call++;
   }
 };
@@ -88,32 +88,35 @@ static void convolve(Workspace *work, long start, long end, float *x, float *aff
                      float *shortcut, float *a, float *weights, float *z) {
   double *sums = work->sums;
   std::memset(sums, 0, sizeof work->sums);
+  // A block of whole rows can overwrite those that it was made from, which are in the cache.
+  auto product = [=](int p) { return IN == OUT && OUT <= WIDEST ? work->in[p] : work->out[p]; };
   for (long first = start * ACROSS; first < end * ACROSS; first += GROUP) {
     int bands = std::min<long>(GROUP, end * ACROSS - first);
     transform_inputs(*work, first, bands, [=](long offset, int c) {
       if (STEM) return at(x + offset);
       Lanes value = at(x + offset) * at(affine + c) + at(affine + IN + c);
       value = relu(shortcut ? value + at(shortcut + offset) : value);
-      if (a) at(a + offset) = value;
+      if (a) stream(a + offset, value);
       return value;
     });
-    Prefetch<1, 3, 1> next{{x, shortcut, a}, {z}, first + GROUP};
+    Prefetch<1, 3, 1> next{{x, shortcut, STREAMS ? nullptr : a},
+                           {STREAMS ? nullptr : z}, first + GROUP};
     for (int p = 0; p < 36; p++)
       if (needed(p))
-        multiply<TILES, IN, OUT, IN, 1, false>(work->in[p], weights + p * IN * OUT, work->out[p],
+        multiply<TILES, IN, OUT, IN, 1, false>(work->in[p], weights + p * IN * OUT, product(p),
                                                next);
     for (int slot = 0; slot < bands; slot++) {
       Lanes sum[OUT / LANES] = {}, squares[OUT / LANES] = {};
       for (int tile = 0; tile < ACROSS; tile++)
         for (int c = 0; c < OUT; c += LANES) {
-          float *from = work->out[0] + (slot * ACROSS + tile) * OUT + c;
+          float *from = product(0) + (slot * ACROSS + tile) * OUT + c;
           float *to = z + (first + slot) * OUT_BAND + 4 / STRIDE * tile * OUT + c;
           Lanes plain = {}, squared = {};
           transform<Output>(
               [&](int y, int x) { return at(from + (6 * y + x) * (TILES * OUT + LINE)); },
               [&](int y, int x, Lanes v) {
                 if (y % STRIDE || x % STRIDE) return;
-                at(to + y / STRIDE * OUT_ROW + x / STRIDE * OUT) = v;
+                stream(to + y / STRIDE * OUT_ROW + x / STRIDE * OUT, v);
                 plain += v, squared += v * v;
               });
           sum[c / LANES] += plain, squares[c / LANES] += squared;
@@ -122,11 +125,13 @@ static void convolve(Workspace *work, long start, long end, float *x, float *aff
         add_to(sums + c, sum[c / LANES]), add_to(sums + OUT + c, squares[c / LANES]);
     }
   }
+  end_streams();
 }
 
 // `gradient` is that of z once normalised, and `through` has the factors that take it back:
 // dz = through[0] * gradient + through[1] * z + through[2]. `bypass` is a's gradient by a shortcut.
-// `passed` becomes the gradient before the ReLU. `sums` gets its sum, and that of it times x.
+// `passed`, which may be z itself, becomes the gradient before the ReLU. `sums` gets its sum, and
+// that of it times x.
 static void differentiate(Workspace *work, long start, long end, float *x, float *affine, float *a,
                           float *z, float *gradient, float *bypass, float *passed, float *through,
                           float *transposed_weights) {
@@ -156,7 +161,8 @@ static void differentiate(Workspace *work, long start, long end, float *x, float
               },
               [&](int y, int x, Lanes v) { at(to + (6 * y + x) * (TILES * OUT + LINE)) = v; });
         }
-    Prefetch<2 - STEM, 4, 2> next{{x, a, bypass, passed}, {z, gradient}, first + GROUP};
+    Prefetch<2 - STEM, 4, 2> next{{x, a, bypass, passed == z ? nullptr : passed},
+                                  {z, gradient}, first + GROUP};
     for (int p = 0; p < 36; p++) {
       if (!needed(p)) continue;
       float *in = work->in[p], *out = work->out[p];

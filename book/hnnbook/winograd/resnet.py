@@ -90,7 +90,7 @@ class _Pass(torch.autograd.Function):
         while layers:
             layer = layers.pop()
             bypass = None if layer.a is None else _shortcut_gradient(closing, layer.x)
-            passed = torch.empty_like(layer.x)
+            passed = layer.z if layer.z.shape == layer.x.shape else torch.empty_like(layer.x)
             found[:0] = layer.backward(gradient, bypass, passed, sums)
             gradient, closing = passed, closing if layer.a is None else passed
         return None, None, found[0][:, : ctx.channels], *found[1:]

@@ -2,6 +2,9 @@
 // A 4x4 tile of a convolution is A'[(G w G') * (B' d B)]A, for the 6x6 inputs d around it.
 
 #include <algorithm>
+#ifdef __AVX512F__
+#include <immintrin.h>
+#endif
 
 #define INLINE inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -9,6 +12,17 @@
 typedef float Lanes __attribute__((vector_size(4 * LANES), aligned(4)));
 
 INLINE Lanes &at(float *place) { return *reinterpret_cast<Lanes *>(place); }
+
+// A vector that fills a line of the cache goes straight to memory, which saves reading that line.
+#if defined(__AVX512F__) && LANES == 16
+constexpr bool STREAMS = true;
+INLINE void stream(float *place, Lanes value) { _mm512_stream_ps(place, value); }
+INLINE void end_streams() { _mm_sfence(); }
+#else
+constexpr bool STREAMS = false;
+INLINE void stream(float *place, Lanes value) { at(place) = value; }
+INLINE void end_streams() {}
+#endif
 
 struct Input {  // B'
   static constexpr int FROM = 6, TO = 6;
@@ -81,10 +95,10 @@ INLINE void transform(Read read, Write write) {
 
 // c = a b, or c += a b, for M x K and K x N, where a[i][k] lies at i * ROW + k * STEP.
 // A block of c stays in half of the registers, and `between` runs before each.
-constexpr int BLOCK = LANES * LANES;
+constexpr int BLOCK = LANES * LANES, WIDEST = BLOCK / 4;
 template <int M, int K, int N, int ROW, int STEP, bool ADD, class Between>
 INLINE void multiply(float *a, float *b, float *c, Between &between) {
-  constexpr int WIDE = std::min(N / LANES, LANES / 4), TALL = LANES / WIDE;
+  constexpr int WIDE = std::min(N, WIDEST) / LANES, TALL = LANES / WIDE;
   for (int top = 0; top < M; top += TALL, a += TALL * ROW, c += TALL * N)
     for (int left = 0; left < N; left += WIDE * LANES) {
       between();
