@@ -45,7 +45,7 @@ class Task:
     settings: dict[str, Any]
     #: The fixed curvatures that the learner is compared with.
     sweep: tuple[float, ...] = WHOLE_SWEEP
-    #: Each geometry's learning rate, where the default was not the best on validation data.
+    #: The learning rate of a geometry, or of one arm, where validation did not choose the default.
     rates: dict[str, float] = field(default_factory=dict)
     #: The settings that set it apart from other tasks on its data, and so appear in its name.
     shown: tuple[str, ...] = ()
@@ -96,7 +96,7 @@ class Task:
 
     def arm(self, name: str, **settings: Any) -> "Arm":
         merged = {"precision": PRECISION} | self.settings | settings
-        rate = self.rates.get(merged.get("geometry", "clipped"))
+        rate = self.rates.get(name, self.rates.get(merged.get("geometry", "clipped")))
         return Arm(self, name, merged if rate is None else {"lr": rate} | merged)
 
 

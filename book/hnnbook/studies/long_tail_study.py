@@ -16,6 +16,7 @@ from hnnbook.studies.tasks import (
     SCRATCH,
     SCRATCH_RATES,
 )
+from hnnbook.studies.tuning import Score, Search, as_recorded, tune
 
 #: Table 2's learning rate, and its radii for CIFAR-10 and CIFAR-100.
 _TABLE_2 = {
@@ -45,13 +46,19 @@ _PLAIN_RATES = {
     "cifar100": {"euclidean": 3.0, "clipped": 1.0, "hnn": 0.1},
 }
 _GLMC_RATES = {"euclidean": 10.0, "clipped": 3.0, "hnn": 0.3}
+#: The controls that diverged at their head's rate, and the rates that `retuned` then chose.
+RETUNED = {
+    ("cifar10", 200, "glmc"): {"clipped sam 0.1": 1.5},
+    ("cifar10", 100, "glmc"): {"clipped sam 0.1": 1.5},
+    ("cifar100", 100, "glmc"): {"clipped sam 0.01": 1.5},
+}
 IMAGENET_LT_RATIO = 256
 OBJECTIVES = ("ce", "drw", "ldam", "gcl", "glmc")
 
 
 def feature_task(dataset: str, ratio: int, objective: str) -> Task:
     own = {"ldam": _COSINE_RATES, "gcl": _COSINE_RATES, "glmc": _GLMC_RATES}
-    rates = own.get(objective, _PLAIN_RATES[dataset])
+    rates = own.get(objective, _PLAIN_RATES[dataset]) | RETUNED.get((dataset, ratio, objective), {})
     return Task(_DATA[dataset], _SCHEDULE | {"dataset": dataset}, rates=rates).showing(
         imbalance=ratio, objective=objective
     )
@@ -70,6 +77,19 @@ FROM_SCRATCH = Task(
     SCRATCH | {"dataset": "cifar100", "epochs": 16},
     rates=SCRATCH_RATES,
 ).showing(imbalance=100, objective="ce")
+
+
+def diverged() -> list[Arm]:
+    """The arms of `RETUNED`, at their head's rate."""
+    return [
+        arm.changed(lr=arm.task.rates[arm.settings["geometry"]])
+        for arm in compared(feature_task(*cell) for cell in RETUNED)
+        if arm.name in arm.task.rates
+    ]
+
+
+def retuned(score: Score) -> list[Search]:
+    return tune(diverged(), score, diverged=True)
 
 
 def radius(dataset: str, objective: str) -> float:
@@ -138,4 +158,5 @@ TABLE_10 = Experiment(curvatures, TASKS, as_published())
 
 
 def runs() -> list[dict[str, Any]]:
-    return cpu_runs([ONE_CELL, TABLE_4, SPECTRA, TABLE_10])
+    searches = as_recorded(lambda _, score: [search.start for search in retuned(score)])
+    return cpu_runs([ONE_CELL, TABLE_4, SPECTRA, TABLE_10]) + searches

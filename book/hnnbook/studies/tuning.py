@@ -76,8 +76,10 @@ class Search:
         ]
 
 
-def tune(arms: Sequence[Arm], score: Score) -> list[Search]:
+def tune(arms: Sequence[Arm], score: Score, *, diverged: bool = False) -> list[Search]:
     """Search from each arm's `lr`. A round takes one step of every search, so they train together.
+
+    With `diverged`, that rate has lost a run already, so the search stays below it.
 
     >>> from hnnbook.studies.arms import Task
     >>> def score(arms):
@@ -86,7 +88,7 @@ def tune(arms: Sequence[Arm], score: Score) -> list[Search]:
     >>> search.arm.settings["lr"], sorted(search.scores)
     (0.8, [0, 1, 2, 3, 4])
     """
-    searches = [Search(arm) for arm in arms]
+    searches = [Search(arm, {0: -math.inf} if diverged else {}) for arm in arms]
     while steps := [(s, power) for s in searches if (power := s.next_power()) is not None]:
         found = iter(score([trial for search, power in steps for trial in search.trials(power)]))
         for search, power in steps:

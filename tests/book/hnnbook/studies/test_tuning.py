@@ -3,11 +3,13 @@ import math
 import pytest
 
 from hnnbook.chapters import Chapter, causes
-from hnnbook.studies import causes_study
-from hnnbook.studies.arms import Task
-from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, tune
+from hnnbook.studies import causes_study, long_tail_study
+from hnnbook.studies.arms import Task, seeded
+from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, as_recorded, tune
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.folders import published_results
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.store.results_folder import recorded
 
 
 def search(score, **settings):
@@ -26,6 +28,22 @@ def test_it_finds_the_peak_with_a_rate_on_each_side(peak):
 def test_an_arm_that_diverges_is_tuned_down_until_it_does_not():
     found = search(lambda arm: -math.inf if arm.settings["lr"] > 0.1 else arm.settings["lr"])
     assert found.arm.settings["lr"] == 1 / 16 and not found.at_edge
+
+
+def test_a_rate_that_has_lost_a_run_is_not_tried_again():
+    arm = Task("birds", {}).arm("SGD", lr=1.0)
+    (found,) = tune([arm], lambda arms: [arm.settings["lr"] for arm in arms], diverged=True)
+    assert found.arm.settings["lr"] == 0.5 and max(found.scores) == 0
+
+
+def test_the_controls_that_diverged_have_the_rates_that_their_trials_chose():
+    chosen = []
+    as_recorded(lambda _, score: chosen.extend(long_tail_study.retuned(score)) or [])
+    assert len(chosen) == len(long_tail_study.RETUNED)
+    for each in chosen:
+        assert each.arm.settings["lr"] == each.start.task.rates[each.start.name]
+        where = {"results_dir": published_results()}
+        assert "diverged" in {recorded(make_plan(r | where)).status for r in seeded([each.start])}
 
 
 def test_a_search_that_finds_no_peak_stops_and_says_so():
