@@ -53,10 +53,10 @@ def claims(parts: Parts) -> list[Claim]:
     by_period = published.gains(12, [(2, 10)], ["backbone"], "inner_iterations")
     return [
         radii.claim(
-            "Accuracy is sensitive to SAM's radius",
+            f"Accuracy is sensitive to SAM's radius, by over {TOLERANCE} points",
             "Table 11",
             f"{published.span(ranges)}, best minus worst",
-            *(judge(spreads(radii.where(method=method))) for method in LEARNERS),
+            *(judge(spreads(radii.where(method=m)), above=TOLERANCE) for m in LEARNERS),
             of="The best radius on validation data, minus the worst.",
         ),
         radii.claim(

@@ -90,11 +90,13 @@ def pooled(gaps: pd.DataFrame) -> Interval | None:
     return None if whole.empty else mean_interval(whole.mean(axis="columns"))
 
 
-def judge(gaps: pd.DataFrame, unit: str | None = "points") -> Finding:
-    """The claim that `gaps` are above 0. With no `unit`, they are logs of a factor of reduction.
+def judge(gaps: pd.DataFrame, unit: str | None = "points", above: float = 0.0) -> Finding:
+    """The claim that `gaps` are `above` 0. With no `unit`, they are logs of a factor of reduction.
 
     >>> judge(pd.DataFrame({"birds": [1.0, 1.2, 0.8]}))
     Finding(verdict='holds', figure='+1.00 ± 0.50 points')
+    >>> [judge(pd.DataFrame({"birds": [1.0, 1.2, 0.8]}), above=x).verdict for x in (0.4, 0.6, 1.6)]
+    ['holds', 'inconclusive', 'does not hold']
     """
     interval = pooled(gaps)
     if interval is None:
@@ -103,8 +105,8 @@ def judge(gaps: pd.DataFrame, unit: str | None = "points") -> Finding:
     figure = f"{interval_text(interval, unit)} {unit or ''}".strip()
     if interval.n == 1:
         return Finding("no verdict", f"{figure}, from one seed", gaps, unit)
-    verdict = _verdict(gaps, interval.sign > 0, interval.sign < 0)
-    return Finding(verdict, figure + _by_case(gaps), gaps, unit)
+    verdict = _verdict(gaps, interval.low > above, interval.high < above)
+    return Finding(verdict, figure + _by_case(gaps - above), gaps, unit)
 
 
 def judge_same(gaps: pd.DataFrame, tolerance: float) -> Finding:

@@ -14,7 +14,7 @@ from hnnbook.studies.tasks import (
 
 TABLE_11_RADII = tuple(hundredths / 100 for hundredths in range(1, 11))
 TABLE_12_PERIODS = (2, 5, 10)
-#: The ends of the paper's ten radii, and the one that it uses, which is also hnnlib's default.
+#: For a quick run: the ends of those ten radii, and the one that the paper and hnnlib use.
 RADII = (0.01, 0.05, 0.1)
 
 
@@ -50,7 +50,9 @@ def periods(tasks: Sequence[Task] = (FROZEN_CIFAR100,)) -> list[Arm]:
 
 
 TABLE_11 = replace(
-    long_tail_study.TABLE_4, design=radii, options={"paper": {"values": TABLE_11_RADII}}
+    long_tail_study.TABLE_4,
+    design=radii,
+    options={scale: {"values": TABLE_11_RADII} for scale in ("cpu", "paper")},
 )
 TABLE_12 = Experiment(periods, [FROZEN_CIFAR100], as_published())
 
