@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hnnbook import published
-from hnnbook.evidence import landscapes
+from hnnbook.evidence import comparison, landscapes
 from hnnbook.evidence.beside import Ours, Place, backbone_name, beside, dataset_name, method_name
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import SHARPNESS, TOP_EIGENVALUE, diagnostic
@@ -22,32 +22,34 @@ def load(chapter: Chapter) -> Parts:
 
 
 def claims(parts: Parts) -> list[Claim]:
-    results, quoted = parts["arms"].nearest_the_paper(), published.SHARPNESS
-    return [
-        results.claim(
-            f"The method {statement} than {name}",
-            "Figures 2 and 3",
-            f"{quoted['ours'] / quoted[key]:.2f} times"
-            if measure is SHARPNESS
-            else published.DIRECTION_ONLY,
-            *findings(results, reference, measure, ["clipped"]),
-            of=measure.compared,
-        )
-        for statement, measure in [
-            ("finds flatter minima", SHARPNESS),
-            ("has a lower Hessian spectrum", TOP_EIGENVALUE),
-        ]
-        for name, key, reference in [
-            ("SGD", "sgd", same_head),
-            ("SAM at a fixed c", "sam", best_fixed_c),
-        ]
-    ]
+    drawn, swept = (parts[name].nearest_the_paper() for name in ("drawn", "arms"))
+    source, quoted, found = "Figures 2 and 3", published.SHARPNESS, []
+    for wording, measure in [
+        ("finds flatter minima", SHARPNESS),
+        ("has a lower Hessian spectrum", TOP_EIGENVALUE),
+    ]:
+        start, of = f"The method {wording} than", measure.compared
+        for method, reference in [("sgd", same_head), ("sam", best_fixed_c)]:
+            ratio = f"{quoted['ours'] / quoted[method]:.2f} times"
+            found.append(
+                drawn.claim(
+                    f"{start} {method.upper()} at c = {study.FIGURE_2_C}",
+                    source,
+                    ratio if measure is SHARPNESS else published.DIRECTION_ONLY,
+                    *findings(drawn, reference, measure, ["clipped"]),
+                    of=of,
+                )
+            )
+        best = findings(swept, best_fixed_c, measure, ["clipped"])
+        statement = f"{start} SAM at the best fixed c"
+        found.append(comparison.control(swept, statement, source, *best, of=of))
+    return found
 
 
 STUDY = Study(
-    {"arms": study.SPECTRA, "power": study.POWER_ITERATION},
+    {"drawn": study.FIGURES_2_AND_3, "arms": study.SPECTRA, "power": study.POWER_ITERATION},
     "The sharpness and the top eigenvalue of each learner, as ratios to those of the same head "
-    "with SGD, and with SAM at the best fixed c.",
+    "with SGD and with SAM, at the paper's c. Then against our control, SAM at the best fixed c.",
     "A tiny ConvNet from scratch stands in for ResNet-18 (Figure 2), and frozen features for "
     "WideResNet-28-2 (Figure 3).",
     claims,
@@ -78,6 +80,11 @@ def _quoted(results: Results) -> Html:
         corner="Data, backbone",
         published_on="all of CIFAR-100, from scratch.",
     )
+
+
+@needs_runs
+def at_other_curvatures(results: Results) -> Html:
+    return sum((comparison.arms_table(results, m) for m in (SHARPNESS, TOP_EIGENVALUE)), Html())
 
 
 def published_table() -> Html:

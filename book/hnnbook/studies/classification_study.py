@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from hnnbook.studies.arms import Arm, Task
-from hnnbook.studies.controls import HEADS, compared, head_arm
+from hnnbook.studies.controls import HEADS, LEARNERS, compared, head_arm
 from hnnbook.studies.experiment import Experiment, cpu_runs, each
 from hnnbook.studies.recipe import Recipe, chosen, stated
 from hnnbook.studies.tasks import (
@@ -21,6 +21,8 @@ FROZEN_TASKS = (FROZEN_CIFAR10, FROZEN_CIFAR100)
 TASKS = (*SCRATCH_TASKS, *FROZEN_TASKS)
 #: Those that the paper's text names for Figure 1.
 FIGURE_1_SWEEP = (1e-4, 0.01, 0.5, 1.0)
+#: The curvature of both baselines in Figures 2 and 3.
+FIGURE_2_C = 0.01
 #: Clouds with no hierarchy, each of which shares something else with the features.
 DELTA_CONTROLS = ("hyperbolicity_gaussian", "hyperbolicity_shuffled", "hyperbolicity_radial")
 
@@ -64,6 +66,13 @@ def spectra(tasks: Iterable[Task] = TASKS) -> list[Arm]:
     ]
 
 
+def spectra_as_drawn(tasks: Iterable[Task] = TASKS) -> list[Arm]:
+    """The arms of those figures themselves, and hnnlib's learner."""
+    methods = dict.fromkeys(("sgd", "sam"), FIGURE_2_C) | dict.fromkeys(LEARNERS)
+    arms = (head_arm(task, "clipped", *pair) for task in tasks for pair in methods.items())
+    return [arm.measuring("sharpness", _spectrum(arm)).stating("geometry") for arm in arms]
+
+
 def _spectrum(arm: Arm) -> str:
     return "spectrum_128" if arm.has(backbone="convnet_tiny") else "spectrum"
 
@@ -89,10 +98,11 @@ def hyperbolicity(tasks: Iterable[Task] = FROZEN_TASKS) -> list[Arm]:
 
 TABLE_3 = Experiment(compared, TASKS, as_published())
 SPECTRA = Experiment(spectra, TASKS, as_published_on_cifar())
+FIGURES_2_AND_3 = Experiment(spectra_as_drawn, TASKS, as_published_on_cifar())
 POWER_ITERATION = Experiment(power_iteration, [FROZEN_CIFAR10], [main_published_task()])
 FIGURE_1 = Experiment(each(perturbed), [SCRATCH_CIFAR10], [main_published_task()])
 DELTA = Experiment(hyperbolicity, FROZEN_TASKS, as_published())
 
 
 def runs() -> list[dict[str, Any]]:
-    return cpu_runs([TABLE_3, SPECTRA, POWER_ITERATION, FIGURE_1, DELTA])
+    return cpu_runs([TABLE_3, SPECTRA, FIGURES_2_AND_3, POWER_ITERATION, FIGURE_1, DELTA])
