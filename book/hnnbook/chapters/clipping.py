@@ -7,7 +7,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from hnnbook.disk import draw_points, draw_rim, square_panel
-from hnnbook.evidence import landscapes
+from hnnbook.evidence import caveats, landscapes
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.contrasts import accuracy_cell
 from hnnbook.evidence.measures import ACCURACY, Measure, NotMeasured, diagnostic
@@ -54,6 +54,8 @@ PARTS: dict[str, Experiment] = {
     "plane": poster_study.FEATURE_SPACE,
     "heads": poster_study.BENCHMARKS,
     "prototypes": poster_study.PROTOTYPES,
+    "heads' controls": poster_study.BENCHMARK_CONTROLS,
+    "prototypes' controls": poster_study.PROTOTYPE_CONTROLS,
     "attacks": poster_study.ATTACKS,
     "detection": poster_study.DETECTION,
     "dimension": poster_study.DIMENSION,
@@ -63,6 +65,19 @@ PARTS: dict[str, Experiment] = {
 
 def load(chapter: Chapter) -> Parts:
     return chapter.parts(**PARTS)
+
+
+def with_controls(parts: Parts, name: str) -> Results:
+    return parts[name].joined(parts[f"{name}' controls"])
+
+
+@needs_runs
+def controlled(results: Results) -> Html:
+    """A row for each arm, and a column for each task."""
+    arms = {task: [r for _, r in results.rows(task).groupby("label")] for task in results.tasks}
+    caption = f"{ACCURACY.label}. {results.scale} {caveats.unlike_fits(arms)}".strip()
+    shown = table(_accuracies(results, "label", "task").rename_axis("Arm"), caption=caption)
+    return shown + results.provenance()
 
 
 def _accuracies(results: Results, down: str, across: str) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from hnnbook.chapters import clipping
-from hnnbook.evidence import caveats
+from hnnbook.evidence import caveats, comparison
 from hnnbook.evidence.cells import case
 from hnnbook.evidence.chapter import Parts
 from hnnbook.evidence.measures import ACCURACY, Measure
@@ -15,7 +15,7 @@ from hnnbook.evidence.results import Results
 from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim, judge
 from hnnbook.published import DIRECTION_ONLY
-from hnnbook.studies.poster_study import RADII
+from hnnbook.studies.poster_study import FLAT, RADII
 
 #: The dimensions that count as low.
 LOW_DIMENSION = 4
@@ -57,17 +57,31 @@ def claims(parts: Parts) -> list[Claim]:
         ),
         _radius_hurts("small", parts["radius"], min(RADII)),
         _radius_hurts("large", parts["radius"], max(RADII)),
+        *_controls(clipping.with_controls(parts, "heads"), "On benchmarks"),
+        *_controls(clipping.with_controls(parts, "prototypes"), "In few-shot learning"),
     ]
 
 
 STUDY = Study(
     clipping.PARTS,
     "The three heads against one another, all with plain SGD: in accuracy, in their gradients, "
-    "under attack, and in detecting unknown images.",
+    "under attack, and in detecting unknown images. Then their accuracy against our controls: "
+    "each head with SAM, and the clipped one at c = 0.",
     "convnet_tiny is trained from scratch on a tenth of CIFAR, where the poster has far larger "
     "networks. Only the few-shot runs use frozen features, which have seen ImageNet.",
     claims,
 )
+
+
+def _controls(results: Results, setting: str) -> Iterator[Claim]:
+    """Could SAM have done what clipping does, or clipping what the ball does?"""
+    for statement, first, second in (
+        ("clipping beats a plain HNN when both have SAM", "Clipped HNN + SAM", "HNN + SAM"),
+        ("a clipped HNN beats Euclidean + SAM", "Clipped HNN", "Euclidean + SAM"),
+        ("a clipped HNN beats the same head at c = 0", "Clipped HNN", FLAT),
+    ):
+        found = compare(results, [(first, second)])
+        yield comparison.control(results, f"{setting}, {statement}", "the poster", found)
 
 
 def _robustness(attacks: Results, detection: Results) -> Iterator[Claim]:

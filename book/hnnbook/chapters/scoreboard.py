@@ -213,7 +213,8 @@ def _own_claims(board: Board) -> str:
 
 
 def _poster_and_theorems(board: Board) -> str:
-    poster = (claim.verdicts[0] for claim in board.claims["clipping"] if claim.level == "network")
+    own = (claim for claim in board.claims["clipping"] if not claim.is_control)
+    poster = (claim.verdicts[0] for claim in own if claim.level == "network")
     theory = board.claims["theory"]
     failed = [str(c.theorem) for c in theory if c.findings[0].verdict == "does not hold"]
     return (

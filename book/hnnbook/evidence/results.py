@@ -49,6 +49,12 @@ class Results:
         frame = to_frame(runs).assign(**names).astype(dict.fromkeys(names, str))
         return cls(runs, frame, {arm.task.name: arm.task for arm in arms})
 
+    def joined(self, other: "Results") -> "Results":
+        """With the arms of `other` too."""
+        added = other.frame.set_axis(other.frame.index + len(self.runs))
+        frame = pd.concat([self.frame, added]) if len(added) else self.frame
+        return Results(self.runs + other.runs, frame, self.by_name | other.by_name)
+
     @property
     def tasks(self) -> list[str]:
         return list(self.frame.task.unique())

@@ -40,10 +40,15 @@ EXPERIMENTS = {
     "inner_iterations": [sensitivity_study.TABLE_12],
     "perturbations": [classification_study.FIGURE_1],
     "gradients": [poster_study.GRADIENTS],
-    "robustness": [poster_study.ATTACKS, poster_study.DETECTION, poster_study.BENCHMARKS],
+    "robustness": [
+        poster_study.ATTACKS,
+        poster_study.DETECTION,
+        poster_study.BENCHMARKS,
+        poster_study.BENCHMARK_CONTROLS,
+    ],
     "dimension": [poster_study.DIMENSION, poster_study.FEATURE_SPACE],
     "clipping_radius": [poster_study.CLIPPING_RADIUS],
-    "prototypes": [poster_study.PROTOTYPES],
+    "prototypes": [poster_study.PROTOTYPES, poster_study.PROTOTYPE_CONTROLS],
 }
 
 

@@ -12,6 +12,7 @@ from hnnbook.studies.tasks import (
     SCRATCH_CIFAR10,
     SCRATCH_CIFAR100,
 )
+from hnnlib.nn.head import CLIPPED_SLOPE
 
 OTHER_SET = {"cifar10": "cifar100", "cifar100": "cifar10"}
 GEOMETRIES = ("euclidean", "hnn", "clipped")
@@ -27,6 +28,7 @@ TRAINING = (
 TASKS = (SCRATCH_CIFAR10, SCRATCH_CIFAR100)
 DIMENSIONS = (2, 4, 8, 32)
 _WIDEST_CLIPPED = 2.0
+FLAT = "Clipped, at c = 0"
 
 
 def as_published() -> list[Task]:
@@ -79,6 +81,18 @@ def prototypes(tasks: Iterable[Task] = few_shot_study.TASKS) -> list[Arm]:
     return heads(replace(t, settings=t.settings | changes, stated=frozenset()) for t in tasks)
 
 
+def controls(arms: Iterable[Arm]) -> list[Arm]:
+    """Each head with SAM, and the clipped one with no curvature."""
+    found = []
+    for arm in arms:
+        found.append(replace(arm.changed(method="sam"), name=f"{arm.name} sam").by_role())
+        if arm.has(geometry="clipped"):
+            # With the slope that c = 1 gives, it suits the same rate. A few-shot head learns one.
+            slope = {} if "shots" in arm.settings else {"logit_scale": round(CLIPPED_SLOPE, 2)}
+            found.append(replace(arm.changed(c=0.0, **slope), name="flat", family=FLAT))
+    return [replace(arm, is_control=True) for arm in found]
+
+
 BENCHMARKS = Experiment(heads, TASKS, as_published())
 ATTACKS = replace(BENCHMARKS, design=attacks, suits="images")
 DETECTION = replace(BENCHMARKS, design=out_of_distribution, suits="images")
@@ -89,9 +103,11 @@ DIMENSION = replace(
     GRADIENTS, design=each(dimension), options={"paper": {"values": PUBLISHED_DIMENSIONS}}
 )
 PROTOTYPES = replace(few_shot_study.TABLE_8, design=prototypes)
+BENCHMARK_CONTROLS = replace(BENCHMARKS, design=lambda tasks: controls(heads(tasks)))
+PROTOTYPE_CONTROLS = replace(PROTOTYPES, design=lambda tasks: controls(prototypes(tasks)))
 
 
 def runs() -> list[dict[str, Any]]:
     return cpu_runs(
         [GRADIENTS, DIMENSION, FEATURE_SPACE, CLIPPING_RADIUS, ATTACKS, DETECTION, PROTOTYPES]
-    )
+    ) + cpu_runs([BENCHMARK_CONTROLS, PROTOTYPE_CONTROLS])

@@ -24,7 +24,7 @@ from hnnbook.chapters import (
 from hnnbook.evidence import comparison, paired, roles
 from hnnbook.evidence.measures import SHARPNESS
 from hnnbook.evidence.verdicts import NOT_TESTED, Finding
-from hnnbook.studies import full_scale_study
+from hnnbook.studies import full_scale_study, poster_study
 from hnnbook.studies.arms import Task
 from hnnbook.studies.classification_study import DELTA_CONTROLS, hyperbolicity, perturbed
 from hnnbook.studies.controls import HEADS, compared
@@ -130,6 +130,23 @@ def test_unlike_fits_and_a_flat_end_are_said_and_withhold_a_verdict_on_attacks()
     (claim,) = (claim for claim in claims if claim.statement.startswith("So does a plain"))
     assert claim.findings[0].verdict == "no verdict"
     assert claim.findings[0].figure.startswith("+9.00 ± 0.25")
+
+
+def test_a_gain_of_clipping_that_the_flat_head_shares_is_not_the_balls():
+    def outcome(run, seed):
+        accuracy = {"euclidean": 60, "hnn": 40, "clipped": 70}[run["geometry"]]
+        flat = run["c"] == 0
+        return accuracy + 2 * (run["method"] == "sam") + flat * (1 + NOISE[seed]), {}, {}
+
+    heads = poster_study.heads([BIRDS])
+    parts = {"heads": heads, "heads' controls": poster_study.controls(heads)}
+    parts = {name: results_of(arms, outcome) for name, arms in parts.items()}
+    for run in parts["heads"].runs:
+        run.details["per_class_accuracy"] = [40.0, 60.0]
+    claims = poster_claims.claims(defaultdict(lambda: Results.of([]), parts))
+    found = [c.findings[0] for c in claims if c.is_control and c.statement.startswith("On bench")]
+    assert [finding.figure[:6] for finding in found] == ["+30.00", "+8.00 ", "-1.00 "]
+    assert found[2].verdict == "does not hold"
 
 
 @pytest.mark.parametrize(
