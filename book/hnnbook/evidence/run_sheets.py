@@ -148,7 +148,7 @@ def _seeds(runs: Sequence[Run]) -> Html:
     made = [run.provenance for run in runs]
     lines["Seconds"] = [*(f"{m['seconds']:,.1f}" for m in made), ""]
     lines["Hardware"] = [*(m["hardware"] for m in made), ""]
-    lines["Commit"] = [*(str(m["commit"])[:7] for m in made), ""]
+    lines["Commit"] = [*(str(m["commit"] or "unknown")[:7] for m in made), ""]
     lines["Record"] = [*(Cell(run.id[:8], href=f"{RECORDS}/{run.id}.json") for run in runs), ""]
     columns = [*(f"Seed {run.settings['seed']}" for run in runs), "Mean"]
     frame = pd.DataFrame.from_dict(lines, "index", columns=columns).rename_axis("Measure")
