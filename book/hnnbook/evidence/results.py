@@ -192,11 +192,14 @@ class Results:
         rows = self.rows(task)
         runs, trained = self.completed(rows), "no run completed."
         if runs:
-            sizes = runs[0].data["sizes"]
+            train, val, test = (
+                _range(run.data["sizes"][split] for run in runs)
+                for split in ("train", "val", "test")
+            )
             trained = (
                 f"backbone {_listed(rows.backbone)}, {_listed(rows.epochs)} epochs, seeds "
-                f"{', '.join(map(str, rows.seed.unique()))}. {sizes['train']:,} training, "
-                f"{sizes['val']:,} validation and {sizes['test']:,} test samples. {len(rows)} "
+                f"{', '.join(map(str, rows.seed.unique()))}. {train} training, "
+                f"{val} validation and {test} test samples. {len(rows)} "
                 f"runs, on {_listed(run.provenance['hardware'] for run in runs)}."
             )
         lost = "".join(
