@@ -90,6 +90,7 @@ def test_every_diagnostic_measures_every_baseline(tmp_path, monkeypatch, name):
     assert run.diagnostics["embedding"]["kind"] == "exact"
     assert run.diagnostics["attacks"]["clean"] == pytest.approx(run.metrics["accuracy"], rel=1e-5)
     assert run.diagnostics["gradients"]["epochs"]["stage"] == run.curves["stage"]
+    assert len(run.diagnostics["test_loss"]["loss"]) == len(run.curves["stage"])
 
 
 @pytest.mark.parametrize(

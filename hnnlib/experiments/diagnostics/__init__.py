@@ -4,6 +4,7 @@ from typing import Any
 
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.diagnostics import confusions, embeddings, gradients, robustness, weights
+from hnnlib.experiments.diagnostics.convergence import Convergence
 from hnnlib.experiments.diagnostics.diagnostic import Diagnostic
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.planning.validation import nearest
@@ -26,6 +27,7 @@ DIAGNOSTICS: dict[str, type[Diagnostic]] = {
     "embedding": embeddings.Embedding,
     "confusions": confusions.Confusions,
     "gradients": gradients.Gradients,
+    "test_loss": Convergence,
     "attacks": robustness.Attacks,
     "ood:": robustness.OutOfDistribution,
 }

@@ -49,7 +49,7 @@ def assert_as_if_never_killed(settings, tmp_path):
 @pytest.mark.parametrize(
     "changes",
     [
-        LEARNED | {"backbone": "convnet", "diagnostics": ["gradients"]},
+        LEARNED | {"backbone": "convnet", "diagnostics": ["gradients", "test_loss"]},
         LEARNED | {"optimizer": "adam", "economy": True},
         {"geometry": "hnn", "method": "joint"},
         LEARNED | {"objective": "emlc", "noise": 0.2},
