@@ -1,6 +1,7 @@
 """Table 3, and the models of Figures 1 to 3 and 8 to 10."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from hnnbook.studies.arms import Arm, Task
@@ -19,6 +20,11 @@ from hnnbook.studies.tasks import (
 SCRATCH_TASKS = (SCRATCH_CIFAR10, SCRATCH_CIFAR100)
 FROZEN_TASKS = (FROZEN_CIFAR10, FROZEN_CIFAR100)
 TASKS = (*SCRATCH_TASKS, *FROZEN_TASKS)
+#: Their test loss is watched in training, so they are kept apart from the runs of Table 3.
+WATCHED_TASKS = tuple(
+    replace(task, data=f"{task.data}, another split", settings=task.settings | {"split_seed": 1})
+    for task in SCRATCH_TASKS
+)
 #: Those that the paper's text names for Figure 1.
 FIGURE_1_SWEEP = (1e-4, 0.01, 0.5, 1.0)
 #: The curvature of both baselines in Figures 2 and 3.
@@ -77,6 +83,16 @@ def _spectrum(arm: Arm) -> str:
     return "spectrum_128" if arm.has(backbone="convnet_tiny") else "spectrum"
 
 
+def convergence(tasks: Iterable[Task] = WATCHED_TASKS) -> list[Arm]:
+    """Figures 9 and 10 are of the hyperbolic heads. Every arm has the learners' first c."""
+    return [
+        arm.measuring("test_loss")
+        for arm in compared(tasks)
+        for head in HEADS
+        if arm.has(geometry=head, c=head_arm(arm.task, head, "learned").settings["c"])
+    ]
+
+
 def power_iteration(tasks: Iterable[Task] = (FROZEN_CIFAR10,)) -> list[Arm]:
     """The paper finds its eigenvalues by power iteration, so one arm has them both ways."""
     arms = (head_arm(task, "clipped", "sgd") for task in tasks)
@@ -99,10 +115,12 @@ def hyperbolicity(tasks: Iterable[Task] = FROZEN_TASKS) -> list[Arm]:
 TABLE_3 = Experiment(compared, TASKS, as_published())
 SPECTRA = Experiment(spectra, TASKS, as_published_on_cifar())
 FIGURES_2_AND_3 = Experiment(spectra_as_drawn, TASKS, as_published_on_cifar())
+FIGURES_9_AND_10 = Experiment(convergence, WATCHED_TASKS, as_published_on_cifar())
 POWER_ITERATION = Experiment(power_iteration, [FROZEN_CIFAR10], [main_published_task()])
 FIGURE_1 = Experiment(each(perturbed), [SCRATCH_CIFAR10], [main_published_task()])
 DELTA = Experiment(hyperbolicity, FROZEN_TASKS, as_published())
 
 
 def runs() -> list[dict[str, Any]]:
-    return cpu_runs([TABLE_3, SPECTRA, FIGURES_2_AND_3, POWER_ITERATION, FIGURE_1, DELTA])
+    figures = [FIGURE_1, FIGURES_2_AND_3, FIGURES_9_AND_10]
+    return cpu_runs([TABLE_3, SPECTRA, POWER_ITERATION, DELTA, *figures])

@@ -29,6 +29,7 @@ EXPERIMENTS = {
     "classification": [
         classification_study.TABLE_3,
         classification_study.SPECTRA,
+        classification_study.FIGURES_9_AND_10,
         classification_study.POWER_ITERATION,
         classification_study.DELTA,
     ],
