@@ -36,6 +36,10 @@ _NAMES = {
 _COLOURS = {arm.name: style.PALETTE[style.arm(arm.settings)] for arm in study.arms()} | {
     study.FLAT: style.PALETTE["Joint c"]
 }
+#: The learner steps in √c. A logarithm would make the same steps look huge near 0.
+_ROOT_OF_C = landscapes.Curve(
+    "Epoch", "Learned √c", lambda run: landscapes.counted([c**0.5 for c in run.curves["c"]])
+)
 _BY_SIZE = [metric(f"{size.title()} (%)", f"{size}_accuracy") for size in ("many", "medium", "few")]
 
 
@@ -184,7 +188,7 @@ def curves(results: Results) -> Html:
     rows = results.frame.assign(arm=results.frame.variant)
     drawn = {
         landscapes.by_epoch("train_loss", "Training loss", "log"): rows,
-        landscapes.by_epoch("c", "Learned c", "log"): rows[rows.arm.isin(_RULES)],
+        _ROOT_OF_C: rows[rows.arm.isin(_RULES)],
     }
     panels = {
         f"{curve.ylabel} against the epoch.": curve.panel(curve.points(results, some), "", _COLOURS)

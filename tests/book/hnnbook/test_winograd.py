@@ -9,7 +9,7 @@ from torch import nn
 
 import hnnlib
 from hnnbook import winograd
-from hnnbook.studies import study_runs
+from hnnbook.studies import full_scale_study, study_runs
 from hnnbook.studies.__main__ import main
 from hnnbook.winograd import layer, resnet
 from hnnlib._utils.kernels import twice_differentiable
@@ -161,6 +161,7 @@ def test_the_study_stays_in_float32_for_the_kernels(monkeypatch):
             for run in study_runs("full_scale")
         }
 
+    monkeypatch.setattr(full_scale_study, "record_of", lambda *_: None)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
     assert "bfloat16" in precisions()
     with winograd.in_use():
