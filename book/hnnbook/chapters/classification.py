@@ -1,5 +1,7 @@
 """Table 3, Figures 8 to 10, and δ-hyperbolicity."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
 
@@ -13,13 +15,18 @@ from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import TEST_LOSS, Measure, diagnostic, log_ratio
 from hnnbook.evidence.paired import difference, findings
 from hnnbook.evidence.results import NO_RUNS, Results, needs_runs
-from hnnbook.evidence.roles import Role, flat, playing, same_head
+from hnnbook.evidence.roles import Role, flat, never_moved, playing, same_head
 from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim, judge
 from hnnbook.report.markup import Html, table
 from hnnbook.studies import classification_study as study
 from hnnbook.studies.arms import data_name
 from hnnbook.studies.controls import HEADS, LEARNERS
+from hnnlib.experiments.store.records import Run
+
+
+def _test_losses(run: Run) -> list[float]:
+    return [math.nan if loss is None else loss for loss in diagnostic(run, "test_loss")["loss"]]
 
 
 def _delta(label: str, name: str) -> Measure:
@@ -30,7 +37,10 @@ _DELTA = _delta("The features", "hyperbolicity")
 _CONTROLS = list(
     map(_delta, ("Gaussian points", "Columns shuffled", "Random directions"), study.DELTA_CONTROLS)
 )
-_MEAN_LOSS = Measure("Mean validation loss", lambda run: fmean(run.curves["val_nll"]), None)
+_MEAN_LOSS = Measure("Mean test loss over the epochs", lambda run: fmean(_test_losses(run)), None)
+_TEST_CURVE = landscapes.Curve(
+    "Epoch", "Test loss", lambda run: landscapes.counted(_test_losses(run))
+)
 _FIRST_SHARPNESS = Measure("First epoch", lambda run: run.curves["sharpness"][0], None)
 _LAST_SHARPNESS = Measure("Last epoch", lambda run: run.curves["sharpness"][-1], None)
 
@@ -69,19 +79,7 @@ def claims(parts: Parts) -> list[Claim]:
             *(judge(_falls_further(results, method), None) for method in LEARNERS),
             of="The last epoch's sharpness over the first's, over the same for SAM at a fixed c.",
         ),
-        *(
-            results.claim(
-                f"{statement} than the same head with SGD",
-                "Figures 9 and 10",
-                published.DIRECTION_ONLY,
-                *findings(results, same_head, measure),
-                of=measure.compared,
-            )
-            for statement, measure in [
-                ("It converges faster", _MEAN_LOSS),
-                ("It ends at a lower test loss", TEST_LOSS),
-            ]
-        ),
+        *_convergence_claims(parts.get("watched", NO_RUNS)),
         delta.claim(
             "The data's small δ shows a hierarchy",
             "Section 7.1",
@@ -92,8 +90,20 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
+def _convergence_claims(results: Results) -> Iterator[Claim]:
+    source = "Figures 9 and 10"
+    for start, measure in [
+        ("It converges faster than", _MEAN_LOSS),
+        ("It ends at a lower test loss than", TEST_LOSS),
+    ]:
+        over_sgd, over_sam = (findings(results, each, measure) for each in (same_head, never_moved))
+        statement, of = f"{start} the same head with SGD", measure.compared
+        yield results.claim(statement, source, published.DIRECTION_ONLY, *over_sgd, of=of)
+        yield comparison.control(results, f"{start} never moving c", source, *over_sam, of=of)
+
+
 STUDY = Study(
-    {"arms": study.TABLE_3, "delta": study.DELTA},
+    {"arms": study.TABLE_3, "watched": study.FIGURES_9_AND_10, "delta": study.DELTA},
     comparison.USUAL,
     "Two models stand in for the paper's networks. One is convnet_tiny, from scratch on a tenth of "
     "CIFAR, with no augmentation so that a short schedule can fit the training set. The verdicts "
@@ -159,8 +169,11 @@ def sharpness_in_training(results: Results) -> Html:
 
 
 def losses(results: Results) -> Html:
+    """On the test set if the runs watched it, and otherwise on validation data."""
     curve = landscapes.by_epoch("val_nll", "Validation loss")
-    shown = landscapes.curves(results, curve, caption="Validation loss after each epoch.")
+    if all("test_loss" in run.diagnostics for run in results.completed(results.frame)):
+        curve = _TEST_CURVE
+    shown = landscapes.curves(results, curve, caption=f"{curve.ylabel} after each epoch.")
     return shown + comparison.arms_table(results, TEST_LOSS)
 
 

@@ -26,7 +26,12 @@ from hnnbook.evidence.measures import SHARPNESS
 from hnnbook.evidence.verdicts import NOT_TESTED, Finding
 from hnnbook.studies import full_scale_study, poster_study
 from hnnbook.studies.arms import Task
-from hnnbook.studies.classification_study import DELTA_CONTROLS, hyperbolicity, perturbed
+from hnnbook.studies.classification_study import (
+    DELTA_CONTROLS,
+    convergence,
+    hyperbolicity,
+    perturbed,
+)
 from hnnbook.studies.controls import HEADS, compared
 from hnnbook.studies.long_tail_study import main_published_cell
 from hnnlib.experiments.executors import grids
@@ -168,11 +173,31 @@ def test_a_fall_in_sharpness_that_a_fixed_c_shares_is_not_the_learners():
     results = results_of(compared([BIRDS]), lambda *_: (50, {}, {}))
     for run in results.runs:
         end = {"sam": 0.6, "paper": 0.65, "learned": 0.3}.get(run.settings["method"], 0.36)
-        run.curves.update(sharpness=[1.0, end], val_nll=[1.0, 1.0])
+        run.curves.update(sharpness=[1.0, end])
     claims = classification.claims({"arms": results, "delta": Results.of([])})
     (claim,) = (claim for claim in claims if claim.source == "Figure 8")
     assert verdicts(claim.findings) == ["does not hold", "holds"]
     assert claim.findings[1].figure.startswith("0.5 times")
+
+
+def test_convergence_is_judged_on_the_test_loss_and_against_sam_alone():
+    def outcome(run, _):
+        first = {"sgd": 7.0, "sam": 1.0, "paper": 3.0, "learned": 3.0}[run["method"]]
+        return 50, {}, {"test_loss": {"loss": [first, 1.0]}}
+
+    results, none = results_of(convergence([BIRDS]), outcome), Results.of([])
+    claims = classification.claims({"arms": none, "watched": results, "delta": none})
+    over_sgd, over_sam = (c.findings[1] for c in claims if "converges faster" in c.statement)
+    assert over_sgd.verdict == "holds" and over_sgd.figure.startswith("0.5 times")
+    assert over_sam.verdict == "does not hold" and over_sam.figure.startswith("2 times")
+    assert "Test loss after each epoch" in classification.losses(results).markup
+
+
+def test_runs_that_did_not_watch_the_test_loss_show_their_validation_loss():
+    results = results_of(compared([BIRDS]), lambda *_: (50, {}, {}))
+    for run in results.runs:
+        run.curves["val_nll"] = [2.0, 1.0]
+    assert "Validation loss after each epoch" in classification.losses(results).markup
 
 
 def test_delta_must_be_below_every_control():
@@ -232,8 +257,8 @@ def test_the_full_scale_page_tells_its_arms_apart_and_says_how_they_fitted():
     assert "unalike: by 12 points" in full_scale.column(results).text
     assert re.search(r"SAM at c = 0 \|.*\| 15.00\n", full_scale.by_class_size(results).text)
     assert len(set(full_scale._COLOURS.values())) == len(pairs)
-    assert "Learned c against the epoch" in full_scale.curves(results).markup
-    assert "Learned c against" not in full_scale.curves(Results.of(pairs[:4])).markup
+    assert "Learned √c against the epoch" in full_scale.curves(results).markup
+    assert "Learned √c against" not in full_scale.curves(Results.of(pairs[:4])).markup
 
 
 def test_a_comma_in_the_datas_name_stays_part_of_it():
@@ -255,6 +280,12 @@ def test_a_lost_run_is_named_by_its_arm_and_seed():
     shown = results_of(compared([BIRDS]), outcome).provenance().markup
     assert shown.count("Lost:") == 1
     assert ">Clipped HNN + SAM, c = 1, seed 2</span>: step 17" in shown
+
+
+def test_arms_that_held_out_different_shares_give_the_range_of_their_sizes():
+    results = results_of(compared([BIRDS]), lambda *_: (50, {}, {}))
+    results.runs[4].data["sizes"].update(train=1200, val=0)
+    assert "9 to 1,200 training, 0 to 3 validation and 200 test" in results.provenance().markup
 
 
 def test_our_figure_shares_the_cell_of_the_papers_own():
