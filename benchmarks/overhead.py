@@ -1,6 +1,6 @@
-"""The paper's Tables 13 and 14: each method's time and memory, on its backbones."""
+"""The paper's Tables 13 and 14: each method's time and memory, on its data and backbones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,48 +9,67 @@ from benchmarks.steps import CPU, stepper
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.views import load_data
 
-#: A step of PyramidNet-110, the paper's third backbone, would take minutes.
-BACKBONES = ("wrn28_2", "resnet18")
-SETTINGS = {"dataset": "cifar100", "train_size": 2000, "geometry": "clipped"}
-#: Memory is taken at the paper's batch. Time needs many more steps, so it has a smaller one.
-BATCHES = {"time": 16, "memory": 128}
-#: The steps of one round: a whole period of each learner.
-STEPS = {"sgd": 2, "sam": 2, "paper": 2, "learned": 20}
+DATASETS = ("cifar10", "cifar100")
+SETTINGS = {"train_size": 2000, "geometry": "clipped"}
+#: Memory is taken at the paper's batch, if a CPU can hold it. Time needs many more steps.
+BATCHES = {
+    "wrn28_2": {"time": 16, "memory": 128},
+    "resnet18": {"time": 16, "memory": 128},
+    "pyramidnet110": {"time": 4, "memory": 16},
+}
+#: Each learner updates c once in so many steps. For the others, any period gives the same mean.
+PERIODS = {"sgd": 2, "sam": 2, "paper": 2, "learned": 20}
+#: So that two steps are one of each kind: without an update of c, and with one.
+_ALTERNATING = {"learner_options": {"every": 2}}
 
 
 def measure(
-    settings: dict[str, Any] = SETTINGS, backbones: Sequence[str] = BACKBONES, rounds: int = 3
+    settings: dict[str, Any] = SETTINGS,
+    datasets: Sequence[str] = DATASETS,
+    batches: Mapping[str, dict[str, int]] = BATCHES,
+    rounds: int = 5,
 ) -> dict[str, Any]:
-    each = [settings | {"backbone": name} for name in backbones]
-    seconds = [_seconds(network, rounds) for network in each]
-    networks = [
-        {"backbone": network["backbone"], "seconds": times, "peak_bytes": _peaks(network)}
-        for network, times in zip(each, seconds, strict=True)
+    networks: list[dict[str, Any]] = [
+        {"dataset": dataset, "backbone": backbone, "batches": sizes}
+        for dataset in datasets
+        for backbone, sizes in batches.items()
     ]
-    return {"settings": settings, "batches": BATCHES, "networks": networks}
+
+    def settings_of(network: dict[str, Any], cost: str) -> dict[str, Any]:
+        own = {name: network[name] for name in ("dataset", "backbone")}
+        return settings | own | _ALTERNATING | {"batch_size": network["batches"][cost]}
+
+    for network in networks:
+        network["peak_bytes"] = _peaks(settings_of(network, "memory"))
+    for network in networks:
+        network["seconds"] = _seconds(settings_of(network, "time"), rounds)
+    return {"settings": settings, "networks": networks}
 
 
 def _seconds(settings: dict[str, Any], rounds: int) -> dict[str, list[float]]:
-    """For each method and round, the mean time of a step."""
-    settings = settings | {"batch_size": BATCHES["time"]}
+    """For each method and round, the mean time of a step over a period."""
     data, _ = load_data(make_plan(settings), CPU)
-
-    def one_round(method: str) -> Callable[[], object]:
-        step = stepper(settings | {"method": method}, data)
-        step(), step()  # the first steps allocate, and pick their kernels
-        return lambda: [step() for _ in range(STEPS[method])]
-
-    seconds = take_turns({method: one_round(method) for method in STEPS}, rounds)
-    return {name: [value / STEPS[name] for value in values] for name, values in seconds.items()}
+    steps = {method: stepper(settings | {"method": method}, data) for method in PERIODS}
+    calls = {f"{method} {kind}": steps[method] for method in steps for kind in ("plain", "update")}
+    take_turns(calls, 1)  # the first steps allocate, and pick their kernels
+    seconds = take_turns(calls, rounds)
+    return {
+        method: [
+            ((period - 1) * plain + update) / period
+            for plain, update in zip(
+                seconds[f"{method} plain"], seconds[f"{method} update"], strict=True
+            )
+        ]
+        for method, period in PERIODS.items()
+    }
 
 
 def _peaks(settings: dict[str, Any]) -> dict[str, int]:
     """Of a model's first two steps, since momentum exists from the second, where c is updated."""
-    settings = settings | {"batch_size": BATCHES["memory"], "learner_options": {"every": 2}}
     data, _ = load_data(make_plan(settings), CPU)
 
     def two_steps(method: str) -> None:
         step = stepper(settings | {"method": method}, data)
         step(), step()
 
-    return {method: peak_tensor_bytes(partial(two_steps, method)) for method in STEPS}
+    return {method: peak_tensor_bytes(partial(two_steps, method)) for method in PERIODS}

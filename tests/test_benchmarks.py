@@ -1,6 +1,7 @@
 """The benchmarks at toy sizes. No time is judged here."""
 
 import shutil
+from types import SimpleNamespace
 
 import geoopt
 import numpy as np
@@ -12,14 +13,19 @@ from benchmarks import (
     epoch,
     kernels,
     learner,
+    meters,
     mlr,
     overhead,
     small_data,
+    steps,
     wordnet,
     wordnet_embedding,
 )
 from benchmarks.meters import peak_tensor_bytes
 from hnnbook.winograd import resnet
+from hnnlib import CurvatureLearner
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.training.views import load_data
 
 DIGITS = {"dataset": "digits", "train_size": 60, "batch_size": 16}
 
@@ -48,10 +54,31 @@ def test_every_side_of_every_pair_is_measured():
     (network,) = learner.measure(DIGITS, {"mlp": 1})["networks"]
     assert set(network["seconds"]) == set(learner.ARMS)
     assert min(network["peak_bytes"].values()) > 3 * 4 * 64 * 128  # weights, gradients, momentum
-    (network,) = overhead.measure(DIGITS, ["mlp"], rounds=2)["networks"]
-    assert {name: len(times) for name, times in network["seconds"].items()} == dict.fromkeys(
-        overhead.STEPS, 2
-    )
+
+
+@pytest.mark.slow
+def test_an_update_of_c_counts_once_in_its_learners_default_period(monkeypatch):
+    shares, update = {"sgd": 0, "sam": 0}, CurvatureLearner.update
+    clock = SimpleNamespace(updates=0, perf_counter=lambda: clock.updates)
+
+    def counted(self, *batches):
+        clock.updates += 1
+        return update(self, *batches)
+
+    monkeypatch.setattr(CurvatureLearner, "update", counted)
+    for method in ("paper", "learned"):
+        settings = DIGITS | {"method": method}
+        step = steps.stepper(settings, load_data(make_plan(settings), steps.CPU)[0])
+        clock.updates = 0
+        for _ in range(40):
+            step()
+        shares[method] = clock.updates / 40
+
+    monkeypatch.setattr(meters, "time", clock)
+    batches = {"mlp": {"time": 8, "memory": 16}}
+    (network,) = overhead.measure(DIGITS, ["digits"], batches, rounds=2)["networks"]
+    assert shares["paper"] > shares["learned"] > 0
+    assert network["seconds"] == {method: [share] * 2 for method, share in shares.items()}
     assert network["peak_bytes"]["paper"] > network["peak_bytes"]["sgd"]
 
 

@@ -12,20 +12,30 @@ from hnnbook.evidence.beside import backbone_name, method_name
 from hnnbook.evidence.judging import Case
 from hnnbook.evidence.verdicts import Claim, Finding, judge
 from hnnbook.report.markup import Cell, Html, table
+from hnnbook.studies.arms import data_name
 from hnnbook.studies.controls import LEARNERS
 
 _METHODS = ("sam", *LEARNERS)
 _TABLES = {"seconds": 13, "peak_bytes": 14}
+_COSTS = {"seconds": "time", "peak_bytes": "memory"}
 
 
 def ratios(results: dict[str, Any], cost: str, method: str) -> pd.DataFrame:
-    """The method's `cost` over plain SGD's: a column a backbone, and a row a round."""
+    """The method's `cost` over plain SGD's: a column a network and its data, a row a round."""
     return pd.DataFrame(
         {
-            NETWORKS.get(network["backbone"], network["backbone"]): pd.Series(network[cost][method])
-            / pd.Series(network[cost]["sgd"])
+            f"{data_name(network['dataset'])}, {NETWORKS[network['backbone']]}": (
+                pd.Series(network[cost][method]) / pd.Series(network[cost]["sgd"])
+            )
             for network in results["networks"]
         }
+    )
+
+
+def _batches(results: dict[str, Any], cost: str) -> str:
+    sizes = {NETWORKS[n["backbone"]]: n["batches"][_COSTS[cost]] for n in results["networks"]}
+    return "on a CPU, in batches of " + ", ".join(
+        f"{size} ({name})" for name, size in sizes.items()
     )
 
 
@@ -36,21 +46,19 @@ def published_ratios(cost: str) -> pd.Series:
 
 def claims(results: dict[str, Any] | None = None) -> list[Claim]:
     results = results or read_benchmark("overhead")["results"]
-    networks = " and ".join(ratios(results, "seconds", "sam").columns)
     return [
         Claim(
             f"The method adds little {name} to a clipped HNN",
             f"Table {_TABLES[cost]}",
             published.span(published_ratios(cost), "times", ".2f"),
-            f"At most the paper's highest ratio. {networks} on a CPU, in batches of "
-            f"{results['batches'][name]}.",
+            f"At most the paper's highest ratio. Steps {_batches(results, cost)}.",
             tuple(
                 _within(ratios(results, cost, method), published_ratios(cost).max())
                 for method in LEARNERS
             ),
             level="timing",
         )
-        for name, cost in (("time", "seconds"), ("memory", "peak_bytes"))
+        for cost, name in _COSTS.items()
     ]
 
 
@@ -76,17 +84,17 @@ def _table(results: dict[str, Any], cost: str) -> Html:
     quoted = published_ratios(cost)
     for (data, backbone), ratio in zip(quoted.index, quoted, strict=True):
         cells.setdefault(backbone, {})[f"{data}, Ours"] = Cell(published=f"{ratio:.2f}")
-    data = results["settings"]["dataset"].upper()
     for method in _METHODS:
-        row = f"{data}, {method_name(('clipped', method)).replace('C-HNNs', '').strip('+')}"
+        arm = method_name(("clipped", method)).replace("C-HNNs", "").strip("+")
         means = ratios(results, cost, method).mean()
         for network, mean in zip(results["networks"], means, strict=True):
             column = cells.setdefault(backbone_name(network["backbone"]), {})
+            row = f"{network['dataset'].upper()}, {arm}"
             column[row] = replace(column.get(row, Cell()), text=f"{mean:.2f}", run="overhead")
-    name = "time" if cost == "seconds" else "memory"
+    frame = pd.DataFrame(cells).sort_index(key=lambda at: at.str.split(",").str[0], kind="stable")
     caption = (
-        f"Training {name} over that of C-HNNs with SGD, as in Table {_TABLES[cost]}. Shaded "
-        "italics are the ratios of Fan et al.'s figures, for whole runs. Upright ones are of steps "
-        f"on a CPU in batches of {results['batches'][name]}, from python -m benchmarks overhead."
+        f"Training {_COSTS[cost]} over that of C-HNNs with SGD, as in Table {_TABLES[cost]}. "
+        "Shaded italics are the ratios of Fan et al.'s figures, for whole runs. Upright ones are "
+        f"of steps {_batches(results, cost)}, from python -m benchmarks overhead."
     )
-    return table(pd.DataFrame(cells).rename_axis("Data, method"), caption=caption)
+    return table(frame.rename_axis("Data, method"), caption=caption)

@@ -17,6 +17,7 @@ NETWORKS = {
     "resnet32": "ResNet-32",
     "resnet18": "ResNet-18",
     "wrn28_2": "WideResNet-28-2",
+    "pyramidnet110": "PyramidNet-110",
 }
 
 

@@ -343,8 +343,10 @@ def test_flatness_is_correlated_with_accuracy_across_curvatures(sign, verdict):
 def test_a_cost_is_judged_against_the_papers_highest():
     seconds = {"sgd": [1, 2, 1], "sam": [2, 4, 2], "paper": [8, 17, 8], "learned": [1.1, 2.2, 1.1]}
     peaks = {"sgd": 100, "sam": 100, "paper": 126, "learned": 124}
-    network = {"backbone": "resnet18", "seconds": seconds, "peak_bytes": peaks}
-    time, memory = overhead.claims({"networks": [network], "batches": {"time": 2, "memory": 4}})
+    network = {"dataset": "cifar10", "backbone": "resnet18", "batches": {"time": 2, "memory": 4}}
+    time, memory = overhead.claims(
+        {"networks": [network | {"seconds": seconds, "peak_bytes": peaks}]}
+    )
     assert verdicts(time.findings) == verdicts(memory.findings) == ["does not hold", "holds"]
     assert [finding.figure for finding in time.findings] == ["8.17 times", "1.10 times"]
 
