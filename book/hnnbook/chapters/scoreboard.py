@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
-from statistics import fmean
+from statistics import fmean, median
 
 import pandas as pd
 
@@ -30,7 +30,7 @@ from hnnbook.chapters import (
 )
 from hnnbook.evidence.caveats import TOLERANCE
 from hnnbook.evidence.chapter import Chapter, Parts
-from hnnbook.evidence.paired import learner_gaps
+from hnnbook.evidence.paired import gaps, learner_gaps
 from hnnbook.evidence.results import Results
 from hnnbook.evidence.roles import best_fixed_c
 from hnnbook.evidence.verdicts import (
@@ -41,6 +41,7 @@ from hnnbook.evidence.verdicts import (
     Finding,
     claims_table,
     judge,
+    pooled,
 )
 from hnnbook.report.markup import Html, paragraph
 from hnnbook.studies import causes_study, sweeps_study
@@ -132,7 +133,8 @@ def findings(board: Board) -> list[str]:
         _by_cause(board.causes["walk"]),
         _as_printed(board.causes),
         _on_hierarchies(board.superclasses),
-        f"{_against_sweeps(board.sweeps)} {_on_harder_data(board.harder)}",
+        f"{_against_sweeps(board.sweeps)} {_on_harder_data(board.harder)} "
+        + _at_its_own_rate(board.causes["walk"]),
         _cost(),
     ]
 
@@ -164,7 +166,7 @@ def _by_cause(results: Results) -> str:
         for name, gains in causes.steps(results, task):
             means.setdefault(name, []).append(gains.mean())
     sam, fixed, learned = (
-        published.span(means[name], spec="+z.1f")
+        f"{published.span(means[name], spec='+z.1f')} (median {median(means[name]):+z.1f})"
         for name in (causes_study.FLAT_CONTROL, causes_study.NEVER_MOVED, causes_study.LEARNED)
     )
     return (
@@ -175,15 +177,18 @@ def _by_cause(results: Results) -> str:
 
 
 def _as_printed(parts: Parts) -> str:
-    def wins(over: str) -> list[bool]:
-        gains = causes.by_constants(parts["constants"], parts["walk"], over)
-        return [judge(gain.to_frame()).verdict == "holds" for gain in gains]
-
-    baseline, sam = wins(causes_study.BASELINE), wins(causes_study.NEVER_MOVED)
+    tails = causes.on_long_tails(parts["walk"])
+    baseline, sam, raised = (
+        pooled(gaps(tails, [(causes_study.PRINTED, other)]))
+        for other in (causes_study.BASELINE, causes_study.NEVER_MOVED, causes_study.RAISED)
+    )
+    trials = causes.by_constants(parts["constants"], parts["walk"], causes_study.BASELINE)
+    wins = sum(judge(gain.to_frame()).verdict == "holds" for gain in trials)
     return (
-        f"On a long tail of those features, we tried {len(baseline)} choices of the constants that "
-        f"the printed algorithm leaves open. It clearly beats the paper's baseline with "
-        f"{sum(baseline)} of them, and SAM alone with {sum(sam)}."
+        f"On {len(tails.tasks)} long tails of those features, the printed algorithm gains "
+        f"{baseline:+z.2f} points over the paper's baseline, {sam:+z.2f} over SAM at c = 1 and "
+        f"{raised:+z.2f} over SAM at c = 2. That is with its open constants and its rate tuned: at "
+        f"SAM's rate, it clearly beats the baseline in {wins} of our {len(trials)} trials of them."
     )
 
 
@@ -243,12 +248,20 @@ def _against_sweeps(results: Results) -> str:
 
 
 def _on_harder_data(settings: list[Results]) -> str:
-    gaps = (learner_gaps(each, "learned", best_fixed_c) for each in settings)
-    means = pd.concat(gap.mean(skipna=False) for gap in gaps).dropna()
+    found = (learner_gaps(each, "learned", best_fixed_c) for each in settings)
+    means = pd.concat(gap.mean(skipna=False) for gap in found).dropna()
     return (
         f"On long tails, noisy labels and few-shot tasks, at one rate for each head, the learner "
         f"did so in {(means >= -TOLERANCE).sum()} of {len(means)}. Its worst case was "
         f"{means.min():+.1f} points."
+    )
+
+
+def _at_its_own_rate(results: Results) -> str:
+    gains = causes.over_best_fixed_c(results)
+    return (
+        f"With a rate for each arm and two or three fixed c, it did so on "
+        f"{(gains >= -TOLERANCE).sum()} of {len(gains)} tasks, with {gains.min():+.1f} at worst."
     )
 
 

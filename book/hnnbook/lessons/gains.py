@@ -57,7 +57,7 @@ def _gains(results: Results) -> Gains:
 
 
 def _panel(gains: Gains, tasks: list[str]) -> Axes:
-    axes = panel("Points of test accuracy added", "", size=(4.6, 4.0))
+    axes = panel("Points of test accuracy added", "", size=(4.6, 6.0))
     offsets = np.linspace(-0.3, 0.3, len(tasks))
     for task, offset, colour, marker in zip(tasks, offsets, colours(len(tasks)), cycle(_MARKERS)):
         rows = {row: step[task] for row, step in enumerate(gains.values()) if task in step}

@@ -80,6 +80,10 @@ class Task:
         """
         return ", ".join(self.labels)
 
+    @property
+    def has_cosine_head(self) -> bool:
+        return self.settings.get("objective") in ("ldam", "gcl")
+
     def showing(self, **settings: Any) -> "Task":
         """With further settings that set it apart."""
         return replace(self, settings=self.settings | settings, shown=(*self.shown, *settings))

@@ -32,41 +32,52 @@ STEPS: dict[str, dict[str, Any]] = {
 START, _, SCALE, FLAT_CONTROL, NEVER_MOVED, LEARNED = STEPS
 #: The paper's own baseline, and its method.
 BASELINE, PRINTED = "Clipped HNN", "Eq. 132"
+#: On long tails Eq. 132 raises c to about 2, and a fixed c there could explain its gain.
+RAISED = "SAM at c = 2"
 #: What the paper leaves open: η_c, and K with the radius of the scope.
 CONSTANTS = [
     {"lr": lr, "sharpness_order": order, "sharpness_radius": radius}
-    for lr, (order, radius) in product((1e-4, 1e-3, 0.01, 0.1), [(2, 0.05), (5, 0.05), (2, 0.5)])
+    for lr, (order, radius) in product(
+        (1e-4, 1e-3, 0.01, 0.1, 1.0), [(2, 0.05), (5, 0.05), (2, 0.5)]
+    )
 ]
+#: Validation's choice on CIFAR-100. Its other tasks take it, as they take our learner's defaults.
+PRINTED_CONSTANTS = {"lr": 0.1, "sharpness_order": 2, "sharpness_radius": 0.05}
 
 
-def _long_tail(dataset: str) -> Task:
-    task = long_tail_study.feature_task(dataset, 100, "drw")
-    return replace(task, settings=task.settings | {"rho": long_tail_study.radius(dataset, "drw")})
+def _long_tail(dataset: str, objective: str) -> Task:
+    task = long_tail_study.feature_task(dataset, 100, objective)
+    radius = long_tail_study.radius(dataset, objective)
+    return replace(task, settings=task.settings | {"rho": radius})
 
 
+#: GenKL is left out: it trains on the validation samples, so they cannot choose its rate.
 TASKS = (
     FROZEN_CIFAR100,
-    _long_tail("cifar100"),
-    _long_tail("cifar10"),
+    *(_long_tail("cifar100", objective) for objective in long_tail_study.OBJECTIVES),
+    _long_tail("cifar10", "drw"),
     noisy_labels_study.TASKS[0],
     few_shot_study.TASKS[0],
 )
 
 
 def walk(task: Task) -> list[Arm]:
-    """A few-shot head learns its own temperature, so it has no step for the logits' scale."""
-    steps = dict(STEPS)
-    if "shots" in task.settings:
+    """A few-shot or cosine head has a scale of its own, so it has no step for that."""
+    steps = STEPS | {BASELINE: _CURVED | {"method": "sgd"}}
+    if "shots" in task.settings or task.has_cosine_head:
         del steps[SCALE]
         steps[FLAT_CONTROL] = _FLAT | {"method": "sam"}
-    if has_printed_arms(task):
-        steps[BASELINE] = _CURVED | {"method": "sgd"}
-    return [task.arm(name, **settings) for name, settings in steps.items()]
+    if task.settings.get("imbalance", 1) > 1:
+        steps[RAISED] = _CURVED | {"c": 2.0, "method": "sam"}
+    arms = {name: task.arm(name, **settings) for name, settings in steps.items()}
+    if not chooses_constants(task):
+        arms[PRINTED] = with_constants(arms[NEVER_MOVED], PRINTED_CONSTANTS)
+    return list(arms.values())
 
 
-def has_printed_arms(task: Task) -> bool:
-    """The printed algorithm is costly, so it takes one cell of Table 4."""
-    return task.has(objective="drw") and not task.has(dataset="cifar10")
+def chooses_constants(task: Task) -> bool:
+    """One cell of Table 4 for each data set tries all of `CONSTANTS`."""
+    return task.has(objective="drw")
 
 
 def with_constants(fixed: Arm, constants: dict[str, Any]) -> Arm:
@@ -77,7 +88,10 @@ def with_constants(fixed: Arm, constants: dict[str, Any]) -> Arm:
 
 
 WALK = Experiment(
-    each(walk), TASKS, [main_published_task(), long_tail_study.main_published_cell()], TASKS[1:2]
+    each(walk),
+    TASKS,
+    [main_published_task(), long_tail_study.main_published_cell()],
+    [_long_tail("cifar100", "drw")],
 )
 
 
@@ -94,7 +108,7 @@ def tuned(arms: Sequence[Arm], usual_rate: Callable[[Arm], float], score: Score)
     searches = tune([arm.changed(lr=usual_rate(arm)) for arm in arms], score)
     grids, chosen = [], [search.arm for search in searches]
     for fixed in chosen.copy():
-        if fixed.name == NEVER_MOVED and has_printed_arms(fixed.task):
+        if fixed.name == NEVER_MOVED and chooses_constants(fixed.task):
             choices = [with_constants(fixed, constants) for constants in CONSTANTS]
             grids += (grid := [arm.varied(number) for number, arm in enumerate(choices)])
             scores = list(score(grid))

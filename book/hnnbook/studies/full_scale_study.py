@@ -10,7 +10,7 @@ import torch
 
 from hnnbook import winograd
 from hnnbook.studies.arms import Arm, seeded
-from hnnbook.studies.causes_study import with_constants
+from hnnbook.studies.causes_study import PRINTED_CONSTANTS, with_constants
 from hnnbook.studies.long_tail_study import main_published_cell
 from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.planning.plan import Sources, make_plan
@@ -21,8 +21,6 @@ from hnnlib.experiments.store.results_folder import recorded
 EUCLIDEAN = ("Euclidean", "Euclidean + SAM")
 BASELINE, FIXED, LEARNED = "Clipped HNN", "SAM at c = 1", "Learned c"
 FLAT, PRINTED = "SAM at c = 0", "Eq. 132"
-#: Those that validation chose on frozen features, in the study of causes.
-PRINTED_CONSTANTS = {"lr": 0.1, "sharpness_order": 2, "sharpness_radius": 0.05}
 
 
 def arms() -> list[Arm]:

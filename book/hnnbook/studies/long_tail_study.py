@@ -39,7 +39,7 @@ _SADDLE_RECIPE = chosen(
 
 _DATA = {"cifar10": "CIFAR-10-LT features", "cifar100": "CIFAR-100-LT features"}
 _SCHEDULE = FEATURES | {"epochs": 6, "batch_size": 256}
-#: Chosen on validation data, with plain SGD at ratio 100. A cosine classifier hardly cares.
+#: Chosen on validation data, with plain SGD at ratio 100.
 _COSINE_RATES = dict.fromkeys(("euclidean", "clipped", "hnn"), 0.3)
 _PLAIN_RATES = {
     "cifar10": {"euclidean": 1.0, "clipped": 0.3, "hnn": 0.1},

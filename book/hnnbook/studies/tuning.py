@@ -16,6 +16,8 @@ from hnnlib.experiments.store.results_folder import recorded
 
 #: Every arm gets the first number of rates, and more only while its best is at an edge.
 LEAST_RATES, MOST_RATES = 4, 10
+#: A cosine head's score has plateaus that would stop a search, so it first tries this many upwards.
+COSINE_RATES = 6
 #: No comparison uses this seed.
 TRIAL_SEED = 100
 #: A long tail leaves its rare classes one validation sample, so its trials take several splits.
@@ -59,8 +61,9 @@ class Search:
 
     def next_power(self) -> int | None:
         """One step beyond the better end of those tried, or None when the search is over."""
-        if not self.scores:
-            return 0
+        for power in range(COSINE_RATES if self.start.task.has_cosine_head else 1):
+            if power not in self.scores:
+                return power
         low, high, tried = min(self.scores), max(self.scores), len(self.scores)
         if tried >= (MOST_RATES if self.at_edge else LEAST_RATES):
             return None

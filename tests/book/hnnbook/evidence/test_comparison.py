@@ -11,6 +11,7 @@ from support.made_up_runs import made_up_run
 from hnnbook.chapters import (
     Chapter,
     Results,
+    causes,
     classification,
     clipping,
     curvature,
@@ -24,7 +25,7 @@ from hnnbook.chapters import (
 from hnnbook.evidence import comparison, paired, roles
 from hnnbook.evidence.measures import SHARPNESS
 from hnnbook.evidence.verdicts import NOT_TESTED, Finding
-from hnnbook.studies import full_scale_study, poster_study
+from hnnbook.studies import causes_study, full_scale_study, poster_study
 from hnnbook.studies.arms import Task
 from hnnbook.studies.classification_study import (
     DELTA_CONTROLS,
@@ -80,6 +81,42 @@ def test_the_control_is_chosen_on_balanced_validation_accuracy_and_never_on_the_
     assert set(roles.playing(results, "birds", ("clipped", "sam")).initial_c) == {0.1}
     assert set(roles.playing(results, "birds", roles.never_moved("hnn")).initial_c) == {0.01}
     assert "Clipped HNN + SAM | 60.00 ± 0.00" in comparison.arms_table(results).text
+
+
+def test_eq_132_is_judged_as_the_papers_claim_on_long_tails_alone():
+    def outcome(run, seed):
+        gain = (2 if "imbalance" in run else -8) + NOISE[seed]
+        added = {"sam": 1 + 3 * (run.get("c") == 2), "paper": gain}
+        return 50 + added.get(run["method"], 0), {}, {}
+
+    tasks = [BIRDS, Task("rare birds", {"imbalance": 100})]
+    walk = results_of([arm for task in tasks for arm in causes_study.walk(task)], outcome)
+    found = [claim.findings[0].figure[:5] for claim in causes.claims({"walk": walk})]
+    assert found[:5] == ["+2.00", "+1.00", "-2.00", "+1.00", "-4.00"]
+    assert "| +2.00 ± 0.25 | +1.00 ± 0.25 | -2.00 ± 0.25 | +1" in causes.as_printed(walk).text
+
+
+def test_a_mean_that_one_task_carries_is_also_given_without_it():
+    def outcome(run, seed):
+        return (
+            50 + ({"a": 0, "b": -1, "c": 10}[run["dataset"]] + NOISE[seed]) * run.get("c", 0),
+            {},
+            {},
+        )
+
+    arms = [arm for name in "abc" for arm in causes_study.walk(Task(name, {"dataset": name}))]
+    claims = causes.claims({"walk": results_of(arms, outcome)})
+    (figure,) = (c.findings[0].figure for c in claims if c.statement.startswith("c = 1 beats"))
+    assert figure.startswith("+3.00 ± 0.25") and figure.endswith("difference: -0.50 ± 0.25")
+
+
+def test_the_learners_margin_is_from_the_fixed_c_that_validation_prefers():
+    def outcome(run, _):
+        fixed = run["c"] if run["method"] == "sam" else None
+        return {0: 53, 1: 57, None: 52}[fixed], {"val_accuracy": 60 if fixed == 0 else 50}, {}
+
+    walk = results_of(causes_study.walk(BIRDS), outcome)
+    assert causes.over_best_fixed_c(walk).to_dict() == {"birds": -1}
 
 
 def test_a_lost_run_or_diagnostic_is_counted_and_never_averaged():

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from hnnbook.chapters import Chapter, causes
-from hnnbook.studies import causes_study, long_tail_study
+from hnnbook.studies import causes_study, full_scale_study, long_tail_study
 from hnnbook.studies.arms import Task, seeded
 from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, as_recorded, tune
 from hnnlib.errors import SettingsError
@@ -23,6 +23,13 @@ def test_it_finds_the_peak_with_a_rate_on_each_side(peak):
     found = search(lambda arm: -abs(math.log2(arm.settings["lr"]) - peak))
     assert found.arm.settings["lr"] == 2.0**peak
     assert {peak - 1, peak + 1} <= found.scores.keys() and len(found.scores) >= LEAST_RATES
+
+
+@pytest.mark.parametrize(("objective", "rate"), [("ldam", 16), ("gcl", 16), ("ce", 1)])
+def test_a_cosine_heads_search_gets_past_a_plateau(objective, rate):
+    scores = {1: 40.5, 2: 40.3, 4: 41, 8: 42, 16: 43, 32: 42}
+    found = search(lambda arm: scores.get(arm.settings["lr"], 40), objective=objective)
+    assert found.arm.settings["lr"] == rate and not found.at_edge
 
 
 def test_an_arm_that_diverges_is_tuned_down_until_it_does_not():
@@ -59,13 +66,16 @@ def test_a_long_tails_trials_average_several_splits_with_a_seed_of_their_own():
     assert search(score, imbalance=100).arm.settings["lr"] == 2
 
 
-def test_no_published_rate_is_at_an_edge_and_the_full_scale_takes_the_chosen_constants():
-    from hnnbook.studies.full_scale_study import PRINTED_CONSTANTS
-
+def test_no_published_rate_is_at_an_edge_and_cifar100s_tasks_take_the_chosen_constants():
     tuned = causes.tune(Chapter(results_dir=published_results()))
     assert [each.arm.name for each in tuned.searches if each.at_edge] == []
-    (printed,) = (arm for arm in tuned.arms if arm.name == causes_study.PRINTED)
-    assert PRINTED_CONSTANTS.items() <= printed.settings["learner_options"].items()
+    arms = [arm for arm in tuned.arms + full_scale_study.arms() if not arm.has(dataset="cifar10")]
+    printed = [arm for arm in arms if arm.name == causes_study.PRINTED]
+    assert len(printed) == len(causes_study.TASKS)
+    chosen = causes_study.PRINTED_CONSTANTS | {"descent": True}
+    assert all(chosen.items() <= arm.settings["learner_options"].items() for arm in printed)
+    steps = [constants["lr"] for constants in causes_study.CONSTANTS]
+    assert min(steps) < chosen["lr"] < max(steps)
 
 
 def test_the_chapter_refuses_a_rate():
