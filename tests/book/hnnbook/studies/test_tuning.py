@@ -27,7 +27,7 @@ def test_it_finds_the_peak_with_a_rate_on_each_side(peak):
 
 @pytest.mark.parametrize(("objective", "rate"), [("ldam", 16), ("gcl", 16), ("ce", 1)])
 def test_a_cosine_heads_search_gets_past_a_plateau(objective, rate):
-    scores = {1: 40.5, 2: 40.3, 4: 41, 8: 42, 16: 43, 32: 42}
+    scores = {1: 40.5, 2: 39.9, 4: 41, 8: 42, 16: 43, 32: 42}
     found = search(lambda arm: scores.get(arm.settings["lr"], 40), objective=objective)
     assert found.arm.settings["lr"] == rate and not found.at_edge
 
