@@ -1,6 +1,6 @@
-"""The gain split by cause, and Eq. 132 over the constants that the paper leaves open."""
+"""The gain split by cause, and the verdicts that follow once every arm is tuned."""
 
-import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -8,95 +8,122 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from hnnbook import published
+from hnnbook.chapters.tuned_tables import BEST_FIXED_C
 from hnnbook.evidence import caveats, comparison
-from hnnbook.evidence.cells import final_c, mean_cell, run_of
+from hnnbook.evidence.cells import mean_cell, run_of
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import ACCURACY
-from hnnbook.evidence.paired import compare, gaps
+from hnnbook.evidence.paired import by_case, compare
 from hnnbook.evidence.rates import rate_and_score, rates_table
 from hnnbook.evidence.results import Results, needs_runs
-from hnnbook.evidence.roles import validated
+from hnnbook.evidence.roles import Side
 from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim, Finding, pooled
 from hnnbook.report.intervals import mean_interval
 from hnnbook.report.markup import Html, figure, table
 from hnnbook.report.style import PALETTE, panel, wrapped
 from hnnbook.studies import causes_study as study
-from hnnbook.studies.arms import Arm
-from hnnbook.studies.tuning import validation_accuracy
+from hnnbook.studies.arms import Arm, Task, objective_name
+from hnnbook.studies.causes_study import FLAT_CONTROL, LEARNED, NEVER_MOVED, PRINTED
 
 _GAIN, _LOSS = PALETTE["Clipped HNN + SAM"], PALETTE["Learned c"]
 _WHOLE = "All the steps"
-_RIVALS = {
-    "Over a clipped HNN": study.BASELINE,
-    "Over SAM alone": study.NEVER_MOVED,
-    "Over SAM at c = 2": study.RAISED,
-    "Over the flat control": study.FLAT_CONTROL,
+_SETTINGS = {
+    4: "on long tails",
+    3: "on balanced data",
+    7: "under noisy labels",
+    8: "in few-shot learning",
 }
 
 
 def tune(chapter: Chapter, arms: Sequence[Arm] | None = None) -> study.Tuned:
-    """Each arm's learning rate, and the printed algorithm's constants. Missing trials train."""
+    """Each arm's learning rate, and the printed algorithm's constants. Missing runs train."""
     if arms is None:
         (arms,) = chapter.kept(walk=study.WALK).values()
-    return study.tuned(arms, *rate_and_score(chapter, arms))
+    return study.tuned(arms, *rate_and_score(chapter, arms), chapter.keeps)
 
 
 def load(chapter: Chapter, tuned: study.Tuned | None = None) -> Parts:
     tuned = tuned or tune(chapter)
     trained = chapter.model_copy(update={"recompute": False})  # tuning has just done so
-    constants = trained.results(tuned.constants) if tuned.constants else Results.of([])
-    return {"walk": chapter.results(tuned.arms), "constants": constants}
+    parts = trained.parts(walk=tuned.arms, heirs=tuned.heirs, constants=tuned.constants)
+    heirs = parts.pop("heirs")
+    return parts | {"every task": parts["walk"].joined(heirs)}
 
 
 def on_long_tails(results: Results) -> Results:
-    return results.where(imbalance=lambda ratio: ratio > 1)
+    return results.where(task=lambda name: results.by_name[name].is_long_tailed)
 
 
 def claims(parts: Parts) -> list[Claim]:
-    walk = parts["walk"]
-    long_tails = on_long_tails(walk)
-    gains = published.gains(
-        4, [("C-HNNs+Ours", "C-HNNs")], ["imbalance_ratio", "dataset", "baseline"], "variant"
-    )
+    every = parts["every task"]
+    tails = on_long_tails(every)
 
-    def control(results: Results, statement: str, first: str, second: str) -> Claim:
-        source = "Table 4" if results is long_tails else "Tables 3 to 8"
+    def control(results: Results, statement: str, first: str, second: Side) -> Claim:
+        source = "Table 4" if results is tails else "Tables 3 to 8"
         return comparison.control(results, statement, source, _compare(results, first, second))
 
     return [
-        long_tails.claim(
-            "With Eq. 132 and Table 2's radii, the method beats a clipped HNN on long tails",
-            "Table 4",
-            published.span(gains[100]),
-            _compare(long_tails, study.PRINTED, study.BASELINE),
-        ),
-        control(long_tails, "It also beats SAM alone, at c = 1", study.PRINTED, study.NEVER_MOVED),
-        control(long_tails, "It also beats SAM at c = 2", study.PRINTED, study.RAISED),
-        control(long_tails, "It also beats the flat control", study.PRINTED, study.FLAT_CONTROL),
-        control(walk, "It beats SAM alone over all the settings", study.PRINTED, study.NEVER_MOVED),
-        control(walk, "c = 1 beats the flat clipped head", study.NEVER_MOVED, study.FLAT_CONTROL),
-        control(walk, "hnnlib's learned c beats that head", study.LEARNED, study.FLAT_CONTROL),
-        control(walk, "It beats never moving c", study.LEARNED, study.NEVER_MOVED),
+        *_over_a_clipped_hnn(every),
+        control(tails, "On long tails, it beats the flat control", PRINTED, FLAT_CONTROL),
+        control(tails, "It beats SAM alone there, at c = 1", PRINTED, NEVER_MOVED),
+        control(tails, "It beats SAM at the best fixed c there", PRINTED, BEST_FIXED_C),
+        control(every, "It beats the best fixed c over all the settings", PRINTED, BEST_FIXED_C),
+        control(every, "c = 1 beats the flat clipped head", NEVER_MOVED, FLAT_CONTROL),
+        control(every, "hnnlib's learned c beats that head", LEARNED, FLAT_CONTROL),
+        control(every, "It beats never moving c", LEARNED, NEVER_MOVED),
+        control(every, "It beats the best fixed c", LEARNED, BEST_FIXED_C),
     ]
 
 
-def _compare(results: Results, first: str, second: str) -> Finding:
-    """The tasks are so unlike that one of them can carry the mean, so it is also left out."""
-    found, by_task = (
-        compare(results, [(first, second)]),
-        gaps(results, [(first, second)]).dropna(axis=1),
-    )
-    if len(by_task.columns) < 3:
+def _over_a_clipped_hnn(results: Results) -> Iterator[Claim]:
+    """The paper's own claim, in each of its four settings."""
+    ours = [("Ours+C-HNNs", "C-HNNs")]
+    cells = ["imbalance_ratio", "dataset", "baseline"]
+    noisy = published.rows(7).set_index("method").value
+    gains = {
+        3: published.gains(3, ours, ["dataset", "backbone"], "method").drop("ImageNet"),
+        4: published.gains(4, [("C-HNNs+Ours", "C-HNNs")], cells, "variant"),
+        7: [noisy[f"{name}+C-HNNs+Ours"] - noisy[f"{name}+C-HNNs"] for name in ("EMLC", "GENKL")],
+        8: published.gains(8, ours, ["dataset", "shots"], "method"),
+    }
+    for number, setting in _SETTINGS.items():
+        tasks = [name for name in results.tasks if _table(results.by_name[name]) == number]
+        own = results.where(task=tasks.__contains__)
+        yield own.claim(
+            f"With Eq. 132, the method beats a clipped HNN {setting}",
+            f"Table {number}",
+            published.span(gains[number]),
+            _compare(own, PRINTED, study.BASELINE),
+        )
+
+
+def _table(task: Task) -> int:
+    """The number of the paper's table that has such tasks."""
+    if task.is_long_tailed:
+        return 4
+    return 7 if "noise" in task.settings else 8 if "shots" in task.settings else 3
+
+
+def _compare(results: Results, first: str, second: Side) -> Finding:
+    """One task, or the long tails of one objective, can carry the mean, so it is also left out."""
+    found, kinds = compare(results, [(first, second)]), defaultdict(list)
+    for case, gains in [] if found.gaps is None else by_case(found.gaps.dropna(axis=1)):
+        task = results.by_name[case.task]
+        is_baseline = task.is_long_tailed and "objective" in task.settings
+        kinds[objective_name(task.settings) if is_baseline else task.name].append(gains)
+    if len(kinds) < 3:
         return found
-    rest = pooled(by_task.drop(columns=[by_task.mean().abs().idxmax()]))
-    return found.noting(f"Without the case of the largest difference: {rest:+z.2f}")
+    largest = max(kinds, key=lambda kind: abs(sum(gains.mean() for gains in kinds[kind])))
+    rest = pd.concat([gains for kind in kinds if kind != largest for gains in kinds[kind]], axis=1)
+    return found.noting(f"Without {largest}, which weighs the most: {pooled(rest):+z.2f}")
 
 
 STUDY = Study(
     {"walk": study.WALK},
     "Each step against the one before it, once every arm has its own learning rate. Then the "
-    "printed algorithm, against a clipped HNN, and against SAM at a few fixed c.",
+    "printed algorithm, against a clipped HNN, and against SAM at a few fixed c. The rates "
+    "then serve the other tasks of each table.",
     "A head is trained on frozen ResNet-18 features, which have seen ImageNet.",
     claims,
 )
@@ -160,74 +187,3 @@ def _walk_panel(results: Results, task: str) -> Axes:
 
 def rates(tuned: study.Tuned, results: Results) -> Html:
     return rates_table(tuned.searches, tuned.arms, results)
-
-
-def over_best_fixed_c(results: Results) -> pd.Series:
-    """By task: the learner's mean gain over SAM at the fixed c that validation prefers."""
-
-    def gain(task: str) -> float:
-        rows = results.rows(task)
-        fixed = validated(rows[rows.method == "sam"])
-        learned = results.rows(task, study.LEARNED)
-        return ACCURACY.advantage(results, learned, fixed).mean(skipna=False)
-
-    return pd.Series({task: gain(task) for task in results.tasks})
-
-
-@needs_runs
-def as_printed(results: Results) -> Html:
-    lines = {}
-    for task in results.where(variant=study.PRINTED).tasks:
-        rows = results.rows(task, study.PRINTED)
-        rivals = {heading: results.rows(task, name) for heading, name in _RIVALS.items()}
-        lines[task] = {study.PRINTED: ACCURACY.cell(results, rows, final_c(rows))} | {
-            heading: mean_cell(ACCURACY.advantage(results, rows, other), "+z.2f", run_of(rows))
-            for heading, other in rivals.items()
-            if not other.empty
-        }
-    if not lines:
-        return Html()
-    unlike = caveats.unlike_fits(
-        {t: [results.rows(t, name) for name in (study.PRINTED, *_RIVALS.values())] for t in lines}
-    )
-    caption = f"Test accuracy (%), with the median final c in brackets. {results.scale} {unlike}"
-    frame = pd.DataFrame(lines).T.filter([study.PRINTED, *_RIVALS])
-    return table(frame.rename_axis("Task"), caption=caption.strip())
-
-
-def by_constants(results: Results, walk: Results, over: str) -> list[pd.Series]:
-    """For each choice of constants, the printed algorithm's gain over an arm of the walk."""
-    return [
-        ACCURACY.by_seed(results, rows) - ACCURACY.by_seed(walk, walk.rows(rows.task.iloc[0], over))
-        for rows in _choices(results)
-    ]
-
-
-def _choices(results: Results) -> list[pd.DataFrame]:
-    return [rows for _, rows in results.frame.groupby(["task", "variant"], sort=False)]
-
-
-@needs_runs
-def constants(results: Results, walk: Results) -> Html:
-    return sum((_constants(results.where(task=task), walk) for task in results.tasks), Html())
-
-
-def _constants(results: Results, walk: Results) -> Html:
-    lines, gains = [], (by_constants(results, walk, n) for n in (study.BASELINE, study.NEVER_MOVED))
-    for rows, over_baseline, over_sam in zip(_choices(results), *gains, strict=True):
-        options = json.loads(rows.learner_options.iloc[0])
-        lines.append(
-            {
-                "η": options["lr"],
-                "K": options["sharpness_order"],
-                "ρ": options["sharpness_radius"],
-                "Validation": validation_accuracy([results.runs[index] for index in rows.index]),
-                "Worst seed": rows.accuracy.min(skipna=False),
-                "Final c": rows.c.median(),
-                "Over a clipped HNN": mean_cell(over_baseline, "+z.2f", run_of(rows)),
-                "Over SAM alone": mean_cell(over_sam, "+z.2f", run_of(rows)),
-            }
-        )
-    caption = f"Accuracy (%), on the test set unless it is marked as validation's. {results.scale}"
-    formats = {"Validation": ".2f", "Worst seed": ".2f", "Final c": ".2f"}
-    return table(pd.DataFrame(lines), caption=caption, formats=formats)

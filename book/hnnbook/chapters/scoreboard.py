@@ -27,6 +27,7 @@ from hnnbook.chapters import (
     subtrees,
     sweep,
     theorems,
+    tuned_tables,
 )
 from hnnbook.evidence.caveats import TOLERANCE
 from hnnbook.evidence.chapter import Chapter, Parts
@@ -134,7 +135,7 @@ def findings(board: Board) -> list[str]:
         _as_printed(board.causes),
         _on_hierarchies(board.superclasses),
         f"{_against_sweeps(board.sweeps)} {_on_harder_data(board.harder)} "
-        + _at_its_own_rate(board.causes["walk"]),
+        + _at_its_own_rate(board.causes["every task"]),
         _cost(),
     ]
 
@@ -177,18 +178,19 @@ def _by_cause(results: Results) -> str:
 
 
 def _as_printed(parts: Parts) -> str:
-    tails = causes.on_long_tails(parts["walk"])
-    baseline, sam, raised = (
+    tails = causes.on_long_tails(parts["every task"])
+    baseline, sam, best = (
         pooled(gaps(tails, [(causes_study.PRINTED, other)]))
-        for other in (causes_study.BASELINE, causes_study.NEVER_MOVED, causes_study.RAISED)
+        for other in (causes_study.BASELINE, causes_study.NEVER_MOVED, tuned_tables.BEST_FIXED_C)
     )
-    trials = causes.by_constants(parts["constants"], parts["walk"], causes_study.BASELINE)
+    trials = tuned_tables.by_constants(parts["constants"], parts["walk"], causes_study.BASELINE)
     wins = sum(judge(gain.to_frame()).verdict == "holds" for gain in trials)
     return (
         f"On {len(tails.tasks)} long tails of those features, the printed algorithm gains "
         f"{baseline:+z.2f} points over the paper's baseline, {sam:+z.2f} over SAM at c = 1 and "
-        f"{raised:+z.2f} over SAM at c = 2. That is with its open constants and its rate tuned: at "
-        f"SAM's rate, it clearly beats the baseline in {wins} of our {len(trials)} trials of them."
+        f"{best:+z.2f} over SAM at the best of c = 0, 1 and 2. That is with its open constants and "
+        f"its rate tuned: at SAM's rate, it clearly beats the baseline in {wins} of our "
+        f"{len(trials)} trials of them."
     )
 
 
@@ -258,7 +260,7 @@ def _on_harder_data(settings: list[Results]) -> str:
 
 
 def _at_its_own_rate(results: Results) -> str:
-    gains = causes.over_best_fixed_c(results)
+    gains = gaps(results, [(causes_study.LEARNED, tuned_tables.BEST_FIXED_C)]).mean(skipna=False)
     return (
         f"With a rate for each arm and two or three fixed c, it did so on "
         f"{(gains >= -TOLERANCE).sum()} of {len(gains)} tasks, with {gains.min():+.1f} at worst."

@@ -13,20 +13,21 @@ FLAT_C = 1e-3
 _UNLIKE_FIT = "The arms fitted their training data unalike"
 
 
-def _spread(arms: Iterable[pd.DataFrame]) -> float:
+def fit_spread(arms: Iterable[pd.DataFrame]) -> float:
+    """How many points lie between the arms' mean training accuracies."""
     fits = pd.Series([rows.train_accuracy.mean() for rows in arms if "train_accuracy" in rows])
     return float(fits.max() - fits.min()) if fits.notna().any() else 0.0
 
 
 def unlike_fit(cases: Iterable[Iterable[pd.DataFrame]]) -> str:
     """A remark, if the arms of any case differ in their mean training accuracy."""
-    widest = max(map(_spread, cases), default=0.0)
+    widest = max(map(fit_spread, cases), default=0.0)
     return f"{_UNLIKE_FIT}, by up to {widest:.0f} points" if widest > FIT_TOLERANCE else ""
 
 
 def unlike_fits(tasks: Mapping[str, Sequence[pd.DataFrame]]) -> str:
     """The same for a table, which names its tasks."""
-    spreads = {name: _spread(arms) for name, arms in tasks.items()}
+    spreads = {name: fit_spread(arms) for name, arms in tasks.items()}
     found = [
         f"{wide:.0f} points on {name}" for name, wide in spreads.items() if wide > FIT_TOLERANCE
     ]

@@ -108,7 +108,7 @@ class Chapter(Validated):
     def kept(self, **parts: Experiment | Sequence[Arm]) -> dict[str, list[Arm]]:
         """The arms whose tasks match `only`."""
         asked = {k: self.arms(v) if isinstance(v, Experiment) else v for k, v in parts.items()}
-        kept = {name: [arm for arm in arms if self._keeps(arm)] for name, arms in asked.items()}
+        kept = {name: [arm for arm in arms if self.keeps(arm)] for name, arms in asked.items()}
         if not any(kept.values()):
             names = "; ".join(
                 dict.fromkeys(arm.task.name for arms in asked.values() for arm in arms)
@@ -141,7 +141,8 @@ class Chapter(Validated):
         """The settings of each arm's runs."""
         return [run for arm in self.adjusted(arms) for run in seeded([arm], self.seeds_of(arm))]
 
-    def _keeps(self, arm: Arm) -> bool:
+    def keeps(self, arm: Arm) -> bool:
+        """Whether `only` matches its task."""
         return bool(re.search(self.only or "", arm.task.name, re.IGNORECASE))
 
     def adjusted(self, arms: Sequence[Arm]) -> list[Arm]:

@@ -28,6 +28,12 @@ def rate_and_score(chapter: Chapter, arms: Sequence[Arm]) -> tuple[Callable[[Arm
     return lambda arm: chapter.plan(arm.settings).settings.lr or 0.0, score
 
 
+def _rate(arm: Arm, search: Search) -> str:
+    rate, searched = arm.settings["lr"], search.arm.settings["lr"]
+    remarks = f", in place of {searched:.3g}" * (rate != searched) + ", at an edge" * search.at_edge
+    return f"{rate:.3g}{remarks}"
+
+
 def rates_table(searches: Sequence[Search], arms: Sequence[Arm], results: Results) -> Html:
     lines = []
     for search, arm in zip(searches, arms, strict=True):
@@ -37,7 +43,7 @@ def rates_table(searches: Sequence[Search], arms: Sequence[Arm], results: Result
             {
                 "Task": arm.task.name,
                 "Arm": Cell(arm.name, run_of(rows)),
-                "Rate": f"{arm.settings['lr']:.3g}" + ", at an edge" * search.at_edge,
+                "Rate": _rate(arm, search),
                 "Tried": f"{len(search.scores)}, from {low:.3g} to {high:.3g}",
                 TRAIN_ACCURACY.label: TRAIN_ACCURACY.by_seed(results, rows).mean(skipna=False),
                 "Final c": rows.c.median(),

@@ -84,6 +84,10 @@ class Task:
     def has_cosine_head(self) -> bool:
         return self.settings.get("objective") in ("ldam", "gcl")
 
+    @property
+    def is_long_tailed(self) -> bool:
+        return self.settings.get("imbalance", 1) > 1
+
     def showing(self, **settings: Any) -> "Task":
         """With further settings that set it apart."""
         return replace(self, settings=self.settings | settings, shown=(*self.shown, *settings))

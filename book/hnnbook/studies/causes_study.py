@@ -13,8 +13,8 @@ from hnnbook.studies.arms import Arm, Task
 from hnnbook.studies.classification_study import main_published_task
 from hnnbook.studies.controls import printed
 from hnnbook.studies.experiment import Experiment, each
-from hnnbook.studies.tasks import FROZEN_CIFAR100
-from hnnbook.studies.tuning import Score, Search, as_recorded, tune
+from hnnbook.studies.tasks import FROZEN_CIFAR10, FROZEN_CIFAR100
+from hnnbook.studies.tuning import Score, Search, as_recorded, lower_rates, steadied, tune
 from hnnlib.nn.head import CLIPPED_SLOPE
 
 _FLAT = {"geometry": "clipped", "c": 0.0}
@@ -29,10 +29,10 @@ STEPS: dict[str, dict[str, Any]] = {
     "A fixed curvature": _CURVED | {"method": "sam"},
     "A learned curvature": _CURVED | {"method": "learned"},
 }
-START, _, SCALE, FLAT_CONTROL, NEVER_MOVED, LEARNED = STEPS
+START, CLIPPING, SCALE, FLAT_CONTROL, NEVER_MOVED, LEARNED = STEPS
 #: The paper's own baseline, and its method.
 BASELINE, PRINTED = "Clipped HNN", "Eq. 132"
-#: On long tails Eq. 132 raises c to about 2, and a fixed c there could explain its gain.
+#: Eq. 132 raises c to as much as 2 on some long tails, where a fixed c could explain its gain.
 RAISED = "SAM at c = 2"
 #: What the paper leaves open: η_c, and K with the radius of the scope.
 CONSTANTS = [
@@ -41,24 +41,30 @@ CONSTANTS = [
         (1e-4, 1e-3, 0.01, 0.1, 1.0), [(2, 0.05), (5, 0.05), (2, 0.5)]
     )
 ]
-#: Validation's choice on CIFAR-100. Its other tasks take it, as they take our learner's defaults.
+#: Validation's choice on CIFAR-100. Other tasks take it, as they take our learner's defaults.
 PRINTED_CONSTANTS = {"lr": 0.1, "sharpness_order": 2, "sharpness_radius": 0.05}
+#: Its choice on CIFAR-10, where training collapses with those.
+CIFAR10_CONSTANTS = {"lr": 1e-3, "sharpness_order": 5, "sharpness_radius": 0.05}
 
 
-def _long_tail(dataset: str, objective: str) -> Task:
-    task = long_tail_study.feature_task(dataset, 100, objective)
+def _long_tail(dataset: str, objective: str, ratio: int = 100) -> Task:
+    task = long_tail_study.feature_task(dataset, ratio, objective)
     radius = long_tail_study.radius(dataset, objective)
     return replace(task, settings=task.settings | {"rho": radius})
 
 
-#: GenKL is left out: it trains on the validation samples, so they cannot choose its rate.
-TASKS = (
-    FROZEN_CIFAR100,
-    *(_long_tail("cifar100", objective) for objective in long_tail_study.OBJECTIVES),
-    _long_tail("cifar10", "drw"),
-    noisy_labels_study.TASKS[0],
-    few_shot_study.TASKS[0],
-)
+_CELLS = list(product(("cifar100", "cifar10"), long_tail_study.OBJECTIVES))
+#: GenKL trains on the validation samples, so they cannot choose its rate.
+_EMLC, _GENKL = noisy_labels_study.TASKS
+_ONE_SHOT, *_OTHER_EPISODES = few_shot_study.TASKS
+#: Those whose rates are searched.
+TASKS = (FROZEN_CIFAR100, FROZEN_CIFAR10, *(_long_tail(*c) for c in _CELLS), _EMLC, _ONE_SHOT)
+#: By the name of such a task, the other tasks of its table that take its rates.
+HEIRS = {
+    **{_long_tail(*c).name: [_long_tail(*c, ratio) for ratio in (200, 50)] for c in _CELLS},
+    _EMLC.name: [_GENKL],
+    _ONE_SHOT.name: _OTHER_EPISODES,
+}
 
 
 def walk(task: Task) -> list[Arm]:
@@ -67,11 +73,12 @@ def walk(task: Task) -> list[Arm]:
     if "shots" in task.settings or task.has_cosine_head:
         del steps[SCALE]
         steps[FLAT_CONTROL] = _FLAT | {"method": "sam"}
-    if task.settings.get("imbalance", 1) > 1:
+    if task.is_long_tailed:
         steps[RAISED] = _CURVED | {"c": 2.0, "method": "sam"}
     arms = {name: task.arm(name, **settings) for name, settings in steps.items()}
     if not chooses_constants(task):
-        arms[PRINTED] = with_constants(arms[NEVER_MOVED], PRINTED_CONSTANTS)
+        constants = CIFAR10_CONSTANTS if task.has(dataset="cifar10") else PRINTED_CONSTANTS
+        arms[PRINTED] = with_constants(arms[NEVER_MOVED], constants)
     return list(arms.values())
 
 
@@ -95,6 +102,27 @@ WALK = Experiment(
 )
 
 
+def inherited(arms: Sequence[Arm]) -> list[Arm]:
+    """The arms that the verdicts compare, on their tasks' `HEIRS`."""
+    compared = [arm for arm in arms if arm.name not in (CLIPPING, SCALE)]
+    return [
+        replace(arm, task=heir).changed(**heir.settings)
+        for name, heirs in HEIRS.items()
+        for heir in heirs
+        for arm in compared
+        if arm.task.name == name
+    ]
+
+
+def remedies(arm: Arm) -> list[Arm]:
+    """One outlier of the series can throw c far out, whatever the weights' rate."""
+    if arm.name != PRINTED:
+        return lower_rates(arm)
+    options = arm.settings["learner_options"]
+    shorter = (options | {"lr": options["lr"] / factor} for factor in (10, 100))
+    return [*(arm.changed(learner_options=each) for each in shorter), *lower_rates(arm)]
+
+
 @dataclass(frozen=True)
 class Tuned:
     searches: list[Search]
@@ -102,9 +130,17 @@ class Tuned:
     constants: list[Arm]
     #: The outcome of each search.
     arms: list[Arm]
+    #: Those outcomes on further tasks.
+    heirs: list[Arm]
 
 
-def tuned(arms: Sequence[Arm], usual_rate: Callable[[Arm], float], score: Score) -> Tuned:
+def tuned(
+    arms: Sequence[Arm],
+    usual_rate: Callable[[Arm], float],
+    score: Score,
+    keeps: Callable[[Arm], bool] = lambda _: True,
+) -> Tuned:
+    """`keeps` says which of the heirs' arms are wanted."""
     searches = tune([arm.changed(lr=usual_rate(arm)) for arm in arms], score)
     grids, chosen = [], [search.arm for search in searches]
     for fixed in chosen.copy():
@@ -116,7 +152,9 @@ def tuned(arms: Sequence[Arm], usual_rate: Callable[[Arm], float], score: Score)
             # Its constants were chosen at the first rate, and need not suit another.
             retuned = searches[-1].arm
             chosen.append(retuned if score([retuned])[0] > max(scores) else best)
-    return Tuned(searches, grids, chosen)
+    chosen = steadied(chosen, score, remedies)
+    heirs = list(filter(keeps, inherited(chosen)))
+    return Tuned(searches, grids, chosen, heirs and steadied(heirs, score, remedies))
 
 
 def runs() -> list[dict[str, Any]]:

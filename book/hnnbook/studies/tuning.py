@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
@@ -15,13 +16,15 @@ from hnnlib.experiments.store.records import Run
 from hnnlib.experiments.store.results_folder import recorded
 
 #: Every arm gets the first number of rates, and more only while its best is at an edge.
-LEAST_RATES, MOST_RATES = 4, 10
+LEAST_RATES, MOST_RATES = 4, 14
 #: A cosine head's score has plateaus that would stop a search, so it first tries this many upwards.
 COSINE_RATES = 6
 #: No comparison uses this seed.
 TRIAL_SEED = 100
 #: A long tail leaves its rare classes one validation sample, so its trials take several splits.
 LONG_TAIL_SPLITS = 3
+#: An arm with at most this share of its task's best validation accuracy has collapsed in a seed.
+COLLAPSED = 0.8
 
 #: From arms to the validation accuracy of each.
 Score = Callable[[Sequence[Arm]], Sequence[float]]
@@ -72,7 +75,7 @@ class Search:
 
     def trials(self, power: int) -> list[Arm]:
         arm = replace(self.start, task=replace(self.start.task, seeds=(TRIAL_SEED,)))
-        splits = LONG_TAIL_SPLITS if arm.settings.get("imbalance", 1) > 1 else 1
+        splits = LONG_TAIL_SPLITS if arm.task.is_long_tailed else 1
         return [
             arm.varied((power, split), lr=self.rate(power), split_seed=split)
             for split in range(splits)
@@ -97,6 +100,28 @@ def tune(arms: Sequence[Arm], score: Score, *, diverged: bool = False) -> list[S
         for search, power in steps:
             search.scores[power] = fmean(next(found) for _ in search.trials(power))
     return searches
+
+
+def lower_rates(arm: Arm) -> list[Arm]:
+    """A trial's best rate often lies just under one that collapses, and so fails in other seeds."""
+    return [arm.changed(lr=arm.settings["lr"] / factor) for factor in (2, 4)]
+
+
+def steadied(
+    arms: Sequence[Arm], score: Score, remedies: Callable[[Arm], list[Arm]] = lower_rates
+) -> list[Arm]:
+    """An arm that collapses or diverges tries its remedies until one works, and takes the best."""
+    scored = list(zip(score(arms), arms, strict=True))
+
+    def steady(found: float, arm: Arm) -> Arm:
+        floor = COLLAPSED * max(each for each, other in scored if other.task == arm.task)
+        tried = [(found, arm)]
+        for remedy in remedies(arm):
+            if tried[-1][0] <= floor:
+                tried.append((score([remedy])[0], remedy))
+        return max(tried, key=itemgetter(0))[1]
+
+    return [steady(*pair) for pair in scored]
 
 
 def as_recorded(

@@ -21,6 +21,7 @@ from hnnbook.chapters import (
     overhead,
     poster_claims,
     scoreboard,
+    tuned_tables,
 )
 from hnnbook.evidence import comparison, paired, roles
 from hnnbook.evidence.measures import SHARPNESS
@@ -83,17 +84,22 @@ def test_the_control_is_chosen_on_balanced_validation_accuracy_and_never_on_the_
     assert "Clipped HNN + SAM | 60.00 ± 0.00" in comparison.arms_table(results).text
 
 
-def test_eq_132_is_judged_as_the_papers_claim_on_long_tails_alone():
+def test_eq_132_is_judged_in_each_setting_apart():
     def outcome(run, seed):
-        gain = (2 if "imbalance" in run else -8) + NOISE[seed]
-        added = {"sam": 1 + 3 * (run.get("c") == 2), "paper": gain}
-        return 50 + added.get(run["method"], 0), {}, {}
+        kinds = {"imbalance": 2, "noise": 5, "shots": 7}
+        gain = next((kinds[name] for name in kinds if name in run), -8) + NOISE[seed]
+        added = {"sam": 1 + 3 * (run.get("c") == 2), "paper": gain}.get(run["method"], 0)
+        return 50 + added, {"val_accuracy": 50 + added}, {}
 
-    tasks = [BIRDS, Task("rare birds", {"imbalance": 100})]
-    walk = results_of([arm for task in tasks for arm in causes_study.walk(task)], outcome)
-    found = [claim.findings[0].figure[:5] for claim in causes.claims({"walk": walk})]
-    assert found[:5] == ["+2.00", "+1.00", "-2.00", "+1.00", "-4.00"]
-    assert "| +2.00 ± 0.25 | +1.00 ± 0.25 | -2.00 ± 0.25 | +1" in causes.as_printed(walk).text
+    others = [{"imbalance": 100}, {"noise": 0.4}, {"shots": 1}]
+    tasks = [BIRDS, *(Task(str(settings), settings) for settings in others)]
+    every = results_of([arm for task in tasks for arm in causes_study.walk(task)], outcome)
+    found = [(c.source, c.findings[0].figure[:5]) for c in causes.claims({"every task": every})]
+    own = {"Table 4": "+2.00", "Table 3": "-8.00", "Table 7": "+5.00", "Table 8": "+7.00"}
+    assert dict(found[:4]) == own
+    assert [figure for _, figure in found[4:8]] == ["+1.00", "+1.00", "-2.00", "-0.25"]
+    shown = tuned_tables.against_rivals(every, causes_study.PRINTED).text
+    assert "| +2.00 ± 0.25 | +1.00 ± 0.25 | +1.00 ± 0.25 | -2.00 ± 0.25" in shown
 
 
 def test_a_mean_that_one_task_carries_is_also_given_without_it():
@@ -105,9 +111,22 @@ def test_a_mean_that_one_task_carries_is_also_given_without_it():
         )
 
     arms = [arm for name in "abc" for arm in causes_study.walk(Task(name, {"dataset": name}))]
-    claims = causes.claims({"walk": results_of(arms, outcome)})
+    claims = causes.claims({"every task": results_of(arms, outcome)})
     (figure,) = (c.findings[0].figure for c in claims if c.statement.startswith("c = 1 beats"))
-    assert figure.startswith("+3.00 ± 0.25") and figure.endswith("difference: -0.50 ± 0.25")
+    assert figure.startswith("+3.00 ± 0.25") and figure.endswith("the most: -0.50 ± 0.25")
+
+
+def test_the_long_tails_of_one_objective_are_left_out_together():
+    def outcome(run, seed):
+        gain = {"glmc": 3, "ce": -4, "drw": 1}[run["objective"]] + NOISE[seed]
+        return 50 + gain * run.get("c", 0), {}, {}
+
+    cells = [("glmc", 50), ("glmc", 100), ("ce", 50), ("drw", 50)]
+    tasks = [Task(f"{name} {n}", {"objective": name, "imbalance": n}) for name, n in cells]
+    arms = [arm for task in tasks for arm in causes_study.walk(task)]
+    claims = causes.claims({"every task": results_of(arms, outcome)})
+    (figure,) = (c.findings[0].figure for c in claims if c.statement.startswith("c = 1 beats"))
+    assert figure.endswith("Without GL-Mixture, which weighs the most: -1.50 ± 0.25")
 
 
 def test_the_learners_margin_is_from_the_fixed_c_that_validation_prefers():
@@ -116,7 +135,8 @@ def test_the_learners_margin_is_from_the_fixed_c_that_validation_prefers():
         return {0: 53, 1: 57, None: 52}[fixed], {"val_accuracy": 60 if fixed == 0 else 50}, {}
 
     walk = results_of(causes_study.walk(BIRDS), outcome)
-    assert causes.over_best_fixed_c(walk).to_dict() == {"birds": -1}
+    shown = tuned_tables.against_rivals(walk, causes_study.LEARNED).text
+    assert "| -1.00 ± 0.00 | -5.00 ± 0.00 | -1.00 ± 0.00 |" in shown
 
 
 def test_a_lost_run_or_diagnostic_is_counted_and_never_averaged():

@@ -3,9 +3,16 @@ import math
 import pytest
 
 from hnnbook.chapters import Chapter, causes
-from hnnbook.studies import causes_study, full_scale_study, long_tail_study
+from hnnbook.studies import (
+    causes_study,
+    classification_study,
+    few_shot_study,
+    full_scale_study,
+    long_tail_study,
+    noisy_labels_study,
+)
 from hnnbook.studies.arms import Task, seeded
-from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, as_recorded, tune
+from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, as_recorded, steadied, tune
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.planning.plan import make_plan
@@ -66,16 +73,67 @@ def test_a_long_tails_trials_average_several_splits_with_a_seed_of_their_own():
     assert search(score, imbalance=100).arm.settings["lr"] == 2
 
 
-def test_no_published_rate_is_at_an_edge_and_cifar100s_tasks_take_the_chosen_constants():
+@pytest.mark.parametrize(
+    ("by_rate", "rate"),
+    [
+        ({1: 41}, 1),  # worse than its rival, but it has not collapsed
+        ({1: 33, 0.5: 48}, 0.5),
+        ({1: -math.inf, 0.5: -math.inf, 0.25: 45}, 0.25),
+        ({1: 35, 0.5: 30, 0.25: 20}, 1),  # underfitted, so a lower rate is no help
+    ],
+)
+def test_an_arm_that_collapses_beside_its_rivals_takes_the_best_of_lower_rates(by_rate, rate):
+    birds, fish = Task("birds", {}), Task("fish", {"dataset": "fish"})
+    arms = [birds.arm("weak", lr=1), birds.arm("rival", lr=1), fish.arm("easy", lr=1)]
+    scores = {"weak": by_rate, "rival": {1: 50}, "easy": {1: 99}}
+    found = steadied(arms, lambda arms: [scores[arm.name][arm.settings["lr"]] for arm in arms])
+    assert [arm.settings["lr"] for arm in found] == [rate, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("works", "found"),
+    [(lambda step, rate: step < 0.005, (0.001, 1)), (lambda step, rate: rate < 1, (0.1, 0.5))],
+)
+def test_eq_132_shortens_its_step_before_it_lowers_its_rate(works, found):
+    def both(arm):
+        return arm.settings["learner_options"]["lr"], arm.settings["lr"]
+
+    def score(arms):
+        return [50 if arm.name == "rival" or works(*both(arm)) else 1 for arm in arms]
+
+    rival = Task("birds", {}).arm("rival", lr=1)
+    arms = [rival, causes_study.with_constants(rival, {"lr": 0.1})]
+    assert both(steadied(arms, score, causes_study.remedies)[1]) == pytest.approx(found)
+
+
+def test_every_task_on_frozen_features_of_the_papers_tables_has_the_flat_control():
+    heirs = causes_study.inherited(causes_study.WALK.arms("cpu"))
+    tables = (long_tail_study, noisy_labels_study, few_shot_study)
+    wide = [*classification_study.FROZEN_TASKS, *(task for each in tables for task in each.TASKS)]
+    names = [task.name for task in causes_study.TASKS]
+    names += [arm.task.name for arm in heirs if arm.name == causes_study.FLAT_CONTROL]
+    assert sorted(names) == sorted(task.name for task in wide)
+
+
+def test_an_heir_takes_an_arms_rate_and_keeps_its_own_data():
+    (task,) = (t for t in causes_study.TASKS if t.has(dataset="cifar10", objective="ldam"))
+    heirs = causes_study.inherited([task.arm("SAM", lr=7.0, c=0.0)])
+    found = [[arm.settings[name] for name in ("imbalance", "lr", "c", "rho")] for arm in heirs]
+    assert found == [[200, 7.0, 0.0, 0.8], [50, 7.0, 0.0, 0.8]]
+
+
+def test_no_published_rate_is_at_an_edge_and_each_data_set_takes_its_chosen_constants():
     tuned = causes.tune(Chapter(results_dir=published_results()))
     assert [each.arm.name for each in tuned.searches if each.at_edge] == []
-    arms = [arm for arm in tuned.arms + full_scale_study.arms() if not arm.has(dataset="cifar10")]
+    arms = [each.arm for each in tuned.searches] + full_scale_study.arms()
     printed = [arm for arm in arms if arm.name == causes_study.PRINTED]
-    assert len(printed) == len(causes_study.TASKS)
-    chosen = causes_study.PRINTED_CONSTANTS | {"descent": True}
-    assert all(chosen.items() <= arm.settings["learner_options"].items() for arm in printed)
+    assert len(printed) == len({arm.task.name for arm in arms})
     steps = [constants["lr"] for constants in causes_study.CONSTANTS]
-    assert min(steps) < chosen["lr"] < max(steps)
+    for arm in printed:
+        own = {"cifar10": causes_study.CIFAR10_CONSTANTS}
+        chosen = own.get(arm.settings["dataset"], causes_study.PRINTED_CONSTANTS)
+        assert (chosen | {"descent": True}).items() <= arm.settings["learner_options"].items()
+        assert min(steps) < chosen["lr"] < max(steps)
 
 
 def test_the_chapter_refuses_a_rate():

@@ -1,0 +1,84 @@
+"""Both learners against their tuned rivals, and Eq. 132 over the paper's open constants."""
+
+import json
+
+import pandas as pd
+
+from hnnbook.evidence import caveats
+from hnnbook.evidence.cells import final_c, mean_cell, run_of
+from hnnbook.evidence.measures import ACCURACY
+from hnnbook.evidence.results import Results, needs_runs
+from hnnbook.evidence.roles import Side, best_fixed_c, playing
+from hnnbook.report.markup import Cell, Html, table
+from hnnbook.studies import causes_study as study
+from hnnbook.studies.tuning import validation_accuracy
+
+#: Of the flat control, never moving c and, on a long tail, c = 2.
+BEST_FIXED_C = best_fixed_c("clipped")
+_RIVALS: dict[str, Side] = {
+    "Over a clipped HNN": study.BASELINE,
+    "Over the flat control": study.FLAT_CONTROL,
+    "Over SAM at c = 1": study.NEVER_MOVED,
+    "Over the best fixed c": BEST_FIXED_C,
+}
+
+
+@needs_runs
+def against_rivals(results: Results, learner: str) -> Html:
+    lines = {}
+    for task in results.where(variant=learner).tasks:
+        rows = results.rows(task, learner)
+        rivals = {heading: playing(results, task, side) for heading, side in _RIVALS.items()}
+        spread = caveats.fit_spread([rows, *rivals.values()])
+        lines[task] = {"Accuracy": ACCURACY.cell(results, rows, final_c(rows))} | {
+            heading: mean_cell(ACCURACY.advantage(results, rows, other), "+z.2f", run_of(rows))
+            for heading, other in rivals.items()
+            if not other.empty
+        }
+        lines[task]["Spread of fit"] = Cell(f"{spread:.0f}")
+    if not lines:
+        return Html()
+    caption = (
+        f"{learner}: test accuracy (%), with the median final c in brackets, and its gains. The "
+        f"last column is how many points apart these arms' training accuracies lie. {results.scale}"
+    )
+    frame = pd.DataFrame(lines).T.filter(["Accuracy", *_RIVALS, "Spread of fit"])
+    return table(frame.sort_index().rename_axis("Task"), caption=caption)
+
+
+def by_constants(results: Results, walk: Results, over: str) -> list[pd.Series]:
+    """For each choice of constants, the printed algorithm's gain over an arm of the walk."""
+    return [
+        ACCURACY.by_seed(results, rows) - ACCURACY.by_seed(walk, walk.rows(rows.task.iloc[0], over))
+        for rows in _choices(results)
+    ]
+
+
+def _choices(results: Results) -> list[pd.DataFrame]:
+    return [rows for _, rows in results.frame.groupby(["task", "variant"], sort=False)]
+
+
+@needs_runs
+def constants(results: Results, walk: Results) -> Html:
+    return sum((_constants(results.where(task=task), walk) for task in results.tasks), Html())
+
+
+def _constants(results: Results, walk: Results) -> Html:
+    lines, gains = [], (by_constants(results, walk, n) for n in (study.BASELINE, study.NEVER_MOVED))
+    for rows, over_baseline, over_sam in zip(_choices(results), *gains, strict=True):
+        options = json.loads(rows.learner_options.iloc[0])
+        lines.append(
+            {
+                "η": options["lr"],
+                "K": options["sharpness_order"],
+                "ρ": options["sharpness_radius"],
+                "Validation": validation_accuracy([results.runs[index] for index in rows.index]),
+                "Worst seed": rows.accuracy.min(skipna=False),
+                "Final c": rows.c.median(),
+                "Over a clipped HNN": mean_cell(over_baseline, "+z.2f", run_of(rows)),
+                "Over SAM alone": mean_cell(over_sam, "+z.2f", run_of(rows)),
+            }
+        )
+    caption = f"Accuracy (%), on the test set unless it is marked as validation's. {results.scale}"
+    formats = {"Validation": ".2f", "Worst seed": ".2f", "Final c": ".2f"}
+    return table(pd.DataFrame(lines), caption=caption, formats=formats)
