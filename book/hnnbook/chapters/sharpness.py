@@ -50,7 +50,7 @@ STUDY = Study(
     {"drawn": study.FIGURES_2_AND_3, "arms": study.SPECTRA, "power": study.POWER_ITERATION},
     "The sharpness and the top eigenvalue of each learner, as ratios to those of the same head "
     "with SGD and with SAM, at the paper's c. Then against our control, SAM at the best fixed c.",
-    "A tiny ConvNet from scratch stands in for ResNet-18 (Figure 2), and frozen features for "
+    "A tiny ConvNet from scratch stands in for ResNet-18 (Figure 2), and a larger one for "
     "WideResNet-28-2 (Figure 3).",
     claims,
 )

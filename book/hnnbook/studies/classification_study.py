@@ -25,6 +25,14 @@ WATCHED_TASKS = tuple(
     replace(task, data=f"{task.data}, another split", settings=task.settings | {"split_seed": 1})
     for task in SCRATCH_TASKS
 )
+#: Figure 3's second network. It has ten times the arithmetic, so it sees fewer images.
+LARGER_NETWORK = replace(
+    SCRATCH_CIFAR10,
+    data="CIFAR-10, a larger network",
+    settings=SCRATCH_CIFAR10.settings
+    | {"backbone": "convnet", "train_size": 2000, "epochs": 15, "batch_size": 64},
+)
+TWO_NETWORKS = (*SCRATCH_TASKS, LARGER_NETWORK)
 #: Those that the paper's text names for Figure 1.
 FIGURE_1_SWEEP = (1e-4, 0.01, 0.5, 1.0)
 #: The curvature of both baselines in Figures 2 and 3.
@@ -72,7 +80,7 @@ def spectra(tasks: Iterable[Task] = TASKS) -> list[Arm]:
     ]
 
 
-def spectra_as_drawn(tasks: Iterable[Task] = TASKS) -> list[Arm]:
+def spectra_as_drawn(tasks: Iterable[Task] = TWO_NETWORKS) -> list[Arm]:
     """The arms of those figures themselves, and hnnlib's learner."""
     methods = dict.fromkeys(("sgd", "sam"), FIGURE_2_C) | dict.fromkeys(LEARNERS)
     arms = (head_arm(task, "clipped", *pair) for task in tasks for pair in methods.items())
@@ -80,7 +88,11 @@ def spectra_as_drawn(tasks: Iterable[Task] = TASKS) -> list[Arm]:
 
 
 def _spectrum(arm: Arm) -> str:
-    return "spectrum_128" if arm.has(backbone="convnet_tiny") else "spectrum"
+    return (
+        "spectrum_128"
+        if arm.settings.get("backbone") in ("convnet_tiny", "convnet")
+        else "spectrum"
+    )
 
 
 def convergence(tasks: Iterable[Task] = WATCHED_TASKS) -> list[Arm]:
@@ -113,8 +125,8 @@ def hyperbolicity(tasks: Iterable[Task] = FROZEN_TASKS) -> list[Arm]:
 
 
 TABLE_3 = Experiment(compared, TASKS, as_published())
-SPECTRA = Experiment(spectra, TASKS, as_published_on_cifar())
-FIGURES_2_AND_3 = Experiment(spectra_as_drawn, TASKS, as_published_on_cifar())
+SPECTRA = Experiment(spectra, (*TWO_NETWORKS, *FROZEN_TASKS), as_published_on_cifar())
+FIGURES_2_AND_3 = Experiment(spectra_as_drawn, TWO_NETWORKS, as_published_on_cifar())
 FIGURES_9_AND_10 = Experiment(convergence, WATCHED_TASKS, as_published_on_cifar())
 POWER_ITERATION = Experiment(power_iteration, [FROZEN_CIFAR10], [main_published_task()])
 FIGURE_1 = Experiment(each(perturbed), [SCRATCH_CIFAR10], [main_published_task()])
