@@ -188,9 +188,9 @@ def _as_printed(parts: Parts) -> str:
     return (
         f"On {len(tails.tasks)} long tails of those features, the printed algorithm gains "
         f"{baseline:+z.2f} points over the paper's baseline, {sam:+z.2f} over SAM at c = 1 and "
-        f"{best:+z.2f} over SAM at the best of c = 0, 1 and 2. That is with its open constants and "
-        f"its rate tuned: at SAM's rate, it clearly beats the baseline in {wins} of our "
-        f"{len(trials)} trials of them."
+        f"{best:+z.2f} over SAM at the best of c = 0, 1 and 2. Its open constants were tuned on "
+        "one task of each data set, where at SAM's rate it clearly beats the baseline in "
+        f"{wins} of our {len(trials)} trials of them."
     )
 
 
