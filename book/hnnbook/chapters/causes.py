@@ -1,7 +1,7 @@
 """The gain split by cause, and the verdicts that follow once every arm is tuned."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import pandas as pd
@@ -81,7 +81,7 @@ def _over_a_clipped_hnn(results: Results) -> Iterator[Claim]:
     ours = [("Ours+C-HNNs", "C-HNNs")]
     cells = ["imbalance_ratio", "dataset", "baseline"]
     noisy = published.rows(7).set_index("method").value
-    gains = {
+    gains: dict[int, Iterable[float]] = {
         3: published.gains(3, ours, ["dataset", "backbone"], "method").drop("ImageNet"),
         4: published.gains(4, [("C-HNNs+Ours", "C-HNNs")], cells, "variant"),
         7: [noisy[f"{name}+C-HNNs+Ours"] - noisy[f"{name}+C-HNNs"] for name in ("EMLC", "GENKL")],
