@@ -1,0 +1,102 @@
+"""The front page's sentences on the smaller scales. Every figure comes from the records."""
+
+from statistics import median
+
+import pandas as pd
+
+from hnnbook import published
+from hnnbook.chapters import causes, hierarchies, overhead, speed, subtrees, sweep, tuned_tables
+from hnnbook.evidence.caveats import TOLERANCE
+from hnnbook.evidence.chapter import Parts
+from hnnbook.evidence.paired import gaps, learner_gaps
+from hnnbook.evidence.results import Results
+from hnnbook.evidence.roles import best_fixed_c
+from hnnbook.evidence.verdicts import judge, pooled
+from hnnbook.studies import causes_study
+from hnnbook.studies.controls import LEARNERS
+from hnnbook.studies.superclass_study import LEARNED
+
+
+def by_cause(results: Results) -> str:
+    means: dict[str, list[float]] = {}
+    for task in results.tasks:
+        for name, gains in causes.steps(results, task):
+            means.setdefault(name, []).append(gains.mean())
+    sam, fixed, learned = (
+        f"{published.span(means[name], spec='+z.1f')} (median {median(means[name]):+z.1f})"
+        for name in (causes_study.FLAT_CONTROL, causes_study.NEVER_MOVED, causes_study.LEARNED)
+    )
+    return (
+        f"On frozen features, with a learning rate tuned for every arm, SAM adds {sam} to a flat "
+        f"clipped head over {len(results.tasks)} tasks. A fixed curvature then adds {fixed}, and "
+        f"learning it {learned}."
+    )
+
+
+def as_printed(parts: Parts) -> str:
+    tails = causes.on_long_tails(parts["every task"])
+    baseline, sam, best = (
+        pooled(gaps(tails, [(causes_study.PRINTED, other)]))
+        for other in (causes_study.BASELINE, causes_study.NEVER_MOVED, tuned_tables.BEST_FIXED_C)
+    )
+    trials = tuned_tables.by_constants(parts["constants"], parts["walk"], causes_study.BASELINE)
+    wins = sum(judge(gain.to_frame()).verdict == "holds" for gain in trials)
+    return (
+        f"On {len(tails.tasks)} long tails of those features, the printed algorithm gains "
+        f"{baseline:+z.2f} points over the paper's baseline, {sam:+z.2f} over SAM at c = 1 and "
+        f"{best:+z.2f} over SAM at the best of c = 0, 1 and 2. Its open constants were tuned on "
+        "one task of each data set, where at SAM's rate it clearly beats the baseline in "
+        f"{wins} of our {len(trials)} trials of them."
+    )
+
+
+def on_hierarchies(superclasses: Results) -> str:
+    images, nouns = (
+        published.span([gain.mean() for gain in gains.values()], spec="+z.1f")
+        for gains in (hierarchies.gains(superclasses, LEARNED), subtrees.by_dimension(LEARNED))
+    )
+    return (
+        f"In few dimensions, a learned curvature adds {images} to a flat head on CIFAR-100's "
+        f"frozen features. On WordNet's nouns, which were embedded in a ball, it adds {nouns} "
+        "of F1."
+    )
+
+
+def against_sweeps(results: Results) -> str:
+    return (
+        f"On balanced data, one learned run came within {TOLERANCE} points of the best "
+        f"fixed c, or above it, in {sweep.close_to_best(results)} of "
+        f"{len(sweep.shortfalls(results))} comparisons. Never moving c did so in "
+        f"{sweep.close_to_best(results, moved=False)}."
+    )
+
+
+def on_harder_data(settings: list[Results]) -> str:
+    found = (learner_gaps(each, "learned", best_fixed_c) for each in settings)
+    means = pd.concat(gap.mean(skipna=False) for gap in found).dropna()
+    return (
+        f"On long tails, noisy labels and few-shot tasks, at one rate for each head, the learner "
+        f"did so in {(means >= -TOLERANCE).sum()} of {len(means)}. Its worst case was "
+        f"{means.min():+.1f} points."
+    )
+
+
+def at_its_own_rate(results: Results) -> str:
+    gains = gaps(results, [(causes_study.LEARNED, tuned_tables.BEST_FIXED_C)]).mean(skipna=False)
+    return (
+        f"With a rate for each arm and two or three fixed c, it did so on "
+        f"{(gains >= -TOLERANCE).sum()} of {len(gains)} tasks, with {gains.min():+.1f} at worst."
+    )
+
+
+def cost() -> str:
+    results = speed.read_benchmark("overhead")["results"]
+    printed, ours = (
+        published.span(overhead.ratios(results, "seconds", method).mean(), "times", ".1f")
+        for method in LEARNERS
+    )
+    claimed = published.span(overhead.published_ratios("seconds"), "times", ".1f")
+    return (
+        f"A training step takes {printed} as long as plain SGD's with the printed algorithm and "
+        f"{ours} with hnnlib's, on a CPU, where the paper reports {claimed}."
+    )
