@@ -35,15 +35,24 @@ def against_rivals(results: Results, learner: str) -> Html:
             for heading, other in rivals.items()
             if not other.empty
         }
-        lines[task]["Spread of fit"] = Cell(f"{spread:.0f}")
+        lines[task] |= {"Spread of fit": Cell(f"{spread:.0f}"), "Rate": _rate(rows)}
     if not lines:
         return Html()
     caption = (
         f"{learner}: test accuracy (%), with the median final c in brackets, and its gains. The "
-        f"last column is how many points apart these arms' training accuracies lie. {results.scale}"
+        "spread of fit is how many points apart these arms' training accuracies lie. The rate is "
+        f"the weights'{', with the step η of c in brackets' * (learner == study.PRINTED)}. "
+        + results.scale
     )
-    frame = pd.DataFrame(lines).T.filter(["Accuracy", *_RIVALS, "Spread of fit"])
+    frame = pd.DataFrame(lines).T.filter(["Accuracy", *_RIVALS, "Spread of fit", "Rate"])
     return table(frame.sort_index().rename_axis("Task"), caption=caption)
+
+
+def _rate(rows: pd.DataFrame) -> Cell:
+    """As the runs had it: a task's own can differ from its search's, after a collapse."""
+    run = rows.iloc[0]
+    step = f"{json.loads(run.learner_options)['lr']:g}" if run.variant == study.PRINTED else ""
+    return Cell(f"{run.lr:.3g}", note=step)
 
 
 def by_constants(results: Results, walk: Results, over: str) -> list[pd.Series]:

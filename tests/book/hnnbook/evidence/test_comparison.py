@@ -49,7 +49,7 @@ def results_of(arms, outcome):
         for seed in arm.task.seeds:
             accuracy, others, diagnostics = outcome(arm.settings, seed)
             fields = {"diagnostics": diagnostics}
-            run = made_up_run(accuracy, seed=seed, fields=fields, **arm.settings)
+            run = made_up_run(accuracy, seed=seed, fields=fields, **{"lr": 0.1} | arm.settings)
             if run.results:
                 run.results.update({"val_accuracy": 50.0} | others)
             pairs.append((arm, run))
@@ -137,6 +137,14 @@ def test_the_learners_margin_is_from_the_fixed_c_that_validation_prefers():
     walk = results_of(causes_study.walk(BIRDS), outcome)
     shown = tuned_tables.against_rivals(walk, causes_study.LEARNED).text
     assert "| -1.00 ± 0.00 | -5.00 ± 0.00 | -1.00 ± 0.00 |" in shown
+
+
+def test_a_learners_table_has_the_rate_and_the_step_that_each_task_ran_with():
+    *others, printed = (arm.changed(lr=0.4) for arm in causes_study.walk(BIRDS))
+    shortened = causes_study.remedies(printed)[0]
+    walk = results_of([*others, shortened], lambda *_: (50, {}, {}))
+    assert tuned_tables.against_rivals(walk, causes_study.PRINTED).text.endswith("| 0.4 (0.01)")
+    assert tuned_tables.against_rivals(walk, causes_study.LEARNED).text.endswith("| 0.4")
 
 
 def test_a_lost_run_or_diagnostic_is_counted_and_never_averaged():
