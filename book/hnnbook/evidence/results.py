@@ -172,7 +172,7 @@ class Results:
             if frozen
             else f"Backbone {_listed(self.frame.backbone)} on"
         )
-        seeds = self.frame.groupby("task").seed.nunique()
+        seeds = self.frame.groupby(["task", "variant"]).seed.nunique()
         rounded = not set(self.frame.precision) <= {"float32", "auto"}
         precision = f" in {_listed(self.frame.precision)}" * rounded
         return (
