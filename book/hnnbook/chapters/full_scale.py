@@ -10,10 +10,10 @@ from hnnbook.evidence import caveats, comparison, landscapes
 from hnnbook.evidence.cells import final_c
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY, metric
-from hnnbook.evidence.paired import compare
+from hnnbook.evidence.paired import compare, gaps
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.study import Study
-from hnnbook.evidence.verdicts import Claim
+from hnnbook.evidence.verdicts import Claim, judge
 from hnnbook.report import style
 from hnnbook.report.markup import Cell, Html, table
 from hnnbook.studies import full_scale_study as study
@@ -132,8 +132,8 @@ def column(results: Results) -> Html:
         )
     caption = (
         f"Table 4's column for CIFAR100-LT at ratio 100. {results.scale} Shaded italics are Fan et "
-        "al.'s figures, and Rangwani et al.'s for SAM. In round brackets is a learner's last c. "
-        + caveats.unlike_fits({"this task": list(arms.values())})
+        "al.'s figures, and Rangwani et al.'s for SAM. In round brackets is a learner's last c, as "
+        "the median over its seeds. " + caveats.unlike_fits({"this task": list(arms.values())})
     )
     shown = table(pd.DataFrame(lines), caption=" ".join(caption.split()))
     return shown + results.provenance() if results.tasks else shown
@@ -181,6 +181,16 @@ def clipped_scores(results: Results) -> list[str]:
         if name not in study.EUCLIDEAN
     ]
     return [f"A clipped head, with fewer images, scores {'; '.join(parts)}."] * bool(parts)
+
+
+def learning_gain(results: Results) -> list[str]:
+    """A sentence that keeps two means from being read as a gain, once there are seeds to pair."""
+    gains = gaps(results, [(study.LEARNED, study.FIXED)])
+    if len(gains) < 2 or gains.isna().any(axis=None):
+        return []
+    each = published.span(gains.iloc[:, 0], spec="+z.2f")
+    verdict = judge(gains).verdict
+    return [f"From seed to seed, the learner's gain over c = 1 is {each} (verdict: {verdict})."]
 
 
 @needs_runs

@@ -142,10 +142,11 @@ def _at_full_scale(board: Board) -> str:
             "One task has the paper's own scale: ResNet-32 with DRW on CIFAR-100-LT.",
             *full_scale.recipe_check(board.full_scale),
             *full_scale.clipped_scores(board.full_scale),
+            *full_scale.learning_gain(board.full_scale),
             f"The paper's claims there are: {_tally(judged)}."
             if judged
-            else "A verdict needs several seeds, so nothing here shows that one of the paper's "
-            "experimental claims holds or does not.",
+            else "A verdict needs several seeds of both arms, so nothing here shows that one of "
+            "the paper's experimental claims holds or does not.",
         ]
     )
 

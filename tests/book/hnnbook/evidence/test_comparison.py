@@ -296,6 +296,23 @@ def test_the_full_scale_column_pairs_the_seeds_that_both_arms_have():
     assert "Learned c | — | 2 | 44.55 ± 6.99 (0.25)" in shown and "unalike" not in shown
     assert "Euclidean | DRW | 0 | not run [40.66]" in shown
     assert "DRW+C-HNNs | 3 | 41.00 ± 2.48 [41.29]" in shown
+    assert results.scale.endswith(" 1 to 3 seeds.")
+    assert full_scale.learning_gain(results) == []
+
+
+def test_the_learners_gain_at_full_scale_is_given_with_its_range_over_the_seeds():
+    def gain(*learned):
+        accuracies = {"Learned c": learned, "SAM at c = 1": [44, 43]}
+        pairs = [
+            (arm, made_up_run(accuracy, seed=seed, **arm.settings))
+            for arm in full_scale_study.arms()
+            for seed, accuracy in enumerate(accuracies.get(arm.name, []))
+        ]
+        return " ".join(full_scale.learning_gain(Results.of(pairs)))
+
+    assert gain(43.5, 45).endswith("is -0.50 to +2.00 points (verdict: inconclusive).")
+    assert gain(46, 45.1).endswith("is +2.00 to +2.10 points (verdict: holds).")
+    assert gain(46, None) == gain() == ""
 
 
 def test_a_euclidean_figure_is_repeated_only_within_two_points_of_it():
