@@ -10,10 +10,10 @@ from hnnbook.evidence import caveats, comparison, landscapes
 from hnnbook.evidence.cells import final_c
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY, metric
-from hnnbook.evidence.paired import compare, gaps
+from hnnbook.evidence.paired import compare
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.study import Study
-from hnnbook.evidence.verdicts import Claim, judge
+from hnnbook.evidence.verdicts import Claim
 from hnnbook.report import style
 from hnnbook.report.markup import Cell, Html, table
 from hnnbook.studies import full_scale_study as study
@@ -185,11 +185,10 @@ def clipped_scores(results: Results) -> list[str]:
 
 def learning_gain(results: Results) -> list[str]:
     """A sentence that keeps two means from being read as a gain, once there are seeds to pair."""
-    gains = gaps(results, [(study.LEARNED, study.FIXED)])
-    if len(gains) < 2 or gains.isna().any(axis=None):
+    found = compare(results, [(study.LEARNED, study.FIXED)])
+    if found.gaps is None or found.verdict == "no verdict":
         return []
-    each = published.span(gains.iloc[:, 0], spec="+z.2f")
-    verdict = judge(gains).verdict
+    each, verdict = published.span(found.gaps.iloc[:, 0], spec="+z.2f"), found.verdict
     return [f"From seed to seed, the learner's gain over c = 1 is {each} (verdict: {verdict})."]
 
 

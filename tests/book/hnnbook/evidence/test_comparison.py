@@ -275,16 +275,22 @@ def test_delta_must_be_below_every_control():
     assert found.verdict == "does not hold" and found.figure.startswith("2 times")
 
 
-def test_the_full_scale_column_pairs_the_seeds_that_both_arms_have():
-    accuracies = {"Clipped HNN": [41, 42, 40], "Learned c": [44, 45.1], "SAM at c = 1": [43]}
+def full_scale_results(accuracies):
+    """`accuracies` has those of each arm's seeds, by its name."""
     pairs = [
         (arm, made_up_run(accuracy, seed=seed, **arm.settings))
         for arm in full_scale_study.arms()
         for seed, accuracy in enumerate(accuracies.get(arm.name, []))
     ]
     for _, run in pairs:
-        run.results["train_accuracy"] = 90.0
-    results = Results.of(pairs)
+        if run.results:
+            run.results["train_accuracy"] = 90.0
+    return Results.of(pairs)
+
+
+def test_the_full_scale_column_pairs_the_seeds_that_both_arms_have():
+    accuracies = {"Clipped HNN": [41, 42, 40], "Learned c": [44, 45.1], "SAM at c = 1": [43]}
+    results = full_scale_results(accuracies)
     assert [claim.verdicts[0] for claim in full_scale.claims(results)] == [
         NOT_TESTED,
         Finding("holds", "+3.05 ± 0.64 points"),
@@ -302,13 +308,8 @@ def test_the_full_scale_column_pairs_the_seeds_that_both_arms_have():
 
 def test_the_learners_gain_at_full_scale_is_given_with_its_range_over_the_seeds():
     def gain(*learned):
-        accuracies = {"Learned c": learned, "SAM at c = 1": [44, 43]}
-        pairs = [
-            (arm, made_up_run(accuracy, seed=seed, **arm.settings))
-            for arm in full_scale_study.arms()
-            for seed, accuracy in enumerate(accuracies.get(arm.name, []))
-        ]
-        return " ".join(full_scale.learning_gain(Results.of(pairs)))
+        results = full_scale_results({"Learned c": learned, "SAM at c = 1": [44, 43]})
+        return " ".join(full_scale.learning_gain(results))
 
     assert gain(43.5, 45).endswith("is -0.50 to +2.00 points (verdict: inconclusive).")
     assert gain(46, 45.1).endswith("is +2.00 to +2.10 points (verdict: holds).")
