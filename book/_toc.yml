@@ -16,6 +16,7 @@ parts:
       - file: map
       - file: full_scale
       - file: causes
+      - file: plain_head
       - file: hierarchies
       - file: clipping
       - file: classification

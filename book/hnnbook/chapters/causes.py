@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from hnnbook import published
-from hnnbook.chapters.tuned_tables import BEST_FIXED_C
+from hnnbook.chapters.tuned_tables import BASELINES, BEST_FIXED_C
 from hnnbook.evidence import caveats, comparison
 from hnnbook.evidence.cells import mean_cell, run_of
 from hnnbook.evidence.chapter import Chapter, Parts
@@ -61,10 +61,10 @@ def claims(parts: Parts) -> list[Claim]:
 
     def control(results: Results, statement: str, first: str, second: Side) -> Claim:
         source = "Table 4" if results is tails else "Tables 3 to 8"
-        return comparison.control(results, statement, source, _compare(results, first, second))
+        return comparison.control(results, statement, source, finding(results, first, second))
 
     return [
-        *_over_a_clipped_hnn(every),
+        *(over_the_baseline(every, number, "clipped") for number in _SETTINGS),
         control(tails, "On long tails, it beats the flat control", PRINTED, FLAT_CONTROL),
         control(tails, "It beats SAM alone there, at c = 1", PRINTED, NEVER_MOVED),
         control(tails, "It beats SAM at the best fixed c there", PRINTED, BEST_FIXED_C),
@@ -76,26 +76,30 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
-def _over_a_clipped_hnn(results: Results) -> Iterator[Claim]:
-    """The paper's own claim, in each of its four settings."""
-    ours = [("Ours+C-HNNs", "C-HNNs")]
-    cells = ["imbalance_ratio", "dataset", "baseline"]
-    noisy = published.rows(7).set_index("method").value
-    gains: dict[int, Iterable[float]] = {
-        3: published.gains(3, ours, ["dataset", "backbone"], "method").drop("ImageNet"),
-        4: published.gains(4, [("C-HNNs+Ours", "C-HNNs")], cells, "variant"),
-        7: [noisy[f"{name}+C-HNNs+Ours"] - noisy[f"{name}+C-HNNs"] for name in ("EMLC", "GENKL")],
-        8: published.gains(8, ours, ["dataset", "shots"], "method"),
-    }
-    for number, setting in _SETTINGS.items():
-        tasks = [name for name in results.tasks if _table(results.by_name[name]) == number]
-        own = results.where(task=tasks.__contains__)
-        yield own.claim(
-            f"With Eq. 132, the method beats a clipped HNN {setting}",
-            f"Table {number}",
-            published.span(gains[number]),
-            _compare(own, PRINTED, study.BASELINE),
-        )
+def over_the_baseline(results: Results, number: int, head: str) -> Claim:
+    """The paper's own claim, on the tasks of its table of that number."""
+    tasks = [name for name in results.tasks if _table(results.by_name[name]) == number]
+    own = results.where(task=tasks.__contains__)
+    called, arm, in_the_paper = BASELINES[head]
+    return own.claim(
+        f"With Eq. 132, the method beats {called} {_SETTINGS[number]}",
+        f"Table {number}",
+        published.span(_published_gains(number, in_the_paper)),
+        finding(own, PRINTED, arm),
+    )
+
+
+def _published_gains(number: int, head: str) -> Iterable[float]:
+    ours = [(f"Ours+{head}", head)]
+    if number == 3:
+        return published.gains(3, ours, ["dataset", "backbone"], "method").drop("ImageNet")
+    if number == 4:
+        cells = ["imbalance_ratio", "dataset", "baseline"]
+        return published.gains(4, [(f"{head}+Ours", head)], cells, "variant")
+    if number == 7:
+        value = published.rows(7).set_index("method").value
+        return [value[f"{n}+{head}+Ours"] - value[f"{n}+{head}"] for n in ("EMLC", "GENKL")]
+    return published.gains(8, ours, ["dataset", "shots"], "method")
 
 
 def _table(task: Task) -> int:
@@ -105,7 +109,7 @@ def _table(task: Task) -> int:
     return 7 if "noise" in task.settings else 8 if "shots" in task.settings else 3
 
 
-def _compare(results: Results, first: str, second: Side) -> Finding:
+def finding(results: Results, first: str, second: Side) -> Finding:
     """One task, or the long tails of one objective, can carry the mean, so it is also left out."""
     found, kinds = compare(results, [(first, second)]), defaultdict(list)
     for case, gains in [] if found.gaps is None else by_case(found.gaps.dropna(axis=1)):

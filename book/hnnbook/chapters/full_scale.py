@@ -13,7 +13,7 @@ from hnnbook.evidence.measures import ACCURACY, TRAIN_ACCURACY, metric
 from hnnbook.evidence.paired import compare
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.study import Study
-from hnnbook.evidence.verdicts import Claim
+from hnnbook.evidence.verdicts import Claim, pooled
 from hnnbook.report import style
 from hnnbook.report.markup import Cell, Html, table
 from hnnbook.studies import full_scale_study as study
@@ -79,10 +79,12 @@ def _published() -> dict[str, float]:
     }
 
 
-def claims(results: Results) -> list[Claim]:
+def _published_gain() -> str:
     figures = _published()
-    gain = published.span([figures[study.PRINTED] - figures[study.BASELINE]])
+    return published.span([figures[study.PRINTED] - figures[study.BASELINE]])
 
+
+def claims(results: Results) -> list[Claim]:
     def control(statement: str, first: str, second: str) -> Claim:
         found = compare(results, [(first, second)])
         return comparison.control(results, f"{statement} there", "Table 4", found)
@@ -92,7 +94,7 @@ def claims(results: Results) -> list[Claim]:
             results.claim(
                 f"On ResNet-32 under DRW, {rule} beats a clipped HNN",
                 "Table 4",
-                gain,
+                _published_gain(),
                 compare(results, [(name, study.BASELINE)]),
             )
             for name, rule in _RULES.items()
@@ -181,6 +183,22 @@ def clipped_scores(results: Results) -> list[str]:
         if name not in study.EUCLIDEAN
     ]
     return [f"A clipped head, with fewer images, scores {'; '.join(parts)}."] * bool(parts)
+
+
+def gains_over_sgd(results: Results) -> str:
+    """The paper's claim, beside the control that could explain it."""
+
+    def gain(name: str) -> str:
+        found = compare(results, [(name, study.BASELINE)])
+        if found.gaps is None or found.verdict == "no verdict":
+            return "has no verdict"
+        return f"gains {pooled(found.gaps):+z.2f} (verdict: {found.verdict})"
+
+    return (
+        f"The paper reports {_published_gain()} over SGD. Here its printed method "
+        f"{gain(study.PRINTED)}, hnnlib's learner {gain(study.LEARNED)}, and SAM alone, at c = 1, "
+        f"{gain(study.FIXED)}."
+    )
 
 
 def learning_gain(results: Results) -> list[str]:

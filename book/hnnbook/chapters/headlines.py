@@ -12,7 +12,7 @@ from hnnbook.evidence.paired import gaps, learner_gaps
 from hnnbook.evidence.results import Results
 from hnnbook.evidence.roles import best_fixed_c
 from hnnbook.evidence.verdicts import judge, pooled
-from hnnbook.studies import causes_study
+from hnnbook.studies import causes_study, plain_head_study
 from hnnbook.studies.controls import LEARNERS
 from hnnbook.studies.superclass_study import LEARNED
 
@@ -47,6 +47,17 @@ def as_printed(parts: Parts) -> str:
         f"{best:+z.2f} over SAM at the best of c = 0, 1 and 2. Its open constants were tuned on "
         "one task of each data set, where at SAM's rate it clearly beats the baseline in "
         f"{wins} of our {len(trials)} trials of them."
+    )
+
+
+def without_clipping(results: Results) -> str:
+    baseline, flat = (
+        pooled(gaps(results, [(causes_study.PRINTED, other)]))
+        for other in (plain_head_study.BASELINE, causes_study.FLAT_CONTROL)
+    )
+    return (
+        f"Without clipping, on {len(results.tasks)} long tails, it gains {baseline:+z.2f} over the "
+        f"paper's baseline and {flat:+z.2f} over SAM at c = 0."
     )
 
 

@@ -18,6 +18,7 @@ from hnnbook.chapters import (
     long_tail,
     noisy_labels,
     overhead,
+    plain_head,
     poster_claims,
     sensitivity,
     sharpness,
@@ -41,6 +42,7 @@ from hnnbook.studies.controls import LEARNERS
 #: The chapters that compare runs of the paper's method, by their pages.
 EXPERIMENTS = {
     "causes": causes,
+    "plain_head": plain_head,
     "hierarchies": hierarchies,
     "classification": classification,
     "sharpness": sharpness,
@@ -53,6 +55,7 @@ EXPERIMENTS = {
 TITLES = {
     "full_scale": "At the paper's scale",
     "causes": "The gain, split by cause",
+    "plain_head": "The same, without clipping",
     "hierarchies": "Real hierarchies",
     "classification": "Classification",
     "sharpness": "Sharpness",
@@ -73,6 +76,7 @@ class Board:
     claims: dict[str, list[Claim]]
     full_scale: Results
     causes: Parts
+    plain_head: Results
     superclasses: Results
     sweeps: Results
     #: The wide comparisons on long tails, noisy labels and few-shot tasks.
@@ -91,7 +95,8 @@ def load(chapter: Chapter) -> Board:
     claims["hierarchies"] += subtrees.claims()
     harder = [parts[page]["arms"] for page in ("long_tail", "noisy_labels", "few_shot")]
     sweeps = chapter.results(sweeps_study.arms())
-    return Board(claims, column, parts["causes"], parts["hierarchies"]["heads"], sweeps, harder)
+    plain, superclasses = parts["plain_head"]["every task"], parts["hierarchies"]["heads"]
+    return Board(claims, column, parts["causes"], plain, superclasses, sweeps, harder)
 
 
 def tables(board: Board) -> Html:
@@ -119,9 +124,9 @@ def _rank(claims: Iterable[Claim]) -> float:
 def findings(board: Board) -> list[str]:
     """Sentences whose every number and name comes from the records."""
     return [
-        _at_full_scale(board),
+        _at_full_scale(board.full_scale),
         headlines.by_cause(board.causes["walk"]),
-        headlines.as_printed(board.causes),
+        f"{headlines.as_printed(board.causes)} {headlines.without_clipping(board.plain_head)}",
         headlines.on_hierarchies(board.superclasses),
         f"{headlines.against_sweeps(board.sweeps)} {headlines.on_harder_data(board.harder)} "
         + headlines.at_its_own_rate(board.causes["every task"]),
@@ -134,19 +139,14 @@ def tallies(board: Board) -> list[str]:
     return [_own_claims(board), _poster_and_theorems(board)]
 
 
-def _at_full_scale(board: Board) -> str:
-    own = (claim.verdicts[0] for claim in board.claims["full_scale"] if not claim.is_control)
-    judged = [found for found in own if found != NOT_TESTED and found.verdict != "no verdict"]
+def _at_full_scale(results: Results) -> str:
     return " ".join(
         [
             "One task has the paper's own scale: ResNet-32 with DRW on CIFAR-100-LT.",
-            *full_scale.recipe_check(board.full_scale),
-            *full_scale.clipped_scores(board.full_scale),
-            *full_scale.learning_gain(board.full_scale),
-            f"The paper's claims there are: {_tally(judged)}."
-            if judged
-            else "A verdict needs several seeds of both arms, so nothing here shows that one of "
-            "the paper's experimental claims holds or does not.",
+            *full_scale.recipe_check(results),
+            *full_scale.clipped_scores(results),
+            full_scale.gains_over_sgd(results),
+            *full_scale.learning_gain(results),
         ]
     )
 

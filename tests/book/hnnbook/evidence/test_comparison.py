@@ -19,6 +19,7 @@ from hnnbook.chapters import (
     long_tail,
     long_tail_tables,
     overhead,
+    plain_head,
     poster_claims,
     scoreboard,
     tuned_tables,
@@ -26,7 +27,7 @@ from hnnbook.chapters import (
 from hnnbook.evidence import comparison, paired, roles
 from hnnbook.evidence.measures import SHARPNESS
 from hnnbook.evidence.verdicts import NOT_TESTED, Finding
-from hnnbook.studies import causes_study, full_scale_study, poster_study
+from hnnbook.studies import causes_study, full_scale_study, plain_head_study, poster_study
 from hnnbook.studies.arms import Task
 from hnnbook.studies.classification_study import (
     DELTA_CONTROLS,
@@ -100,6 +101,25 @@ def test_eq_132_is_judged_in_each_setting_apart():
     assert [figure for _, figure in found[4:8]] == ["+1.00", "+1.00", "-2.00", "-0.25"]
     shown = tuned_tables.against_rivals(every, causes_study.PRINTED).text
     assert "| +2.00 ± 0.25 | +1.00 ± 0.25 | +1.00 ± 0.25 | -2.00 ± 0.25" in shown
+
+
+def test_the_plain_head_is_set_against_its_own_baseline_and_controls():
+    def outcome(run, seed):
+        with_sam = {None: 9, 0: 1, 0.01: 2, 0.1: 4, 1: 0}[run.get("c")]
+        learned = {"paper": 7 + NOISE[seed], "learned": 3 + NOISE[seed]}
+        accuracy = 50 + ({"sam": with_sam} | learned).get(run["method"], 0)
+        return accuracy, {"val_accuracy": accuracy}, {}
+
+    arms = plain_head_study.walk(Task("birds", {"imbalance": 100}))
+    (fixed,) = (arm for arm in arms if arm.name == causes_study.NEVER_MOVED)
+    every = results_of([*arms, causes_study.with_constants(fixed, {"lr": 0.1})], outcome)
+    claims = plain_head.claims({"every task": every})
+    assert claims[0].statement.endswith("beats a plain HNN on long tails")
+    figures = [claim.findings[0].figure[:5] for claim in claims]
+    assert figures == ["+7.00", "+6.00", "+5.00", "+3.00", "-2.00", "+2.00", "-1.00"]
+    shown = tuned_tables.against_rivals(every, causes_study.PRINTED).text
+    assert "Over a plain HNN | Over the flat control | Over SAM at c = 0.01" in shown
+    assert "| +7.00 ± 0.25 | +6.00 ± 0.25 | +5.00 ± 0.25 | +3.00 ± 0.25" in shown
 
 
 def test_a_mean_that_one_task_carries_is_also_given_without_it():
@@ -314,6 +334,15 @@ def test_the_learners_gain_at_full_scale_is_given_with_its_range_over_the_seeds(
     assert gain(43.5, 45).endswith("is -0.50 to +2.00 points (verdict: inconclusive).")
     assert gain(46, 45.1).endswith("is +2.00 to +2.10 points (verdict: holds).")
     assert gain(46, None) == gain() == ""
+
+
+def test_the_papers_claim_at_full_scale_stands_beside_sam_alone():
+    accuracies = {"Clipped HNN": [41, 42], "Learned c": [44, 45.1], "SAM at c = 1": [45, 44]}
+    assert full_scale.gains_over_sgd(full_scale_results(accuracies | {"Eq. 132": [50]})) == (
+        "The paper reports +3.48 points over SGD. Here its printed method has no verdict, hnnlib's "
+        "learner gains +3.05 ± 0.64 (verdict: holds), and SAM alone, at c = 1, gains +3.00 ± 12.71 "
+        "(verdict: inconclusive)."
+    )
 
 
 def test_a_euclidean_figure_is_repeated_only_within_two_points_of_it():

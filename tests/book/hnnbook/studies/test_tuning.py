@@ -10,6 +10,7 @@ from hnnbook.studies import (
     full_scale_study,
     long_tail_study,
     noisy_labels_study,
+    plain_head_study,
 )
 from hnnbook.studies.arms import Task, seeded
 from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, as_recorded, steadied, tune
@@ -134,6 +135,12 @@ def test_no_published_rate_is_at_an_edge_and_each_data_set_takes_its_chosen_cons
         chosen = own.get(arm.settings["dataset"], causes_study.PRINTED_CONSTANTS)
         assert (chosen | {"descent": True}).items() <= arm.settings["learner_options"].items()
         assert min(steps) < chosen["lr"] < max(steps)
+
+
+def test_no_published_rate_of_the_plain_head_is_at_an_edge():
+    arms = plain_head_study.WALK.arms("cpu")
+    searches = causes.tune(Chapter(results_dir=published_results()), arms).searches
+    assert len(searches) > len(arms) and not any(each.at_edge for each in searches)
 
 
 def test_the_chapter_refuses_a_rate():
