@@ -185,14 +185,22 @@ def clipped_scores(results: Results) -> list[str]:
     return [f"A clipped head, with fewer images, scores {'; '.join(parts)}."] * bool(parts)
 
 
+def _judged(results: Results, first: str, second: str) -> tuple[pd.DataFrame, str] | None:
+    """The gaps between two arms and their verdict, if they have one."""
+    found = compare(results, [(first, second)])
+    if found.gaps is None or found.verdict == "no verdict":
+        return None
+    return found.gaps, found.verdict
+
+
 def gains_over_sgd(results: Results) -> str:
     """The paper's claim, beside the control that could explain it."""
 
     def gain(name: str) -> str:
-        found = compare(results, [(name, study.BASELINE)])
-        if found.gaps is None or found.verdict == "no verdict":
+        if (found := _judged(results, name, study.BASELINE)) is None:
             return "has no verdict"
-        return f"gains {pooled(found.gaps):+z.2f} (verdict: {found.verdict})"
+        gaps, verdict = found
+        return f"gains {pooled(gaps):+z.2f} (verdict: {verdict})"
 
     return (
         f"The paper reports {_published_gain()} over SGD. Here its printed method "
@@ -203,10 +211,10 @@ def gains_over_sgd(results: Results) -> str:
 
 def learning_gain(results: Results) -> list[str]:
     """A sentence that keeps two means from being read as a gain, once there are seeds to pair."""
-    found = compare(results, [(study.LEARNED, study.FIXED)])
-    if found.gaps is None or found.verdict == "no verdict":
+    if (found := _judged(results, study.LEARNED, study.FIXED)) is None:
         return []
-    each, verdict = published.span(found.gaps.iloc[:, 0], spec="+z.2f"), found.verdict
+    gaps, verdict = found
+    each = published.span(gaps.iloc[:, 0], spec="+z.2f")
     return [f"From seed to seed, the learner's gain over c = 1 is {each} (verdict: {verdict})."]
 
 
