@@ -17,6 +17,7 @@ parts:
       - file: full_scale
       - file: causes
       - file: plain_head
+      - file: from_scratch
       - file: hierarchies
       - file: clipping
       - file: classification

@@ -26,6 +26,8 @@ from hnnbook.studies import causes_study as study
 from hnnbook.studies.arms import Arm, Task, objective_name
 from hnnbook.studies.causes_study import FLAT_CONTROL, LEARNED, NEVER_MOVED, PRINTED
 
+#: A statement, the arm that it says is more accurate, and the other.
+Control = tuple[str, str, Side]
 _GAIN, _LOSS = PALETTE["Clipped HNN + SAM"], PALETTE["Learned c"]
 _WHOLE = "All the steps"
 _SETTINGS = {
@@ -34,6 +36,18 @@ _SETTINGS = {
     7: "under noisy labels",
     8: "in few-shot learning",
 }
+_LONG_TAIL_CONTROLS: list[Control] = [
+    ("On long tails, it beats the flat control", PRINTED, FLAT_CONTROL),
+    ("It beats SAM alone there, at c = 1", PRINTED, NEVER_MOVED),
+    ("It beats SAM at the best fixed c there", PRINTED, BEST_FIXED_C),
+]
+_CONTROLS: list[Control] = [
+    ("It beats the best fixed c over all the settings", PRINTED, BEST_FIXED_C),
+    ("c = 1 beats the flat clipped head", NEVER_MOVED, FLAT_CONTROL),
+    ("hnnlib's learned c beats that head", LEARNED, FLAT_CONTROL),
+    ("It beats never moving c", LEARNED, NEVER_MOVED),
+    ("It beats the best fixed c", LEARNED, BEST_FIXED_C),
+]
 
 
 def tune(chapter: Chapter, arms: Sequence[Arm] | None = None) -> study.Tuned:
@@ -57,22 +71,17 @@ def on_long_tails(results: Results) -> Results:
 
 def claims(parts: Parts) -> list[Claim]:
     every = parts["every task"]
-    tails = on_long_tails(every)
-
-    def control(results: Results, statement: str, first: str, second: Side) -> Claim:
-        source = "Table 4" if results is tails else "Tables 3 to 8"
-        return comparison.control(results, statement, source, finding(results, first, second))
-
     return [
         *(over_the_baseline(every, number, "clipped") for number in _SETTINGS),
-        control(tails, "On long tails, it beats the flat control", PRINTED, FLAT_CONTROL),
-        control(tails, "It beats SAM alone there, at c = 1", PRINTED, NEVER_MOVED),
-        control(tails, "It beats SAM at the best fixed c there", PRINTED, BEST_FIXED_C),
-        control(every, "It beats the best fixed c over all the settings", PRINTED, BEST_FIXED_C),
-        control(every, "c = 1 beats the flat clipped head", NEVER_MOVED, FLAT_CONTROL),
-        control(every, "hnnlib's learned c beats that head", LEARNED, FLAT_CONTROL),
-        control(every, "It beats never moving c", LEARNED, NEVER_MOVED),
-        control(every, "It beats the best fixed c", LEARNED, BEST_FIXED_C),
+        *controls(on_long_tails(every), "Table 4", _LONG_TAIL_CONTROLS),
+        *controls(every, "Tables 3 to 8", _CONTROLS),
+    ]
+
+
+def controls(results: Results, source: str, pairs: Iterable[Control]) -> list[Claim]:
+    return [
+        comparison.control(results, statement, source, finding(results, first, second))
+        for statement, first, second in pairs
     ]
 
 
@@ -81,25 +90,13 @@ def over_the_baseline(results: Results, number: int, head: str) -> Claim:
     tasks = [name for name in results.tasks if _table(results.by_name[name]) == number]
     own = results.where(task=tasks.__contains__)
     called, arm, in_the_paper = BASELINES[head]
+    gains = published.over_baseline(number, in_the_paper)
     return own.claim(
         f"With Eq. 132, the method beats {called} {_SETTINGS[number]}",
         f"Table {number}",
-        published.span(_published_gains(number, in_the_paper)),
+        published.span(gains.drop("ImageNet", errors="ignore")),
         finding(own, PRINTED, arm),
     )
-
-
-def _published_gains(number: int, head: str) -> Iterable[float]:
-    ours = [(f"Ours+{head}", head)]
-    if number == 3:
-        return published.gains(3, ours, ["dataset", "backbone"], "method").drop("ImageNet")
-    if number == 4:
-        cells = ["imbalance_ratio", "dataset", "baseline"]
-        return published.gains(4, [(f"{head}+Ours", head)], cells, "variant")
-    if number == 7:
-        value = published.rows(7).set_index("method").value
-        return [value[f"{n}+{head}+Ours"] - value[f"{n}+{head}"] for n in ("EMLC", "GENKL")]
-    return published.gains(8, ours, ["dataset", "shots"], "method")
 
 
 def _table(task: Task) -> int:

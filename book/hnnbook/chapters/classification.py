@@ -59,7 +59,6 @@ def claims(parts: Parts) -> list[Claim]:
         on_cifar = published.span(gains.drop("ImageNet"))
         return results.claim(f"The method beats {name}", "Table 3", on_cifar, *found)
 
-    on_imagenet = published.gains(3, [("Ours+C-HNNs", "C-HNNs")], ["dataset", "backbone"], "method")
     return [
         beats("a plain HNN", "Ours+HNNs", "HNNs", "hnn"),
         beats("a clipped HNN", "Ours+C-HNNs", "C-HNNs", "clipped"),
@@ -68,7 +67,7 @@ def claims(parts: Parts) -> list[Claim]:
         imagenet.claim(
             "It beats a clipped HNN on ImageNet",
             "Table 3",
-            published.span(on_imagenet["ImageNet"]),
+            published.span(published.over_baseline(3, "C-HNNs")["ImageNet"]),
             *findings(imagenet, same_head, heads=["clipped"]),
             of="" if imagenet.tasks else "Needs ImageNet.",
         ),

@@ -27,7 +27,7 @@ def load(chapter: Chapter) -> Parts:
 def claims(parts: Parts) -> list[Claim]:
     results = parts["arms"]
     value = published.rows(8).pivot(index=_CELLS, columns="method", values="value")
-    over_clipped = (value["Ours+C-HNNs"] - value["C-HNNs"]).dropna()
+    over_clipped = published.over_baseline(8, "C-HNNs")
     over_maml = published.gains(8, [(ours, "MAML") for ours in _OURS], _CELLS, "method")
     over_all = value["Ours+C-HNNs"] - value.drop(columns=_OURS).max(axis="columns")
     return [

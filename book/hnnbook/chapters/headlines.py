@@ -50,7 +50,8 @@ def as_printed(parts: Parts) -> str:
     )
 
 
-def without_clipping(results: Results) -> str:
+def without_clipping(every_task: Results) -> str:
+    results = causes.on_long_tails(every_task)
     baseline, flat = (
         pooled(gaps(results, [(causes_study.PRINTED, other)]))
         for other in (plain_head_study.BASELINE, causes_study.FLAT_CONTROL)
@@ -82,21 +83,19 @@ def against_sweeps(results: Results) -> str:
     )
 
 
-def on_harder_data(settings: list[Results]) -> str:
-    found = (learner_gaps(each, "learned", best_fixed_c) for each in settings)
-    means = pd.concat(gap.mean(skipna=False) for gap in found).dropna()
-    return (
-        f"On long tails, noisy labels and few-shot tasks, at one rate for each head, the learner "
-        f"did so in {(means >= -TOLERANCE).sum()} of {len(means)}. Its worst case was "
-        f"{means.min():+.1f} points."
-    )
+def at_tuned_rates(tables: list[Results]) -> str:
+    def tally(from_scratch: bool) -> str:
+        found = (
+            learner_gaps(t.from_scratch(from_scratch), "learned", best_fixed_c) for t in tables
+        )
+        means = pd.Series([mean for each in found for mean in each.mean(skipna=False)])
+        return (
+            f"{(means >= -TOLERANCE).sum()} of {len(means)} cases, with {means.min():+.1f} at worst"
+        )
 
-
-def at_its_own_rate(results: Results) -> str:
-    gains = gaps(results, [(causes_study.LEARNED, tuned_tables.BEST_FIXED_C)]).mean(skipna=False)
     return (
-        f"With a rate for each arm and two or three fixed c, it did so on "
-        f"{(gains >= -TOLERANCE).sum()} of {len(gains)} tasks, with {gains.min():+.1f} at worst."
+        "In the paper's four settings, with both heads and a rate for each arm, the learner did so "
+        f"on frozen features in {tally(False)}, and on a small trained network in {tally(True)}."
     )
 
 

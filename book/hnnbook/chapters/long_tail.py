@@ -29,7 +29,7 @@ _SPECTRUM_MEAN = Measure("Mean eigenvalue", lambda run: sum(eigenvalues(run)[:RA
 _UNLIKE_WEIGHTS = "The two heads scale their weights differently."
 _SIZE_GROUPS = ("many", "medium", "few")
 _CELLS = ["dataset", "imbalance_ratio", "baseline"]
-_OURS = [("HNNs+Ours", "HNNs"), ("C-HNNs+Ours", "C-HNNs")]
+_HEADS = ("HNNs", "C-HNNs")
 
 
 def load(chapter: Chapter) -> Parts:
@@ -38,8 +38,10 @@ def load(chapter: Chapter) -> Parts:
 
 def claims(parts: Parts) -> list[Claim]:
     results, scratch, spectra = parts["arms"].replicated(), parts["scratch"], parts["spectra"]
-    gains = published.gains(4, _OURS, _CELLS, "variant")
-    over_flat = published.gains(4, [(ours, "Euclidean") for ours, _ in _OURS], _CELLS, "variant")
+    gains = published.over_baseline(4, *_HEADS)
+    over_flat = published.gains(
+        4, [(f"{head}+Ours", "Euclidean") for head in _HEADS], _CELLS, "variant"
+    )
     by_ratio = gains.groupby("imbalance_ratio").mean()
     beats = results.claim(
         "On long tails, the method beats its hyperbolic baselines",

@@ -44,7 +44,7 @@ def claims(parts: Parts) -> list[Claim]:
         results.claim(
             "Under noisy labels, the method beats its hyperbolic baselines",
             "Table 7",
-            published.span(value[row.ours] - value[row.hyperbolic] for row in _ROWS),
+            published.span(published.over_baseline(7, "HNNs", "C-HNNs")),
             *findings(results, same_head),
         ),
         comparison.euclidean_claim(

@@ -12,6 +12,7 @@ from hnnbook.chapters import (
     clipping,
     curvature,
     few_shot,
+    from_scratch,
     full_scale,
     headlines,
     hierarchies,
@@ -43,6 +44,7 @@ from hnnbook.studies.controls import LEARNERS
 EXPERIMENTS = {
     "causes": causes,
     "plain_head": plain_head,
+    "from_scratch": from_scratch,
     "hierarchies": hierarchies,
     "classification": classification,
     "sharpness": sharpness,
@@ -56,6 +58,7 @@ TITLES = {
     "full_scale": "At the paper's scale",
     "causes": "The gain, split by cause",
     "plain_head": "The same, without clipping",
+    "from_scratch": "The same, on a trained network",
     "hierarchies": "Real hierarchies",
     "classification": "Classification",
     "sharpness": "Sharpness",
@@ -79,8 +82,8 @@ class Board:
     plain_head: Results
     superclasses: Results
     sweeps: Results
-    #: The wide comparisons on long tails, noisy labels and few-shot tasks.
-    harder: list[Results]
+    #: Tables 3, 4, 7 and 8.
+    compared: list[Results]
 
 
 def load(chapter: Chapter) -> Board:
@@ -93,10 +96,11 @@ def load(chapter: Chapter) -> Board:
         "clipping": poster_claims.claims(clipping.load(chapter)),
     }
     claims["hierarchies"] += subtrees.claims()
-    harder = [parts[page]["arms"] for page in ("long_tail", "noisy_labels", "few_shot")]
+    pages = ("classification", "long_tail", "noisy_labels", "few_shot")
+    compared = [parts[page]["arms"] for page in pages]
     sweeps = chapter.results(sweeps_study.arms())
     plain, superclasses = parts["plain_head"]["every task"], parts["hierarchies"]["heads"]
-    return Board(claims, column, parts["causes"], plain, superclasses, sweeps, harder)
+    return Board(claims, column, parts["causes"], plain, superclasses, sweeps, compared)
 
 
 def tables(board: Board) -> Html:
@@ -128,8 +132,7 @@ def findings(board: Board) -> list[str]:
         headlines.by_cause(board.causes["walk"]),
         f"{headlines.as_printed(board.causes)} {headlines.without_clipping(board.plain_head)}",
         headlines.on_hierarchies(board.superclasses),
-        f"{headlines.against_sweeps(board.sweeps)} {headlines.on_harder_data(board.harder)} "
-        + headlines.at_its_own_rate(board.causes["every task"]),
+        f"{headlines.against_sweeps(board.sweeps)} {headlines.at_tuned_rates(board.compared)}",
         headlines.cost(),
     ]
 

@@ -1,5 +1,6 @@
 """Our figures in the layout of the paper's tables, and under its names, with its own beneath."""
 
+import json
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -17,7 +18,6 @@ from hnnlib.backbones.registry import frozen_name
 Place = tuple[str, str, Hashable]
 
 _PAPERS_METHODS = ("sgd", "paper")
-_KEY_TO_OURS = "“Ours” is the paper's method, which our figures call “As printed”."
 _KEY_TO_ADDED = "“SAM” is a control, and “hnnlib” our learner, which our figures call “Learned c”."
 _HEADS = {"euclidean": "ENNs", "hnn": "HNNs", "clipped": "C-HNNs"}
 _METHODS = {"sgd": "", "sam": "SAM", "paper": "Ours", "learned": "hnnlib"}
@@ -93,8 +93,9 @@ def beside(
     scale, results = ours.results.scale, ours.results
     caption = [title, f"Shaded italics are Fan et al.'s: {published_on}"]
     if ours.as_published:
-        caption += ["Upright figures are measured here, with 95% intervals.", scale, _KEY_TO_OURS]
-        caption += [_key_to_c(ours.as_published), comparison.unlike_fits(results)]
+        caption += ["Upright figures are measured here, with 95% intervals.", scale]
+        caption += [_key_to_ours(results), _key_to_c(ours.as_published)]
+        caption += [comparison.unlike_fits(results)]
     shown = _laid_out(both, corner, *caption)
     if ours.added:
         caption = [
@@ -105,6 +106,13 @@ def beside(
         ]
         shown += _laid_out(ours.added, corner, *caption)
     return shown + results.provenance() if results.tasks else shown
+
+
+def _key_to_ours(results: Results) -> str:
+    options = results.frame.learner_options[results.frame.method == "paper"]
+    descents = dict.fromkeys(json.loads(each).get("descent", False) for each in options)
+    rules = " or ".join("Eq. 132's steps on c" if d else "Adam's steps on log c" for d in descents)
+    return rules and f"“Ours” is the paper's method with {rules}. Our figures call it “As printed”."
 
 
 def _key_to_c(cells: Mapping[Place, Cell]) -> str:

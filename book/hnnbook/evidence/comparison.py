@@ -16,10 +16,12 @@ from hnnbook.evidence.paired import (
 )
 from hnnbook.evidence.results import Results, needs_runs
 from hnnbook.evidence.roles import (
+    Reference,
     Role,
     best_fixed_c,
     cast,
     flat,
+    flat_control,
     flat_with_sam,
     never_moved,
     role_name,
@@ -31,7 +33,7 @@ from hnnbook.report.markup import Cell, Html, figure, folded, paragraph, table
 from hnnbook.report.style import PALETTE, panel
 from hnnbook.studies.controls import HEADS, LEARNERS
 
-_REFERENCES = {
+_REFERENCES: dict[str, Reference] = {
     "the same head with SGD": same_head,
     "Euclidean + SAM": flat_with_sam,
     "SAM at the best fixed c": best_fixed_c,
@@ -45,6 +47,12 @@ USUAL = (
 KEY_TO_C = "In brackets is c: validation's choice of the fixed ones, or the median learned one."
 
 
+def _references(results: Results) -> dict[str, Reference]:
+    """Only the tuned comparisons have the flat control."""
+    flattened = {"the same head at c = 0": flat_control}
+    return _REFERENCES | (flattened if results.where(method="sam", initial_c=0).tasks else {})
+
+
 def control(results: Results, statement: str, source: str, *found: Finding, of: str = "") -> Claim:
     """A comparison of ours, which the paper does not make."""
     claim = results.claim(statement, f"our control for {source}", "not compared", *found, of=of)
@@ -55,7 +63,7 @@ def control_claims(results: Results, source: str, setting: str) -> list[Claim]:
     """The paper credits its gains to the curvature. If so, they must outlast every control."""
     return [
         control(results, f"{setting}, the method beats {name}", source, *findings(results, role))
-        for name, role in list(_REFERENCES.items())[1:]
+        for name, role in list(_references(results).items())[1:]
     ]
 
 
@@ -133,7 +141,7 @@ def _gains(results: Results) -> Html:
             for method in LEARNERS
             for head in HEADS
         }
-        for name, reference in _REFERENCES.items()
+        for name, reference in _references(results).items()
     }
     shown = figure(
         *(_gains_panel(name, by_arm) for name, by_arm in found.items()),

@@ -16,6 +16,8 @@ Side = Role | str
 Reference = Callable[[str], Role]
 #: In a role, in place of a method: SAM at the c that the learners start from.
 _UNMOVED = "unmoved"
+#: Likewise: SAM at c = 0.
+_FLATTENED = "flattened"
 
 ROLES: tuple[Role, ...] = (
     *((geometry, method) for method in ("sgd", "sam") for geometry in ("euclidean", *HEADS)),
@@ -41,6 +43,10 @@ def best_fixed_c(head: str) -> Role:
 
 def never_moved(head: str) -> Role:
     return head, _UNMOVED
+
+
+def flat_control(head: str) -> Role:
+    return head, _FLATTENED
 
 
 def role_name(role: Role) -> str:
@@ -81,6 +87,8 @@ def candidates(results: Results, task: str, side: Side) -> pd.DataFrame:
     on_head = rows.geometry == side[0]
     if side[1] == _UNMOVED:
         return unmoved(rows, rows[on_head & rows.method.isin(LEARNERS)])
+    if side[1] == _FLATTENED:
+        return rows[on_head & (rows.method == "sam") & (rows.initial_c == 0)]
     return rows[on_head & (rows.method == side[1])]
 
 

@@ -48,6 +48,22 @@ def gains(number: int, pairs: Iterable[tuple[Any, Any]], by: Sequence[str], kind
     return pd.concat([value[first] - value[second] for first, second in pairs]).dropna()
 
 
+def over_baseline(number: int, *heads: str) -> pd.Series:
+    """What the method gains in Table 3, 4, 7 or 8, over the same heads without it.
+
+    >>> round(float(over_baseline(4, "C-HNNs")["CIFAR100-LT", 100, "DRW"]), 2)
+    3.48
+    """
+    if number == 4:
+        cells = ["dataset", "imbalance_ratio", "baseline"]
+        return gains(4, [(f"{head}+Ours", head) for head in heads], cells, "variant")
+    if number == 7:
+        names = [f"{baseline}+{head}" for baseline in ("EMLC", "GENKL") for head in heads]
+        return gains(7, [(f"{name}+Ours", name) for name in names], ["dataset"], "method")
+    cells = ["dataset", {3: "backbone", 8: "shots"}[number]]
+    return gains(number, [(f"Ours+{head}", head) for head in heads], cells, "method")
+
+
 def span(values: Iterable[float], unit: str = "points", spec: str = "+.2f") -> str:
     """The range of some published figures.
 

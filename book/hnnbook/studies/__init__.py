@@ -12,7 +12,7 @@ from hnnlib.experiments.planning.validation import nearest
 STUDIES = (
     *("sweeps", "ablation", "variants", "poster"),
     *("classification", "long_tail", "noisy_labels", "few_shot", "sensitivity"),
-    *("causes", "plain_head", "superclass"),
+    *("causes", "plain_head", "from_scratch", "superclass"),
 )
 #: It takes days on a CPU, so only some of its runs are recorded.
 FULL_SCALE = "full_scale"

@@ -75,11 +75,16 @@ def walk(task: Task) -> list[Arm]:
         steps[FLAT_CONTROL] = _FLAT | {"method": "sam"}
     if task.is_long_tailed:
         steps[RAISED] = _CURVED | {"c": 2.0, "method": "sam"}
-    arms = {name: task.arm(name, **settings) for name, settings in steps.items()}
-    if not chooses_constants(task):
-        constants = CIFAR10_CONSTANTS if task.has(dataset="cifar10") else PRINTED_CONSTANTS
-        arms[PRINTED] = with_constants(arms[NEVER_MOVED], constants)
-    return list(arms.values())
+    arms = [task.arm(name, **settings) for name, settings in steps.items()]
+    return with_printed(arms, PRINTED_CONSTANTS, CIFAR10_CONSTANTS)
+
+
+def with_printed(arms: list[Arm], usual: dict[str, Any], on_cifar10: dict[str, Any]) -> list[Arm]:
+    """One task's arms and Eq. 132, unless the search is to add that with constants of its own."""
+    (fixed,) = (arm for arm in arms if arm.name == NEVER_MOVED)
+    if chooses_constants(fixed.task):
+        return arms
+    return [*arms, with_constants(fixed, on_cifar10 if fixed.has(dataset="cifar10") else usual)]
 
 
 def chooses_constants(task: Task) -> bool:
@@ -102,14 +107,17 @@ WALK = Experiment(
 )
 
 
+def _compared(arms: Sequence[Arm]) -> list[Arm]:
+    return [arm for arm in arms if arm.name not in (CLIPPING, SCALE)]
+
+
 def inherited(arms: Sequence[Arm]) -> list[Arm]:
     """The arms that the verdicts compare, on their tasks' `HEIRS`."""
-    compared = [arm for arm in arms if arm.name not in (CLIPPING, SCALE)]
     return [
         replace(arm, task=heir).changed(**heir.settings)
         for name, heirs in HEIRS.items()
         for heir in heirs
-        for arm in compared
+        for arm in _compared(arms)
         if arm.task.name == name
     ]
 
@@ -132,6 +140,10 @@ class Tuned:
     arms: list[Arm]
     #: Those outcomes on further tasks.
     heirs: list[Arm]
+
+    @property
+    def compared(self) -> list[Arm]:
+        return _compared(self.arms) + self.heirs
 
 
 def tuned(
@@ -157,5 +169,9 @@ def tuned(
     return Tuned(searches, grids, chosen, heirs and steadied(heirs, score, remedies))
 
 
+def runs_of(walk: Experiment) -> list[dict[str, Any]]:
+    return as_recorded(lambda *search: tuned(walk.arms("cpu"), *search).arms)
+
+
 def runs() -> list[dict[str, Any]]:
-    return as_recorded(lambda *search: tuned(WALK.arms("cpu"), *search).arms)
+    return runs_of(WALK)

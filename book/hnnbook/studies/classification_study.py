@@ -16,6 +16,7 @@ from hnnbook.studies.tasks import (
     SCRATCH_CIFAR10,
     SCRATCH_CIFAR100,
 )
+from hnnbook.studies.tuned_arms import compared_as_tuned
 
 SCRATCH_TASKS = (SCRATCH_CIFAR10, SCRATCH_CIFAR100)
 FROZEN_TASKS = (FROZEN_CIFAR10, FROZEN_CIFAR100)
@@ -33,6 +34,8 @@ LARGER_NETWORK = replace(
     | {"backbone": "convnet", "train_size": 2000, "epochs": 15, "batch_size": 64},
 )
 TWO_NETWORKS = (*SCRATCH_TASKS, LARGER_NETWORK)
+#: SAM's, from section 7.6.
+RADII = {"cifar10": 0.01, "cifar100": 0.005}
 #: Those that the paper's text names for Figure 1.
 FIGURE_1_SWEEP = (1e-4, 0.01, 0.5, 1.0)
 #: The curvature of both baselines in Figures 2 and 3.
@@ -42,11 +45,10 @@ DELTA_CONTROLS = ("hyperbolicity_gaussian", "hyperbolicity_shuffled", "hyperboli
 
 
 def _cifar(dataset: str, backbone: str) -> Recipe:
-    rho = {"cifar10": 0.01, "cifar100": 0.005}[dataset]
     return (
         PAPER_SGD
         | stated(dataset=dataset, backbone=backbone, lr=0.1, lr_decay="cosine", batch_size=128)
-        | stated(rho=rho, epochs=200, seeds=5)  # section 7.6, and the note under Table 3
+        | stated(rho=RADII[dataset], epochs=200, seeds=5)  # the note under Table 3
         | chosen(val_fraction=0.02, c=0.01)
     )
 
@@ -124,7 +126,7 @@ def hyperbolicity(tasks: Iterable[Task] = FROZEN_TASKS) -> list[Arm]:
     return [arm.measuring("hyperbolicity", *DELTA_CONTROLS) for arm in arms]
 
 
-TABLE_3 = Experiment(compared, TASKS, as_published())
+TABLE_3 = Experiment(compared_as_tuned, TASKS, as_published())
 SPECTRA = Experiment(spectra, (*TWO_NETWORKS, *FROZEN_TASKS), as_published_on_cifar())
 FIGURES_2_AND_3 = Experiment(spectra_as_drawn, TWO_NETWORKS, as_published_on_cifar())
 FIGURES_9_AND_10 = Experiment(convergence, WATCHED_TASKS, as_published_on_cifar())

@@ -9,13 +9,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from hnnbook.studies.arms import Arm, Task
-from hnnbook.studies.controls import compared, swept
+from hnnbook.studies.controls import swept
 from hnnbook.studies.experiment import Experiment, cpu_runs
 from hnnbook.studies.recipe import Recipe, chosen, stated
 from hnnbook.studies.tasks import (
     FEATURES,
     PAPER_SGD,
 )
+from hnnbook.studies.tuned_arms import compared_as_tuned
 
 TABLE_9_SWEEP = (0.0, 1e-4, 1e-3, 0.01, 0.1, 0.5, 1.0)
 _SCHEDULE = FEATURES | {"epochs": 2, "epoch_episodes": 150, "test_episodes": 600}
@@ -45,7 +46,7 @@ def as_published() -> list[Task]:
 
 
 def arms(tasks: Iterable[Task] = TASKS) -> list[Arm]:
-    return [arm.measuring("sharpness") for arm in compared(tasks)]
+    return [arm.measuring("sharpness") for arm in compared_as_tuned(tasks)]
 
 
 def curvatures(tasks: Iterable[Task] = TASKS) -> list[Arm]:

@@ -16,7 +16,7 @@ from hnnbook.studies.tasks import (
     SCRATCH,
     SCRATCH_RATES,
 )
-from hnnbook.studies.tuning import Score, Search, as_recorded, tune
+from hnnbook.studies.tuned_arms import compared_as_tuned
 
 #: Table 2's learning rate, and its radii for CIFAR-10 and CIFAR-100.
 _TABLE_2 = {
@@ -46,19 +46,13 @@ _PLAIN_RATES = {
     "cifar100": {"euclidean": 3.0, "clipped": 1.0, "hnn": 0.1},
 }
 _GLMC_RATES = {"euclidean": 10.0, "clipped": 3.0, "hnn": 0.3}
-#: The controls that diverged at their head's rate, and the rates that `retuned` then chose.
-RETUNED = {
-    ("cifar10", 200, "glmc"): {"clipped sam 0.1": 1.5},
-    ("cifar10", 100, "glmc"): {"clipped sam 0.1": 1.5},
-    ("cifar100", 100, "glmc"): {"clipped sam 0.01": 1.5},
-}
 IMAGENET_LT_RATIO = 256
 OBJECTIVES = ("ce", "drw", "ldam", "gcl", "glmc")
 
 
 def feature_task(dataset: str, ratio: int, objective: str) -> Task:
     own = {"ldam": _COSINE_RATES, "gcl": _COSINE_RATES, "glmc": _GLMC_RATES}
-    rates = own.get(objective, _PLAIN_RATES[dataset]) | RETUNED.get((dataset, ratio, objective), {})
+    rates = own.get(objective, _PLAIN_RATES[dataset])
     return Task(_DATA[dataset], _SCHEDULE | {"dataset": dataset}, rates=rates).showing(
         imbalance=ratio, objective=objective
     )
@@ -77,19 +71,6 @@ FROM_SCRATCH = Task(
     SCRATCH | {"dataset": "cifar100", "epochs": 16},
     rates=SCRATCH_RATES,
 ).showing(imbalance=100, objective="ce")
-
-
-def diverged() -> list[Arm]:
-    """The arms of `RETUNED`, at their head's rate."""
-    return [
-        arm.changed(lr=arm.task.rates[arm.settings["geometry"]])
-        for arm in compared(feature_task(*cell) for cell in RETUNED)
-        if arm.name in arm.task.rates
-    ]
-
-
-def retuned(score: Score) -> list[Search]:
-    return tune(diverged(), score, diverged=True)
 
 
 def radius(dataset: str, objective: str) -> float:
@@ -141,7 +122,7 @@ def glmc_tasks(tasks: Iterable[Task], **settings: Any) -> list[Task]:
 def spectra(tasks: Iterable[Task] = TASKS) -> list[Arm]:
     """Figures 4 and 5."""
     kept = [task for n in (100, 200) for task in glmc_tasks(tasks, imbalance=n)]
-    arms = compared(task for task in kept if not task.has(dataset="cifar10"))
+    arms = compared_as_tuned(task for task in kept if not task.has(dataset="cifar10"))
     return [arm.measuring("spectrum") for arm in arms if not arm.has(geometry="clipped")]
 
 
@@ -150,7 +131,7 @@ def curvatures(tasks: Iterable[Task] = TASKS) -> list[Arm]:
     return swept(glmc_tasks(tasks, imbalance=200), "hnn", TABLE_10_SWEEP)
 
 
-TABLE_4 = Experiment(compared, TASKS, as_published(), QUICK_TASKS)
+TABLE_4 = Experiment(compared_as_tuned, TASKS, as_published(), QUICK_TASKS)
 #: The paper's own tasks are all from scratch, and other data has its default backbone.
 ONE_CELL = Experiment(compared, [FROM_SCRATCH], paper=(), suits="no other data")
 SPECTRA = replace(TABLE_4, design=spectra)
@@ -158,5 +139,4 @@ TABLE_10 = Experiment(curvatures, TASKS, as_published())
 
 
 def runs() -> list[dict[str, Any]]:
-    searches = as_recorded(lambda _, score: [search.start for search in retuned(score)])
-    return cpu_runs([ONE_CELL, TABLE_4, SPECTRA, TABLE_10]) + searches
+    return cpu_runs([ONE_CELL, TABLE_4, SPECTRA, TABLE_10])

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from hnnbook.studies.arms import Arm, Task, objective_name
-from hnnbook.studies.controls import compared
 from hnnbook.studies.experiment import Experiment, cpu_runs, each
 from hnnbook.studies.recipe import chosen, stated
 from hnnbook.studies.tasks import (
     FEATURES,
     PAPER_SGD,
 )
+from hnnbook.studies.tuned_arms import compared_as_tuned
 
 #: Stands in for a set of human labels, at about CIFAR-100N's rate of error.
 STAND_IN_NOISE = 0.4
@@ -53,7 +53,7 @@ def as_published() -> list[Task]:
 
 
 def arms(tasks: Iterable[Task] = TASKS) -> list[Arm]:
-    return [arm.measuring("sharpness") for arm in compared(tasks)]
+    return [arm.measuring("sharpness") for arm in compared_as_tuned(tasks)]
 
 
 def against_cross_entropy(task: Task = EVERY_IMAGE) -> list[Arm]:

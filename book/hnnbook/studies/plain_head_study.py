@@ -1,24 +1,25 @@
 """The walk from Euclidean SGD to a learned curvature, on a head that does not clip its features."""
 
+from dataclasses import replace
 from typing import Any
 
 from hnnbook.studies import causes_study, long_tail_study
 from hnnbook.studies.arms import Arm, Task
 from hnnbook.studies.causes_study import FLAT_CONTROL, LEARNED, NEVER_MOVED, SCALE, START
-from hnnbook.studies.experiment import Experiment, each
-from hnnbook.studies.tuning import as_recorded
+from hnnbook.studies.experiment import each
 from hnnlib.experiments.planning.defaults import STARTING_C
 
 BASELINE, LINEAR = "HNN", "Euclidean + SAM"
 #: Fixed curvatures besides 0 and the learners' start.
 RAISED = (0.1, 1.0)
-TASKS = tuple(filter(causes_study.chooses_constants, causes_study.TASKS))
+#: Validation's choices under DRW, on CIFAR-100 and on CIFAR-10.
+PRINTED_CONSTANTS = {"lr": 0.01, "sharpness_order": 5, "sharpness_radius": 0.05}
+CIFAR10_CONSTANTS = PRINTED_CONSTANTS | {"lr": 1e-4}
 
 
 def walk(task: Task) -> list[Arm]:
-    """The search adds Eq. 132, once it has chosen its constants."""
     flat, ball = ({"geometry": "hnn", "c": c} for c in (0.0, STARTING_C["hnn"]))
-    return [
+    arms = [
         task.arm(START, geometry="euclidean", method="sgd"),
         task.arm(SCALE, **flat, method="sgd"),
         task.arm(FLAT_CONTROL, **flat, method="sam"),
@@ -28,10 +29,11 @@ def walk(task: Task) -> list[Arm]:
         task.arm(LINEAR, geometry="euclidean", method="sam"),
         *(task.arm(f"SAM at c = {c:g}", **ball | {"c": c}, method="sam") for c in RAISED),
     ]
+    return causes_study.with_printed(arms, PRINTED_CONSTANTS, CIFAR10_CONSTANTS)
 
 
-WALK = Experiment(each(walk), TASKS, [long_tail_study.main_published_cell()], TASKS[:1])
+WALK = replace(causes_study.WALK, design=each(walk), paper=[long_tail_study.main_published_cell()])
 
 
 def runs() -> list[dict[str, Any]]:
-    return as_recorded(lambda *search: causes_study.tuned(WALK.arms("cpu"), *search).arms)
+    return causes_study.runs_of(WALK)

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from hnnbook.studies.arms import Arm, seeded
+from hnnlib.errors import HnnlibError
 from hnnlib.experiments.executors.jobs import Failure
 from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.planning.plan import Sources, make_plan
@@ -28,6 +29,12 @@ COLLAPSED = 0.8
 
 #: From arms to the validation accuracy of each.
 Score = Callable[[Sequence[Arm]], Sequence[float]]
+#: From each arm's usual rate and a score, to the arms that were chosen.
+Tuning = Callable[[Callable[[Arm], float], Score], list[Arm]]
+
+
+class UnrecordedTrialError(HnnlibError):
+    """The published records do not reach to the end of a search."""
 
 
 def validation_accuracy(runs: Sequence[Run | Failure]) -> float:
@@ -82,10 +89,8 @@ class Search:
         ]
 
 
-def tune(arms: Sequence[Arm], score: Score, *, diverged: bool = False) -> list[Search]:
+def tune(arms: Sequence[Arm], score: Score) -> list[Search]:
     """Search from each arm's `lr`. A round takes one step of every search, so they train together.
-
-    With `diverged`, that rate has lost a run already, so the search stays below it.
 
     >>> from hnnbook.studies.arms import Task
     >>> def score(arms):
@@ -94,7 +99,7 @@ def tune(arms: Sequence[Arm], score: Score, *, diverged: bool = False) -> list[S
     >>> search.arm.settings["lr"], sorted(search.scores)
     (0.8, [0, 1, 2, 3, 4])
     """
-    searches = [Search(arm, {0: -math.inf} if diverged else {}) for arm in arms]
+    searches = [Search(arm) for arm in arms]
     while steps := [(s, power) for s in searches if (power := s.next_power()) is not None]:
         found = iter(score([trial for search, power in steps for trial in search.trials(power)]))
         for search, power in steps:
@@ -124,26 +129,28 @@ def steadied(
     return [steady(*pair) for pair in scored]
 
 
-def as_recorded(
-    study: Callable[[Callable[[Arm], float], Score], list[Arm]],
-) -> list[dict[str, Any]]:
-    """The runs that the published records lead `study` to, up to the first trial that has none.
-
-    `study` takes each arm's usual rate and a score, and returns the arms that it has chosen.
-    """
-    asked: list[dict[str, Any]] = []
+def from_records(
+    study: Tuning, note: Callable[[Sequence[Arm]], object] = lambda _: None
+) -> list[Arm]:
+    """The arms that the published records lead `study` to. `note` is told of each trial."""
     sources, where = Sources(), {"results_dir": published_results()}
 
     def score(arms: Sequence[Arm]) -> list[float]:
-        asked.extend(seeded(arms))
+        note(arms)
         found = [[recorded(make_plan(r | where, sources)) for r in seeded([arm])] for arm in arms]
         if not all(map(all, found)):
-            raise LookupError
+            raise UnrecordedTrialError(
+                f"{published_results()} lacks runs that chose the rates of {arms[0].task.name}. "
+                "Restore them with `git restore data/results`."
+            )
         return [validation_accuracy(list(filter(None, records))) for records in found]
 
-    def usual_rate(arm: Arm) -> float:
-        return make_plan(arm.settings, sources).settings.lr or 0.0
+    return study(lambda arm: make_plan(arm.settings, sources).settings.lr or 0.0, score)
 
-    with suppress(LookupError):
-        asked.extend(seeded(study(usual_rate, score)))
-    return asked
+
+def as_recorded(study: Tuning) -> list[dict[str, Any]]:
+    """The runs that the published records lead `study` to, up to the first trial that has none."""
+    asked: list[Arm] = []
+    with suppress(UnrecordedTrialError):
+        asked += from_records(study, asked.extend)
+    return seeded(asked)

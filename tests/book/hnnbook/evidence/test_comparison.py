@@ -15,6 +15,7 @@ from hnnbook.chapters import (
     classification,
     clipping,
     curvature,
+    from_scratch,
     full_scale,
     long_tail,
     long_tail_tables,
@@ -35,7 +36,7 @@ from hnnbook.studies.classification_study import (
     hyperbolicity,
     perturbed,
 )
-from hnnbook.studies.controls import HEADS, compared
+from hnnbook.studies.controls import HEADS, compared, head_arm
 from hnnbook.studies.long_tail_study import main_published_cell
 from hnnlib.experiments.executors import grids
 
@@ -110,16 +111,52 @@ def test_the_plain_head_is_set_against_its_own_baseline_and_controls():
         accuracy = 50 + ({"sam": with_sam} | learned).get(run["method"], 0)
         return accuracy, {"val_accuracy": accuracy}, {}
 
-    arms = plain_head_study.walk(Task("birds", {"imbalance": 100}))
-    (fixed,) = (arm for arm in arms if arm.name == causes_study.NEVER_MOVED)
-    every = results_of([*arms, causes_study.with_constants(fixed, {"lr": 0.1})], outcome)
-    claims = plain_head.claims({"every task": every})
-    assert claims[0].statement.endswith("beats a plain HNN on long tails")
-    figures = [claim.findings[0].figure[:5] for claim in claims]
+    every = results_of(plain_head_study.walk(Task("birds", {"imbalance": 100})), outcome)
+    on_tails, balanced, noisy, *controls = plain_head.claims({"every task": every})
+    assert on_tails.statement.endswith("beats a plain HNN on long tails")
+    assert balanced.findings == noisy.findings == (NOT_TESTED,)
+    figures = [claim.findings[0].figure[:5] for claim in (on_tails, *controls)]
     assert figures == ["+7.00", "+6.00", "+5.00", "+3.00", "-2.00", "+2.00", "-1.00"]
     shown = tuned_tables.against_rivals(every, causes_study.PRINTED).text
     assert "Over a plain HNN | Over the flat control | Over SAM at c = 0.01" in shown
     assert "| +7.00 ± 0.25 | +6.00 ± 0.25 | +5.00 ± 0.25 | +3.00 ± 0.25" in shown
+
+
+def test_a_trained_networks_verdicts_have_its_scale_and_each_heads_own_rivals():
+    def outcome(run, seed):
+        fixed = {0: 3, 1: 1, 0.01: 2, 0.1: 4}.get(run.get("c"), 0) * (run["method"] == "sam")
+        learned = {"paper": 7 + NOISE[seed], "learned": 6 + NOISE[seed]}
+        accuracy = 50 + learned.get(run["method"], fixed)
+        return accuracy, {"val_accuracy": accuracy}, {}
+
+    task = Task("birds", {"backbone": "convnet"})
+    walks = {"clipped": causes_study.walk(task), "hnn": plain_head_study.walk(task)}
+    claims = from_scratch.claims({head: results_of(arms, outcome) for head, arms in walks.items()})
+    figures = [float(claim.findings[0].figure[:5]) for claim in claims]
+    assert figures == [7, 4, 6, 3, 3, 7, 4, 5, 3, 2]
+    assert {claim.level for claim in claims} == {"network"}
+
+
+def test_the_flat_control_is_judged_where_a_table_has_it():
+    def outcome(run, seed):
+        fixed = 2 * (run.get("c") == 0) + 3 * (run.get("c") == 0.1)
+        return 50 + (7 + NOISE[seed] if run["method"] == "learned" else fixed), {}, {}
+
+    arms = compared([BIRDS])
+    flat = [head_arm(BIRDS, head, "sam", 0.0) for head in HEADS]
+    without, whole = (
+        comparison.control_claims(results_of(each, outcome), "Table 3", "Here")
+        for each in (arms, arms + flat)
+    )
+    assert [claim.statement for claim in whole[:-1]] == [claim.statement for claim in without]
+    assert whole[-1].statement.endswith("c = 0") and whole[-1].findings[1].figure[:5] == "+5.00"
+
+
+@pytest.mark.parametrize(("options", "rule"), [({}, "Adam's"), ({"descent": True}, "Eq. 132's")])
+def test_a_table_names_the_step_rule_that_its_runs_had(options, rule):
+    arm = head_arm(BIRDS, "clipped", "paper").changed(learner_options=options)
+    shown = classification.table_3(results_of([arm], lambda *_: (50, {}, {}))).text
+    assert f"the paper's method with {rule} steps" in shown
 
 
 def test_a_mean_that_one_task_carries_is_also_given_without_it():

@@ -1,3 +1,4 @@
+import json
 import math
 
 import pytest
@@ -7,17 +8,18 @@ from hnnbook.studies import (
     causes_study,
     classification_study,
     few_shot_study,
+    from_scratch_study,
     full_scale_study,
     long_tail_study,
     noisy_labels_study,
     plain_head_study,
 )
 from hnnbook.studies.arms import Task, seeded
-from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, as_recorded, steadied, tune
-from hnnlib.errors import SettingsError
+from hnnbook.studies.controls import compared
+from hnnbook.studies.tuned_arms import compared_as_tuned
+from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, from_records, steadied, tune
+from hnnlib.errors import HnnlibError, SettingsError
 from hnnlib.experiments.folders import published_results
-from hnnlib.experiments.planning.plan import make_plan
-from hnnlib.experiments.store.results_folder import recorded
 
 
 def search(score, **settings):
@@ -43,22 +45,6 @@ def test_a_cosine_heads_search_gets_past_a_plateau(objective, rate):
 def test_an_arm_that_diverges_is_tuned_down_until_it_does_not():
     found = search(lambda arm: -math.inf if arm.settings["lr"] > 0.1 else arm.settings["lr"])
     assert found.arm.settings["lr"] == 1 / 16 and not found.at_edge
-
-
-def test_a_rate_that_has_lost_a_run_is_not_tried_again():
-    arm = Task("birds", {}).arm("SGD", lr=1.0)
-    (found,) = tune([arm], lambda arms: [arm.settings["lr"] for arm in arms], diverged=True)
-    assert found.arm.settings["lr"] == 0.5 and max(found.scores) == 0
-
-
-def test_the_controls_that_diverged_have_the_rates_that_their_trials_chose():
-    chosen = []
-    as_recorded(lambda _, score: chosen.extend(long_tail_study.retuned(score)) or [])
-    assert len(chosen) == len(long_tail_study.RETUNED)
-    for each in chosen:
-        assert each.arm.settings["lr"] == each.start.task.rates[each.start.name]
-        where = {"results_dir": published_results()}
-        assert "diverged" in {recorded(make_plan(r | where)).status for r in seeded([each.start])}
 
 
 def test_a_search_that_finds_no_peak_stops_and_says_so():
@@ -137,10 +123,52 @@ def test_no_published_rate_is_at_an_edge_and_each_data_set_takes_its_chosen_cons
         assert min(steps) < chosen["lr"] < max(steps)
 
 
-def test_no_published_rate_of_the_plain_head_is_at_an_edge():
-    arms = plain_head_study.WALK.arms("cpu")
-    searches = causes.tune(Chapter(results_dir=published_results()), arms).searches
-    assert len(searches) > len(arms) and not any(each.at_edge for each in searches)
+@pytest.mark.parametrize(
+    "walk", [plain_head_study.WALK, from_scratch_study.WALK, from_scratch_study.PLAIN_WALK]
+)
+def test_no_published_rate_of_the_other_walks_is_at_an_edge(walk):
+    searches = causes.tune(Chapter(results_dir=published_results()), walk.arms("cpu")).searches
+    assert [each.arm.name for each in searches if each.at_edge] == []
+    printed = [each.arm for each in searches if each.arm.name == causes_study.PRINTED]
+    assert len(printed) == len(walk.cpu)
+    # A constant of a study that was not its search's choice would give a data set two.
+    chosen = {(arm.settings["dataset"], str(arm.settings["learner_options"])) for arm in printed}
+    assert len(chosen) == len(dict(chosen))
+
+
+TABLES = [
+    classification_study.TABLE_3,
+    long_tail_study.TABLE_4,
+    noisy_labels_study.TABLE_7,
+    few_shot_study.TABLE_8,
+]
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_the_papers_tables_show_the_walks_runs_with_eq_132_and_a_flat_control(table):
+    def trained(run):
+        return json.dumps(run | {"diagnostics": None}, sort_keys=True)
+
+    studies = (causes_study, plain_head_study, from_scratch_study)
+    walked = {trained(run) for study in studies for run in study.runs()}
+    arms = table.arms("cpu")
+    assert {trained(run) for run in seeded(arms)} <= walked
+    each_head = 2 * len(table.cpu)
+    assert sum(arm.has(method="sam", c=0) for arm in arms) == each_head
+    printed = [arm.settings["learner_options"] for arm in arms if arm.has(method="paper")]
+    assert [options["descent"] for options in printed] == [True] * each_head
+
+
+def test_other_data_under_a_tuned_tasks_name_does_not_take_its_rates():
+    task = Task(classification_study.FROZEN_TASKS[0].name, {"dataset": "digits"})
+    assert compared_as_tuned([task]) == compared([task])
+
+
+def test_a_table_says_so_if_the_records_of_its_search_are_gone(monkeypatch, tmp_path):
+    monkeypatch.setattr("hnnbook.studies.tuning.published_results", lambda: tmp_path)
+    arms = causes_study.walk(causes_study.TASKS[0])
+    with pytest.raises(HnnlibError, match="lacks runs that chose the rates of CIFAR-100 features"):
+        from_records(lambda *search: causes_study.tuned(arms, *search).arms)
 
 
 def test_the_chapter_refuses_a_rate():
