@@ -46,9 +46,11 @@ def _controls(head: str, called: str) -> list[causes.Control]:
 
 
 def walks(parts: Parts, tuned: dict[str, Tuned], head: str) -> Html:
-    rates = causes.rates(tuned[head], parts[head]) if head in tuned else Html()
+    shown = causes.walks(parts[head])
+    if head not in tuned:
+        return shown
     learners = (against_rivals(parts[head], name) for name in (PRINTED, LEARNED))
-    return sum(learners, causes.walks(parts[head]) + rates)
+    return sum(learners, shown + causes.rates(tuned[head], parts[head]))
 
 
 STUDY = Study(
