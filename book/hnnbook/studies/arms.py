@@ -45,7 +45,7 @@ class Task:
     settings: dict[str, Any]
     #: The fixed curvatures that the learner is compared with.
     sweep: tuple[float, ...] = WHOLE_SWEEP
-    #: The learning rate of a geometry, or of one arm, where validation did not choose the default.
+    #: The learning rate of a geometry, where validation did not choose the default.
     rates: dict[str, float] = field(default_factory=dict)
     #: The settings that set it apart from other tasks on its data, and so appear in its name.
     shown: tuple[str, ...] = ()
@@ -104,7 +104,7 @@ class Task:
 
     def arm(self, name: str, **settings: Any) -> "Arm":
         merged = {"precision": PRECISION} | self.settings | settings
-        rate = self.rates.get(name, self.rates.get(merged.get("geometry", "clipped")))
+        rate = self.rates.get(merged.get("geometry", "clipped"))
         return Arm(self, name, merged if rate is None else {"lr": rate} | merged)
 
 

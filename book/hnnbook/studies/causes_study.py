@@ -113,11 +113,12 @@ def _compared(arms: Sequence[Arm]) -> list[Arm]:
 
 def inherited(arms: Sequence[Arm]) -> list[Arm]:
     """The arms that the verdicts compare, on their tasks' `HEIRS`."""
+    compared = _compared(arms)
     return [
         replace(arm, task=heir).changed(**heir.settings)
         for name, heirs in HEIRS.items()
         for heir in heirs
-        for arm in _compared(arms)
+        for arm in compared
         if arm.task.name == name
     ]
 
