@@ -1,7 +1,8 @@
 """A faster pass through ResNet-32, in float32 on a CPU.
 
 torch convolves directly there. Winograd's algorithm, which cuDNN has on a GPU, gives the same
-float32 result up to rounding with a quarter of the multiplications.
+float32 result up to rounding with a quarter of the multiplications. Hessian products
+are finite differences of such passes.
 """
 
 from collections.abc import Iterator

@@ -76,7 +76,20 @@ INLINE void transform_inputs(Workspace &work, long first, int bands, Activate ac
   }
 }
 
-INLINE Lanes relu(Lanes value) { return value < 0 ? Lanes{} : value; }  // a NaN stays
+INLINE Lanes affine_of(float *x, float *affine, int c) {
+  return at(x) * at(affine + c) + at(affine + IN + c);
+}
+
+// Given another pass's a, or its x and affine, a ReLU is open just where it was open there.
+struct Relu {
+  float *held, *affine;
+  INLINE auto shut(Lanes value, long offset, int c) const {  // a NaN stays
+    return (!held ? value : affine ? affine_of(held + offset, affine, c) : at(held + offset)) <= 0;
+  }
+  INLINE Lanes operator()(Lanes value, long offset, int c) const {
+    return shut(value, offset, c) ? Lanes{} : value;
+  }
+};
 
 INLINE void add_to(double *totals, Lanes value) {
   for (int lane = 0; lane < LANES; lane++) totals[lane] += value[lane];
@@ -84,7 +97,7 @@ INLINE void add_to(double *totals, Lanes value) {
 
 // `affine` is scale and shift. With a shortcut, or on request, a is kept.
 // `sums` gets each channel's sum of z, and of its square.
-static void convolve(Workspace *work, long start, long end, float *x, float *affine,
+static void convolve(Workspace *work, long start, long end, float *x, float *affine, Relu relu,
                      float *shortcut, float *a, float *weights, float *z) {
   double *sums = work->sums;
   std::memset(sums, 0, sizeof work->sums);
@@ -94,12 +107,12 @@ static void convolve(Workspace *work, long start, long end, float *x, float *aff
     int bands = std::min<long>(GROUP, end * ACROSS - first);
     transform_inputs(*work, first, bands, [=](long offset, int c) {
       if (STEM) return at(x + offset);
-      Lanes value = at(x + offset) * at(affine + c) + at(affine + IN + c);
-      value = relu(shortcut ? value + at(shortcut + offset) : value);
+      Lanes value = affine_of(x + offset, affine, c);
+      value = relu(shortcut ? value + at(shortcut + offset) : value, offset, c);
       if (a) stream(a + offset, value);
       return value;
     });
-    Prefetch<1, 3, 1> next{{x, shortcut, STREAMS ? nullptr : a},
+    Prefetch<1, 4, 1> next{{x, shortcut, relu.held, STREAMS ? nullptr : a},
                            {STREAMS ? nullptr : z}, first + GROUP};
     for (int p = 0; p < 36; p++)
       if (needed(p))
@@ -132,15 +145,15 @@ static void convolve(Workspace *work, long start, long end, float *x, float *aff
 // dz = through[0] * gradient + through[1] * z + through[2]. `bypass` is a's gradient by a shortcut.
 // `passed`, which may be z itself, becomes the gradient before the ReLU. `sums` gets its sum, and
 // that of it times x.
-static void differentiate(Workspace *work, long start, long end, float *x, float *affine, float *a,
-                          float *z, float *gradient, float *bypass, float *passed, float *through,
-                          float *transposed_weights) {
+static void differentiate(Workspace *work, long start, long end, float *x, float *affine, Relu relu,
+                          float *a, float *z, float *gradient, float *bypass, float *passed,
+                          float *through, float *transposed_weights) {
   double *sums = work->sums;
   std::memset(sums, 0, sizeof work->sums);
   std::memset(work->weight_gradient, 0, sizeof work->weight_gradient);
   auto activate = [=](long offset, int c) {
     if (STEM) return at(x + offset);
-    return a ? at(a + offset) : relu(at(x + offset) * at(affine + c) + at(affine + IN + c));
+    return a ? at(a + offset) : relu(affine_of(x + offset, affine, c), offset, c);
   };
   for (long first = start * ACROSS; first < end * ACROSS; first += GROUP) {
     int bands = std::min<long>(GROUP, end * ACROSS - first);
@@ -161,7 +174,7 @@ static void differentiate(Workspace *work, long start, long end, float *x, float
               },
               [&](int y, int x, Lanes v) { at(to + (6 * y + x) * (TILES * OUT + LINE)) = v; });
         }
-    Prefetch<2 - STEM, 4, 2> next{{x, a, bypass, passed == z ? nullptr : passed},
+    Prefetch<2 - STEM, 5, 2> next{{x, a, relu.held, bypass, passed == z ? nullptr : passed},
                                   {z, gradient}, first + GROUP};
     for (int p = 0; p < 36; p++) {
       if (!needed(p)) continue;
@@ -192,7 +205,7 @@ static void differentiate(Workspace *work, long start, long end, float *x, float
             long offset = row * IN_ROW + pixel + c;
             Lanes value = at(kept + pixel + c);
             if (bypass) value += at(bypass + offset);
-            value = activate(offset, c) <= 0 ? Lanes{} : value;
+            value = relu.shut(activate(offset, c), offset, c) ? Lanes{} : value;
             sum[c / LANES] += value, products[c / LANES] += value * at(x + offset);
             at(passed + offset) = value, at(kept + pixel + c) = Lanes{};
           }

@@ -49,10 +49,11 @@ static std::vector<Workspace *> in_parallel(long threads, long images, Share sha
 static double pixels(long images) { return images * (SIDE / STRIDE) * (SIDE / STRIDE); }
 
 extern "C" void forward(long threads, long images, double epsilon, float *x, float *affine,
-                        float *shortcut, float *a, float *weight, float *gain, float *bias,
-                        float *z, Statistics *found) {
+                        float *held, float *held_affine, float *shortcut, float *a, float *weight,
+                        float *gain, float *bias, float *z, Statistics *found) {
   double *sums = in_parallel(threads, images, [&](Workspace *work, long start, long end) {
-    convolve(work, start, end, x, affine, shortcut, a, planes_of(work, weight, false), z);
+    convolve(work, start, end, x, affine, {held, held_affine}, shortcut, a,
+             planes_of(work, weight, false), z);
   })[0]->sums;
   double count = pixels(images);
   for (int c = 0; c < OUT; c++) {
@@ -65,20 +66,21 @@ extern "C" void forward(long threads, long images, double epsilon, float *x, flo
 }
 
 // `sums` holds those of `gradient`, and is given those of `passed` for the layer before.
-extern "C" void backward(long threads, long images, float *x, float *affine, float *a,
-                         float *weight, float *z, Statistics *found, float *gradient,
-                         float *bypass, float *passed, double *sums, float *of_weight,
-                         float *of_gain, float *of_bias) {
+// Unless it `trains`, `found` holds running statistics, which the batch does not move.
+extern "C" void backward(long threads, long images, long trains, float *x, float *affine,
+                         float *held, float *held_affine, float *a, float *weight, float *z,
+                         Statistics *found, float *gradient, float *bypass, float *passed,
+                         double *sums, float *of_weight, float *of_gain, float *of_bias) {
   float through[3][OUT];
   for (int c = 0; c < OUT; c++) {
     double scale = found->scale[c], mean = found->mean[c], inverse = found->inverse_deviation[c];
     of_bias[c] = sums[c], of_gain[c] = (sums[OUT + c] - mean * sums[c]) * inverse;
-    double slope = -scale * of_gain[c] * inverse / pixels(images);
+    double slope = -scale * of_gain[c] * inverse * trains / pixels(images);
     through[0][c] = scale, through[1][c] = slope;
-    through[2][c] = -scale * sums[c] / pixels(images) - slope * mean;
+    through[2][c] = -scale * sums[c] * trains / pixels(images) - slope * mean;
   }
   auto works = in_parallel(threads, images, [&](Workspace *work, long start, long end) {
-    differentiate(work, start, end, x, affine, a, z, gradient, bypass, passed,
+    differentiate(work, start, end, x, affine, {held, held_affine}, a, z, gradient, bypass, passed,
                   reinterpret_cast<float *>(through), planes_of(work, weight, true));
   });
   std::copy_n(works[0]->sums, 2 * IN, sums);

@@ -37,6 +37,7 @@ class Layer:
     """One pass through a layer, from the `z` and `statistics` of the one before.
 
     Its tensors are those of `layer.cpp`. With `keeps`, it stores its activation as `a`.
+    Set `held` to another pass's `gates`, and the same ReLUs are open as in that one.
     """
 
     def __init__(
@@ -47,19 +48,26 @@ class Layer:
         self.a = torch.empty_like(x) if keeps else None
         self.z = x.new_empty(images, side // stride, side // stride, len(weight))
         self.statistics = x.new_empty(5, len(weight))
+        self.held: tuple[Tensor | None, Tensor | None] = None, None
         self._library = _compiled(inputs, len(weight), side, stride, stem=affine is None)
 
+    @property
+    def gates(self) -> tuple[Tensor | None, Tensor | None]:
+        if self.affine is None:
+            return None, None
+        return (self.x, self.affine) if self.a is None else (self.a, None)
+
     def forward(self, shortcut: Tensor | None, gain: Tensor, bias: Tensor, eps: float) -> None:
-        given = self.x, self.affine, shortcut, self.a, self.weight, gain, bias
+        given = self.x, self.affine, *self.held, shortcut, self.a, self.weight, gain, bias
         self._call("forward", ctypes.c_double(eps), *given, self.z, self.statistics)
 
     def backward(
-        self, gradient: Tensor, bypass: Tensor | None, passed: Tensor, sums: Tensor
+        self, gradient: Tensor, bypass: Tensor | None, passed: Tensor, sums: Tensor, trains: bool
     ) -> list[Tensor]:
         """The gradients of the weight, the gain and the bias. It fills `passed` and `sums`."""
         found = [torch.empty_like(self.weight), *self.z.new_empty(2, len(self.weight))]
-        kept = self.x, self.affine, self.a, self.weight, self.z, self.statistics
-        self._call("backward", *kept, gradient, bypass, passed, sums, *found)
+        kept = self.x, self.affine, *self.held, self.a, self.weight, self.z, self.statistics
+        self._call("backward", ctypes.c_long(trains), *kept, gradient, bypass, passed, sums, *found)
         return [found[0].permute(0, 3, 1, 2), *found[1:]]
 
     def _call(self, name: str, *arguments: Any) -> None:

@@ -11,7 +11,7 @@ import hnnlib
 from hnnbook import winograd
 from hnnbook.studies import full_scale_study, study_runs
 from hnnbook.studies.__main__ import main
-from hnnbook.winograd import layer, resnet
+from hnnbook.winograd import layer, passes
 from hnnlib._utils.kernels import twice_differentiable
 from hnnlib.backbones.registry import build_backbone
 from hnnlib.errors import SettingsError
@@ -51,8 +51,8 @@ def open_the_same_units(network, features):
         scale, shift = one.affine[:2].double()
         return one.x * scale + shift if one.a is None else one.a
 
-    done = features.grad_fn
-    masks = [(a > 0).permute(0, 3, 1, 2) for a in (*map(activation, done.layers[1:]), done.last)]
+    done = features.grad_fn.made
+    masks = [(a > 0).permute(0, 3, 1, 2) for a in (*map(activation, done.layers[1:]), done.open)]
     relus = [module for module in network.modules() if isinstance(module, nn.ReLU)]
     for relu, mask in zip(relus, masks, strict=True):
         relu.forward = mask.mul
@@ -79,11 +79,45 @@ def test_a_pass_is_torchs_in_float64(networks, images, threads, layout):
 
 
 @compiles
+@pytest.mark.parametrize("training", [True, False])
+def test_first_and_second_derivatives_through_a_head_are_torchs_in_float64(networks, training):
+    fast, plain = (network.train(training) for network in networks)
+    x, y, head = torch.randn(8, *SHAPE), torch.arange(8), torch.randn(64, 8, dtype=torch.float64)
+
+    def derivatives(network, features):
+        weights = list(network.parameters())
+        loss = nn.functional.cross_entropy(nn.functional.normalize(features.double()) @ head, y)
+        gradient = torch.autograd.grad(loss, weights, create_graph=True)
+        products = [
+            torch.autograd.grad(gradient, weights, along, retain_graph=True) for along in directions
+        ]
+        again = torch.autograd.grad(loss, weights)
+        return [torch.cat([t.flatten() for t in each]) for each in (gradient, again, *products)]
+
+    directions = [[size * torch.randn_like(w) for w in fast.parameters()] for size in (1e-6, 1e6)]
+    with twice_differentiable():
+        features = fast(x)
+    open_the_same_units(plain, features)
+    ours, theirs = derivatives(fast, features), derivatives(plain.double(), plain(x.double()))
+    errors = [(a - b).norm() / b.norm() for a, b in zip(ours, theirs, strict=True)]
+    assert max(errors[:2]) < 1e-4 and max(errors[2:]) < 0.02
+
+
+@compiles
+def test_a_product_of_two_gradients_at_once_is_refused(networks):
+    with twice_differentiable():
+        features, stem = networks[0](torch.randn(2, *SHAPE)), networks[0][0].weight
+    one, other = (torch.autograd.grad(f.sum(), stem, create_graph=True)[0] for f in features)
+    with pytest.raises(NotImplementedError, match="one gradient"):
+        (one * other).sum().backward()
+
+
+@compiles
 @pytest.mark.slow
-def test_so_is_one_in_the_vectors_that_this_cpu_does_not_use(networks, monkeypatch):
+def test_a_pass_is_right_in_the_vectors_that_this_cpu_does_not_use(networks, monkeypatch):
     other = {8: 16, 16: 8}[layer.LANES]
     monkeypatch.setattr(layer, "_compiled", cache(layer._compiled.__wrapped__))
-    for module in (layer, resnet):
+    for module in (layer, passes):
         monkeypatch.setattr(module, "LANES", other)
     test_a_pass_is_torchs_in_float64(networks, 3, None, torch.contiguous_format)
 
@@ -114,12 +148,13 @@ def test_a_nan_reaches_the_loss_and_leaves_nothing_behind(networks):
     assert torch.equal(gradient(x), before)
 
 
-@pytest.mark.parametrize("case", ["eval", "size", "input gradient", "bfloat16", "Hessian"])
+@pytest.mark.parametrize("case", ["one frozen norm", "size", "input gradient", "bfloat16"])
 def test_other_passes_are_left_to_torch(networks, case):
     x = torch.randn(2, 3, 32, 48 if case == "size" else 32).requires_grad_(case == "input gradient")
-    rounding = torch.autocast("cpu", enabled=case == "bfloat16")
-    with twice_differentiable() if case == "Hessian" else rounding:
-        ours, theirs = (network.train(case != "eval")(x) for network in networks)
+    for network in networks:
+        network[1].train(case != "one frozen norm")
+    with torch.autocast("cpu", enabled=case == "bfloat16"):
+        ours, theirs = (network(x) for network in networks)
     assert torch.equal(ours, theirs)
 
 
