@@ -36,7 +36,7 @@ __all__ = [
 ]
 
 #: The order of a claim's two findings, if it is about the paper's method.
-LEARNER_NAMES = ("Eq. 144, under Adam", "hnnlib's learner")
+LEARNER_NAMES = ("As printed", "hnnlib's learner")
 #: How to read a verdict's figure.
 POOLING = (
     "A figure is the mean over a claim's cases, such as its tasks and heads, with a 95% interval "

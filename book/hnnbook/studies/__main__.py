@@ -34,12 +34,18 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _train(options: dict[str, Any]) -> int:
-    runs = [run for name in options.pop("names") for run in study_runs(name)]
-    workers = options.pop("workers")
+    names, workers = options.pop("names"), options.pop("workers")
+
+    def listed() -> list[dict[str, Any]]:
+        return [run for name in names for run in study_runs(name)]
+
+    runs = listed()
     if options.pop("dry_run"):
         print(hnnlib.dry_run(runs, **options))
         return 0
     outcomes = hnnlib.run_grid(runs, workers=workers, **options)
+    while runs != (runs := listed()):  # a search lists its next trials once the last are published
+        outcomes = hnnlib.run_grid(runs, workers=workers, **options | {"recompute": False})
     failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
     for failure in failures:
         print(f"Run {failure.id} failed: {failure.message}", file=sys.stderr)

@@ -122,6 +122,8 @@ class Arm:
     differs_in: tuple[str, ...] = ()
     #: A reader's own settings for it, which outrank a profile's and a chapter's.
     overrides: dict[str, Any] = field(default_factory=dict)
+    #: The arms whose runs chose its rate, unless a study of their own has them.
+    trials: tuple["Arm", ...] = field(default=(), repr=False)
 
     @property
     def label(self) -> str:

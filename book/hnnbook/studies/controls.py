@@ -4,7 +4,7 @@ The paper's "Ours" adds two things to a hyperbolic network: SAM, and a learned c
 also compared with SAM alone, in flat space and at each of a few fixed curvatures.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from hnnbook.studies.arms import Arm, Task
@@ -43,20 +43,6 @@ def controls(tasks: Iterable[Task], head: str, more: Iterable[float] = ()) -> li
         for task in tasks
         for geometry, c in [("euclidean", None), *((head, c) for c in values)]
     )
-
-
-def swept(tasks: Iterable[Task], head: str, more: Sequence[float] = ()) -> list[Arm]:
-    """A table's own sweep of SAM over `more`, beside the controls and both learners."""
-
-    def marked(arm: Arm) -> Arm:
-        own = arm.has(geometry=head, method="sam") and arm.settings["c"] in more
-        return replace(arm.stating("c") if own else arm, is_control=not own)
-
-    return [
-        marked(arm)
-        for task in tasks
-        for arm in (*controls([task], head, more), *(head_arm(task, head, m) for m in LEARNERS))
-    ]
 
 
 def compared(tasks: Iterable[Task]) -> list[Arm]:

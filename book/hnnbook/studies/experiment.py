@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hnnbook.studies.arms import Arm, Task, seeded
+from hnnbook.studies.tuning import UnrecordedTrialError
 
 Scale = Literal["cpu", "quick", "paper"]
 #: From tasks, and perhaps options, to their arms.
@@ -40,4 +41,9 @@ def each(design: Design) -> Design:
 
 def cpu_runs(experiments: Iterable[Experiment]) -> list[dict[str, Any]]:
     """Experiments may share runs, which `run_grid` trains once with all their diagnostics."""
-    return seeded(arm for experiment in experiments for arm in experiment.arms("cpu"))
+    try:
+        arms = [arm for experiment in experiments for arm in experiment.arms("cpu")]
+    except UnrecordedTrialError as error:  # which arms there are depends on these
+        return seeded(error.lacking)
+    trials = {repr(trial): trial for arm in arms for trial in arm.trials}
+    return seeded([*trials.values(), *arms])

@@ -9,14 +9,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from hnnbook.studies.arms import Arm, Task
-from hnnbook.studies.controls import swept
 from hnnbook.studies.experiment import Experiment, cpu_runs
 from hnnbook.studies.recipe import Recipe, chosen, stated
 from hnnbook.studies.tasks import (
     FEATURES,
     PAPER_SGD,
 )
-from hnnbook.studies.tuned_arms import compared_as_tuned
+from hnnbook.studies.tuned_arms import compared_as_tuned, swept
 
 TABLE_9_SWEEP = (0.0, 1e-4, 1e-3, 0.01, 0.1, 0.5, 1.0)
 _SCHEDULE = FEATURES | {"epochs": 2, "epoch_episodes": 150, "test_episodes": 600}

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from hnnbook.studies.arms import Arm, Task
-from hnnbook.studies.controls import compared, swept
+from hnnbook.studies.controls import compared
 from hnnbook.studies.experiment import Experiment, cpu_runs
 from hnnbook.studies.recipe import Recipe, chosen, stated
 from hnnbook.studies.tasks import (
@@ -16,7 +16,7 @@ from hnnbook.studies.tasks import (
     SCRATCH,
     SCRATCH_RATES,
 )
-from hnnbook.studies.tuned_arms import compared_as_tuned
+from hnnbook.studies.tuned_arms import compared_as_tuned, swept
 
 #: Table 2's learning rate, and its radii for CIFAR-10 and CIFAR-100.
 _TABLE_2 = {

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from hnnbook.studies import classification_study, long_tail_study
 from hnnbook.studies.arms import SEEDS, Arm, Task
-from hnnbook.studies.controls import LEARNERS, controls, head_arm, printed
+from hnnbook.studies.controls import LEARNERS
 from hnnbook.studies.experiment import Experiment, cpu_runs
 from hnnbook.studies.tasks import (
     FROZEN_CIFAR100,
 )
+from hnnbook.studies.tuned_arms import tuned_arm, tuned_controls
 
 TABLE_11_RADII = tuple(hundredths / 100 for hundredths in range(1, 11))
 TABLE_12_PERIODS = (2, 5, 10)
@@ -30,23 +32,19 @@ def radii(
 ) -> list[Arm]:
     kept = [task for task in long_tail_study.glmc_tasks(tasks) if task.settings.get("imbalance")]
     kept = [task for task in kept if not task.has(dataset="cifar10")]
-    learners = [head_arm(task, "hnn", method) for task in kept for method in LEARNERS]
+    learners = [tuned_arm(task, "hnn", method) for task in kept for method in LEARNERS]
     varied = [arm.varied(rho, rho=rho).stating("rho") for arm in learners for rho in values]
-    return varied + controls(kept, "hnn")
+    return varied + tuned_controls(kept, "hnn")
 
 
 def periods(tasks: Sequence[Task] = (FROZEN_CIFAR100,)) -> list[Arm]:
-    def arms(task: Task, every: int) -> list[Arm]:
-        as_printed, learned = (head_arm(task, "clipped", method) for method in LEARNERS)
-        return [
-            as_printed.varied(every, learner_options=printed(every).settings["learner_options"]),
-            learned.varied(every, learner_options={"every": every}),
-        ]
+    def varied(arm: Arm, every: int) -> Arm:
+        options = arm.settings.get("learner_options", {}) | {"every": every}
+        return arm.varied(every, learner_options=options).stating("geometry", "learner_options")
 
-    varied = [arm for task in tasks for every in TABLE_12_PERIODS for arm in arms(task, every)]
-    return [arm.stating("geometry", "learner_options") for arm in varied] + controls(
-        tasks, "clipped"
-    )
+    cases = product(tasks, TABLE_12_PERIODS, LEARNERS)
+    arms = [varied(tuned_arm(task, "clipped", method), every) for task, every, method in cases]
+    return arms + tuned_controls(tasks, "clipped")
 
 
 TABLE_11 = replace(

@@ -1,36 +1,77 @@
 """The arms of the paper's tables, as the walks of both heads have tuned them.
 
+A task of the book has a rate for each arm, Eq. 132 and c = 0. Any other task is not tuned.
 The walks are made of the tables' own tasks, so they are imported only when they are needed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
 from hnnbook.studies.arms import Arm, Task
-from hnnbook.studies.controls import compared, distinct, head_arm
-from hnnbook.studies.tuning import from_records
+from hnnbook.studies.controls import LEARNERS, compared, controls, distinct, head_arm
+from hnnbook.studies.tuning import Score, from_records, lower_rates, steadied, tune
 
 
 def compared_as_tuned(tasks: Iterable[Task]) -> list[Arm]:
-    """A task of the book has a rate for each arm, Eq. 132 and c = 0. Any other is not tuned."""
-    return [arm for task in tasks for arm in _tuned(task) or compared([task])]
+    return [arm for task in tasks for arm in _walked(task) or compared([task])]
 
 
-def _searched() -> dict[str, Task]:
+def tuned_arm(task: Task, geometry: str, method: str, c: float | None = None) -> Arm:
+    """An arm that no walk has gets a search of its own, by the same rule."""
+    arm = head_arm(task, geometry, method, c)
+    if (name := _searched_for(task)) is None:
+        return arm
+    found = [each for each in _walked(task) if each.name == arm.name]
+    return found[0] if found else _alone(name, task.name, geometry, method, c)
+
+
+def tuned_controls(tasks: Iterable[Task], head: str, more: Sequence[float] = ()) -> list[Arm]:
+    """SAM alone: in flat space, and on `head` at its usual curvatures and at `more`."""
+
+    def of(task: Task) -> list[Arm]:
+        usual = [a for a in _walked(task) if a.settings["geometry"] in ("euclidean", head)]
+        if not usual:
+            return controls([task], head, more)
+        arms = [*usual, *(tuned_arm(task, head, "sam", c) for c in more)]
+        return [arm for arm in arms if arm.has(method="sam")]
+
+    return distinct(arm for task in tasks for arm in of(task))
+
+
+def swept(tasks: Iterable[Task], head: str, more: Sequence[float] = ()) -> list[Arm]:
+    """A table's own sweep of SAM over `more`, beside the controls and both learners."""
+
+    def marked(arm: Arm) -> Arm:
+        own = arm.has(geometry=head, method="sam") and arm.settings["c"] in more
+        return replace(arm.stating("c") if own else arm, is_control=not own)
+
+    def of(task: Task) -> list[Arm]:
+        return [*tuned_controls([task], head, more), *(tuned_arm(task, head, m) for m in LEARNERS)]
+
+    return [marked(arm) for task in tasks for arm in of(task)]
+
+
+def _families() -> dict[str, list[Task]]:
+    """By its name, each task whose rates are searched, and then the tasks that take them."""
     from hnnbook.studies import causes_study, from_scratch_study
 
-    return {task.name: task for task in (*causes_study.TASKS, *from_scratch_study.TASKS)}
+    searched = (*causes_study.TASKS, *from_scratch_study.TASKS)
+    return {task.name: [task, *causes_study.HEIRS.get(task.name, ())] for task in searched}
 
 
-def _tuned(task: Task) -> list[Arm]:
-    from hnnbook.studies.causes_study import HEIRS
+def _searched_for(task: Task) -> str | None:
+    """The name of the task that gives this one its rates."""
+    for name, family in _families().items():
+        if any(own.name == task.name and own.has(**task.settings) for own in family):
+            return name
+    return None
 
-    for name, searched in _searched().items():
-        for own in (searched, *HEIRS.get(name, ())):
-            if own.name == task.name and own.has(**task.settings):
-                return distinct(_by_role(arm) for arm in _chosen(name) if arm.task == own)
-    return []
+
+def _walked(task: Task) -> list[Arm]:
+    name = _searched_for(task)
+    arms = () if name is None else _chosen(name)
+    return distinct(_by_role(arm) for arm in arms if arm.task.name == task.name)
 
 
 @cache
@@ -41,8 +82,30 @@ def _chosen(name: str) -> list[Arm]:
     def chosen_of(arms: list[Arm]) -> list[Arm]:
         return from_records(lambda *search: causes_study.tuned(arms, *search).compared)
 
-    task = _searched()[name]
+    task = _families()[name][0]
     return chosen_of(plain_head_study.walk(task)) + chosen_of(causes_study.walk(task))
+
+
+@cache
+def _alone(name: str, heir: str, geometry: str, method: str, c: float | None) -> Arm:
+    family, trials = _families()[name], list[Arm]()
+
+    def search(usual_rate: Callable[[Arm], float], score: Score) -> list[Arm]:
+        arm = head_arm(family[0], geometry, method, c)
+        arm = tune([arm.changed(lr=usual_rate(arm))], score)[0].arm
+        for task in (task for task in family if task.name in (name, heir)):
+            arm = _steady(replace(arm, task=task).changed(**task.settings), score)
+        return [arm]
+
+    (arm,) = from_records(search, trials.extend)
+    walked = _walked(family[0]) + _walked(arm.task)
+    return replace(_by_role(arm), trials=tuple(each for each in trials if each not in walked))
+
+
+def _steady(arm: Arm, score: Score) -> Arm:
+    """Whether it has collapsed shows beside the arms of its task's walks."""
+    rivals = _walked(arm.task)
+    return steadied([arm, *rivals], score, lambda each: lower_rates(arm) * (each is arm))[0]
 
 
 def _by_role(arm: Arm) -> Arm:

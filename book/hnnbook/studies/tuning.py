@@ -36,6 +36,10 @@ Tuning = Callable[[Callable[[Arm], float], Score], list[Arm]]
 class UnrecordedTrialError(HnnlibError):
     """The published records do not reach to the end of a search."""
 
+    def __init__(self, message: str, lacking: Sequence[Arm] = ()) -> None:
+        super().__init__(message)
+        self.lacking = lacking
+
 
 def validation_accuracy(runs: Sequence[Run | Failure]) -> float:
     """The mean, with every class counting the same. A run that was lost makes it the worst."""
@@ -141,7 +145,8 @@ def from_records(
         if not all(map(all, found)):
             raise UnrecordedTrialError(
                 f"{published_results()} lacks runs that chose the rates of {arms[0].task.name}. "
-                "Restore them with `git restore data/results`."
+                "Restore them with `git restore data/results`.",
+                arms,
             )
         return [validation_accuracy(list(filter(None, records))) for records in found]
 
