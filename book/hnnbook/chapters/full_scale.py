@@ -25,6 +25,7 @@ EUCLIDEAN_SAM = 44.6
 #: A recipe repeats a published figure if it comes within this many points.
 MARGIN = 2
 _RULES = {study.PRINTED: "the printed method", study.LEARNED: "hnnlib's learner"}
+_SUBJECTS = _RULES | {study.PRINTED: "The printed method"}
 _TRAINED_BY = _RULES | {study.EUCLIDEAN[0]: "SGD", study.EUCLIDEAN[1]: "SAM", study.BASELINE: "SGD"}
 #: The rows of Table 4.
 _NAMES = {
@@ -100,7 +101,8 @@ def claims(results: Results) -> list[Claim]:
             for name, rule in _RULES.items()
         ),
         *(
-            control(f"hnnlib's learner beats {name}", study.LEARNED, name)
+            control(f"{subject} beats {name}", rule, name)
+            for rule, subject in _SUBJECTS.items()
             for name in (study.FIXED, study.FLAT)
         ),
         control(f"{study.FIXED} beats a clipped HNN", study.FIXED, study.BASELINE),
@@ -109,9 +111,8 @@ def claims(results: Results) -> list[Claim]:
 
 STUDY = Study(
     {"column": lambda _: study.arms()},
-    "Each learner against a clipped HNN with SGD, as the paper does. Then hnnlib's learner against "
-    "SAM alone, at c = 1 and at c = 0, and SAM against SGD. Two arms are compared on the seeds "
-    "that both have.",
+    "Each learner against a clipped HNN with SGD, as the paper does. Then against SAM alone, at "
+    "c = 1 and at c = 0, and SAM against SGD. Two arms are compared on the seeds that both have.",
     claims=lambda parts: claims(parts["column"]),
 )
 
@@ -185,22 +186,16 @@ def clipped_scores(results: Results) -> list[str]:
     return [f"A clipped head, with fewer images, scores {'; '.join(parts)}."] * bool(parts)
 
 
-def _judged(results: Results, first: str, second: str) -> tuple[pd.DataFrame, str] | None:
-    """The gaps between two arms and their verdict, if they have one."""
-    found = compare(results, [(first, second)])
-    if found.gaps is None or found.verdict == "no verdict":
-        return None
-    return found.gaps, found.verdict
-
-
 def gains_over_sgd(results: Results) -> str:
     """The paper's claim, beside the control that could explain it."""
 
     def gain(name: str) -> str:
-        if (found := _judged(results, name, study.BASELINE)) is None:
+        found = compare(results, [(name, study.BASELINE)])
+        if found.gaps is None or (mean := pooled(found.gaps)) is None:
             return "has no verdict"
-        gaps, verdict = found
-        return f"gains {pooled(gaps):+z.2f} (verdict: {verdict})"
+        if mean.n == 1:
+            return f"gains {mean.mean:+z.2f} in one seed (no verdict)"
+        return f"gains {mean:+z.2f} (verdict: {found.verdict})"
 
     return (
         f"The paper reports {_published_gain()} over SGD. Here its printed method "
@@ -211,10 +206,10 @@ def gains_over_sgd(results: Results) -> str:
 
 def learning_gain(results: Results) -> list[str]:
     """A sentence that keeps two means from being read as a gain, once there are seeds to pair."""
-    if (found := _judged(results, study.LEARNED, study.FIXED)) is None:
+    found = compare(results, [(study.LEARNED, study.FIXED)])
+    if found.gaps is None or (verdict := found.verdict) == "no verdict":
         return []
-    gaps, verdict = found
-    each = published.span(gaps.iloc[:, 0], spec="+z.2f")
+    each = published.span(found.gaps.iloc[:, 0], spec="+z.2f")
     return [f"From seed to seed, the learner's gain over c = 1 is {each} (verdict: {verdict})."]
 
 

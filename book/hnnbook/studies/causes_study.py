@@ -125,7 +125,7 @@ def inherited(arms: Sequence[Arm]) -> list[Arm]:
 
 def remedies(arm: Arm) -> list[Arm]:
     """One outlier of the series can throw c far out, whatever the weights' rate."""
-    if arm.name != PRINTED:
+    if not arm.has(method="paper"):
         return lower_rates(arm)
     options = arm.settings["learner_options"]
     shorter = (options | {"lr": options["lr"] / factor} for factor in (10, 100))

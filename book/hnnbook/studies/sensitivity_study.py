@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 from hnnbook.studies import classification_study, long_tail_study
@@ -12,7 +11,7 @@ from hnnbook.studies.experiment import Experiment, cpu_runs
 from hnnbook.studies.tasks import (
     FROZEN_CIFAR100,
 )
-from hnnbook.studies.tuned_arms import tuned_arm, tuned_controls
+from hnnbook.studies.tuned_arms import Variations, tuned_arm, tuned_controls, varied_about
 
 TABLE_11_RADII = tuple(hundredths / 100 for hundredths in range(1, 11))
 TABLE_12_PERIODS = (2, 5, 10)
@@ -32,19 +31,29 @@ def radii(
 ) -> list[Arm]:
     kept = [task for task in long_tail_study.glmc_tasks(tasks) if task.settings.get("imbalance")]
     kept = [task for task in kept if not task.has(dataset="cifar10")]
-    learners = [tuned_arm(task, "hnn", method) for task in kept for method in LEARNERS]
-    varied = [arm.varied(rho, rho=rho).stating("rho") for arm in learners for rho in values]
-    return varied + tuned_controls(kept, "hnn")
+
+    def vary(arm: Arm) -> list[Arm]:
+        return [arm.varied(rho, rho=rho).stating("rho") for rho in values]
+
+    return _varied(kept, "hnn", vary)
 
 
 def periods(tasks: Sequence[Task] = (FROZEN_CIFAR100,)) -> list[Arm]:
-    def varied(arm: Arm, every: int) -> Arm:
-        options = arm.settings.get("learner_options", {}) | {"every": every}
-        return arm.varied(every, learner_options=options).stating("geometry", "learner_options")
+    def vary(arm: Arm) -> list[Arm]:
+        arm, options = (
+            arm.stating("geometry", "learner_options"),
+            arm.settings.get("learner_options", {}),
+        )
+        return [arm.varied(n, learner_options=options | {"every": n}) for n in TABLE_12_PERIODS]
 
-    cases = product(tasks, TABLE_12_PERIODS, LEARNERS)
-    arms = [varied(tuned_arm(task, "clipped", method), every) for task, every, method in cases]
-    return arms + tuned_controls(tasks, "clipped")
+    return _varied(tasks, "clipped", vary)
+
+
+def _varied(tasks: Sequence[Task], head: str, vary: Variations) -> list[Arm]:
+    learners = [tuned_arm(task, head, method) for task in tasks for method in LEARNERS]
+    return [each for arm in learners for each in varied_about(arm, vary)] + tuned_controls(
+        tasks, head
+    )
 
 
 TABLE_11 = replace(

@@ -7,10 +7,13 @@ The walks are made of the tables' own tasks, so they are imported only when they
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from operator import itemgetter
 
 from hnnbook.studies.arms import Arm, Task
 from hnnbook.studies.controls import LEARNERS, compared, controls, distinct, head_arm
-from hnnbook.studies.tuning import Score, from_records, lower_rates, steadied, tune
+from hnnbook.studies.tuning import COLLAPSED, Score, Tuning, from_records, tune
+
+Variations = Callable[[Arm], list[Arm]]
 
 
 def compared_as_tuned(tasks: Iterable[Task]) -> list[Arm]:
@@ -52,6 +55,13 @@ def swept(tasks: Iterable[Task], head: str, more: Sequence[float] = ()) -> list[
     return [marked(arm) for task in tasks for arm in of(task)]
 
 
+def varied_about(arm: Arm, vary: Variations) -> list[Arm]:
+    """A sweep of one setting. If a value collapses, all take its remedy, and so stay alike."""
+    if _searched_for(arm.task) is None:
+        return vary(arm)
+    return _with_trials(lambda _, score: _steady(arm, vary, score))
+
+
 def _families() -> dict[str, list[Task]]:
     """By its name, each task whose rates are searched, and then the tasks that take them."""
     from hnnbook.studies import causes_study, from_scratch_study
@@ -88,24 +98,38 @@ def _chosen(name: str) -> list[Arm]:
 
 @cache
 def _alone(name: str, heir: str, geometry: str, method: str, c: float | None) -> Arm:
-    family, trials = _families()[name], list[Arm]()
+    family = _families()[name]
 
     def search(usual_rate: Callable[[Arm], float], score: Score) -> list[Arm]:
         arm = head_arm(family[0], geometry, method, c)
         arm = tune([arm.changed(lr=usual_rate(arm))], score)[0].arm
         for task in (task for task in family if task.name in (name, heir)):
-            arm = _steady(replace(arm, task=task).changed(**task.settings), score)
-        return [arm]
+            (arm,) = _steady(replace(arm, task=task).changed(**task.settings), lambda a: [a], score)
+        return [_by_role(arm)]
 
-    (arm,) = from_records(search, trials.extend)
-    walked = _walked(family[0]) + _walked(arm.task)
-    return replace(_by_role(arm), trials=tuple(each for each in trials if each not in walked))
+    return _with_trials(search)[0]
 
 
-def _steady(arm: Arm, score: Score) -> Arm:
-    """Whether it has collapsed shows beside the arms of its task's walks."""
-    rivals = _walked(arm.task)
-    return steadied([arm, *rivals], score, lambda each: lower_rates(arm) * (each is arm))[0]
+def _steady(arm: Arm, vary: Variations, score: Score) -> list[Arm]:
+    """A collapse shows beside the arms of the task's walks."""
+    from hnnbook.studies.causes_study import remedies
+
+    floor = COLLAPSED * max(score(_walked(arm.task)))
+    tried: list[tuple[float, list[Arm]]] = []
+    for arms in map(vary, [arm, *remedies(arm)]):
+        if not tried or tried[-1][0] <= floor:
+            tried.append((min(score(arms)), arms))
+    return max(tried, key=itemgetter(0))[1]
+
+
+def _with_trials(search: Tuning) -> list[Arm]:
+    asked: list[Arm] = []
+    arms = from_records(search, asked.extend)
+    walked = [
+        each for task in {a.task.name: a.task for a in asked}.values() for each in _walked(task)
+    ]
+    trials = tuple(each for each in asked if each not in walked)
+    return [replace(arm, trials=trials) for arm in arms]
 
 
 def _by_role(arm: Arm) -> Arm:

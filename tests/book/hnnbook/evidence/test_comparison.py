@@ -351,6 +351,8 @@ def test_the_full_scale_column_pairs_the_seeds_that_both_arms_have():
     assert [claim.verdicts[0] for claim in full_scale.claims(results)] == [
         NOT_TESTED,
         Finding("holds", "+3.05 ± 0.64 points"),
+        NOT_TESTED,
+        NOT_TESTED,
         Finding("no verdict", "+1.00 points, from one seed"),
         NOT_TESTED,
         Finding("no verdict", "+2.00 points, from one seed"),
@@ -376,10 +378,11 @@ def test_the_learners_gain_at_full_scale_is_given_with_its_range_over_the_seeds(
 def test_the_papers_claim_at_full_scale_stands_beside_sam_alone():
     accuracies = {"Clipped HNN": [41, 42], "Learned c": [44, 45.1], "SAM at c = 1": [45, 44]}
     assert full_scale.gains_over_sgd(full_scale_results(accuracies | {"Eq. 132": [50]})) == (
-        "The paper reports +3.48 points over SGD. Here its printed method has no verdict, hnnlib's "
-        "learner gains +3.05 ± 0.64 (verdict: holds), and SAM alone, at c = 1, gains +3.00 ± 12.71 "
-        "(verdict: inconclusive)."
+        "The paper reports +3.48 points over SGD. Here its printed method gains +9.00 in one seed "
+        "(no verdict), hnnlib's learner gains +3.05 ± 0.64 (verdict: holds), and SAM alone, at "
+        "c = 1, gains +3.00 ± 12.71 (verdict: inconclusive)."
     )
+    assert "printed method has no verdict" in full_scale.gains_over_sgd(full_scale_results({}))
 
 
 def test_a_euclidean_figure_is_repeated_only_within_two_points_of_it():

@@ -1,5 +1,6 @@
 import json
 import math
+from collections import Counter
 
 import pytest
 
@@ -13,9 +14,12 @@ from hnnbook.studies import (
     long_tail_study,
     noisy_labels_study,
     plain_head_study,
+    sensitivity_study,
 )
+from hnnbook.studies.__main__ import main
 from hnnbook.studies.arms import Task, seeded
 from hnnbook.studies.controls import compared
+from hnnbook.studies.experiment import Experiment, cpu_runs
 from hnnbook.studies.tuned_arms import compared_as_tuned
 from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, from_records, steadied, tune
 from hnnlib.errors import HnnlibError, SettingsError
@@ -157,6 +161,48 @@ def test_the_papers_tables_show_the_walks_runs_with_eq_132_and_a_flat_control(ta
     assert sum(arm.has(method="sam", c=0) for arm in arms) == each_head
     printed = [arm.settings["learner_options"] for arm in arms if arm.has(method="paper")]
     assert [options["descent"] for options in printed] == [True] * each_head
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        few_shot_study.TABLE_9,
+        long_tail_study.TABLE_10,
+        sensitivity_study.TABLE_11,
+        sensitivity_study.TABLE_12,
+    ],
+)
+def test_the_other_tables_have_eq_132_a_flat_control_and_no_rate_at_an_edge(table):
+    arms = table.arms("cpu")
+    flat = {arm.task.name for arm in arms if arm.has(method="sam", c=0)}
+    assert flat == {arm.task.name for arm in arms}
+    assert {a.settings["learner_options"]["descent"] for a in arms if a.has(method="paper")} == {1}
+    for arm in arms:
+        tried = {each.settings["lr"] for each in arm.trials if each.task.seeds == (TRIAL_SEED,)}
+        assert not tried or (len(tried) >= 4 and min(tried) <= arm.settings["lr"] < max(tried))
+
+
+def test_a_row_of_table_11_differs_in_its_radius_alone_and_none_has_collapsed():
+    arms = [arm for arm in sensitivity_study.TABLE_11.arms("cpu") if arm.has(method="paper")]
+    results = Chapter(results_dir=published_results()).results(arms)
+    for task in results.tasks:
+        rows = results.rows(task)
+        assert (rows.rho.nunique(), rows.lr.nunique(), rows.learner_options.nunique()) == (10, 1, 1)
+        assert rows.accuracy.min() > 0.8 * rows.accuracy.max()
+
+
+def test_the_command_follows_a_search_to_its_end(monkeypatch, tmp_path):
+    task = Task("Digits", {"dataset": "digits", "epochs": 1, "train_size": 100})
+
+    def search(_, score):
+        return [each.arm for each in tune([task.arm("SGD", method="sgd", lr=0.1)], score)]
+
+    experiment = Experiment(lambda _: from_records(search), [task], ())
+    monkeypatch.setattr("hnnbook.studies.tuning.published_results", lambda: tmp_path)
+    monkeypatch.setattr("hnnbook.studies.__main__.study_runs", lambda _: cpu_runs([experiment]))
+    assert main(["sweeps", "--results-dir", str(tmp_path)]) == 0
+    seeds = Counter(json.loads(p.read_text())["settings"]["seed"] for p in tmp_path.glob("*.json"))
+    assert seeds.pop(TRIAL_SEED) >= 4 and seeds == {0: 1, 1: 1, 2: 1}
 
 
 def test_other_data_under_a_tuned_tasks_name_does_not_take_its_rates():
