@@ -125,10 +125,7 @@ def _steady(arm: Arm, vary: Variations, score: Score) -> list[Arm]:
 def _with_trials(search: Tuning) -> list[Arm]:
     asked: list[Arm] = []
     arms = from_records(search, asked.extend)
-    walked = [
-        each for task in {a.task.name: a.task for a in asked}.values() for each in _walked(task)
-    ]
-    trials = tuple(each for each in asked if each not in walked)
+    trials = tuple(each for each in asked if each not in _walked(each.task))
     return [replace(arm, trials=trials) for arm in arms]
 
 

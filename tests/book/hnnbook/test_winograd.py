@@ -160,13 +160,13 @@ def test_other_passes_are_left_to_torch(networks, case):
 
 @compiles
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["sam", "learned"])
+@pytest.mark.parametrize("method", ["sam", "learned", "paper"])
 def test_a_run_keeps_its_name_and_its_losses(tmp_path, method):
     data, generator = tmp_path / "noise.npz", np.random.default_rng(0)
     np.savez(data, x=generator.integers(256, size=(40, 32, 32, 3), dtype="uint8"), y=[0, 1] * 20)
     settings = {"dataset": data, "backbone": "resnet32", "method": method, "epochs": 2, "lr": 1e-3}
     settings |= {"batch_size": 16, "precision": "float32", "device": "cpu", "progress": False}
-    settings |= {"learner_options": {"every": 2}} if method == "learned" else {}
+    settings |= {"learner_options": {"every": 2}} if method != "sam" else {}
     plain = hnnlib.run(**settings, results_dir=tmp_path / "plain")
     with winograd.in_use():
         fast = hnnlib.run(**settings, results_dir=tmp_path / "fast")
