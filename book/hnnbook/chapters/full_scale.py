@@ -17,6 +17,7 @@ from hnnbook.evidence.verdicts import Claim, pooled
 from hnnbook.report import style
 from hnnbook.report.markup import Cell, Html, table
 from hnnbook.studies import full_scale_study as study
+from hnnbook.studies.tuning import COLLAPSED
 from hnnlib.experiments.planning.plan import Sources
 from hnnlib.experiments.planning.validation import Validated
 
@@ -37,9 +38,12 @@ _NAMES = {
 _COLOURS = {arm.name: style.PALETTE[style.arm(arm.settings)] for arm in study.arms()} | {
     study.FLAT: style.PALETTE["Joint c"]
 }
-#: The learner steps in √c. A logarithm would make the same steps look huge near 0.
+#: The learner steps in √c, so the scale is linear near 0. Further out, Eq. 132 needs a logarithm.
 _ROOT_OF_C = landscapes.Curve(
-    "Epoch", "Learned √c", lambda run: landscapes.counted([c**0.5 for c in run.curves["c"]])
+    "Epoch",
+    "Learned √c",
+    lambda run: landscapes.counted([c**0.5 for c in run.curves["c"]]),
+    "symlog",
 )
 _BY_SIZE = [metric(f"{size.title()} (%)", f"{size}_accuracy") for size in ("many", "medium", "few")]
 
@@ -202,6 +206,23 @@ def gains_over_sgd(results: Results) -> str:
         f"{gain(study.PRINTED)}, hnnlib's learner {gain(study.LEARNED)}, and SAM alone, at c = 1, "
         f"{gain(study.FIXED)}."
     )
+
+
+def collapses(results: Results) -> list[str]:
+    """A sentence for each run of Eq. 132 that lost what it had learned."""
+    sentences = []
+    for run in results.completed(_by_arm(results)[study.PRINTED]):
+        accuracy, c = pd.Series(run.curves["val_accuracy"]), run.curves["c"]
+        standing = accuracy > COLLAPSED * accuracy.max()
+        if not standing.iloc[-1] and standing.any():
+            last = standing[standing].index[-1]
+            sentences.append(
+                f"With Eq. 132, seed {run.settings['seed']} collapses in epoch {last + 2}: c is "
+                f"thrown from {c[last]:.2g} to {c[-1]:.2g}, and validation accuracy falls from "
+                f"{accuracy[last]:.0f}% to {accuracy.iloc[-1]:.0f}%. The size of its step is our "
+                "choice, so that is no evidence against the paper."
+            )
+    return sentences
 
 
 def learning_gain(results: Results) -> list[str]:

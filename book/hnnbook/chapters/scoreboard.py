@@ -149,6 +149,7 @@ def _at_full_scale(results: Results) -> str:
             *full_scale.recipe_check(results),
             *full_scale.clipped_scores(results),
             full_scale.gains_over_sgd(results),
+            *full_scale.collapses(results),
             *full_scale.learning_gain(results),
         ]
     )

@@ -385,6 +385,14 @@ def test_the_papers_claim_at_full_scale_stands_beside_sam_alone():
     assert "printed method has no verdict" in full_scale.gains_over_sgd(full_scale_results({}))
 
 
+def test_a_collapse_of_eq_132_at_full_scale_is_named_with_its_epoch():
+    results = full_scale_results({"Eq. 132": [1]})
+    assert full_scale.collapses(results) == []
+    results.runs[0].curves.update(val_accuracy=[10.0, 60.0, 2.0], c=[1.0, 0.04, 1e7])
+    (sentence,) = full_scale.collapses(results)
+    assert "in epoch 3: c is thrown from 0.04 to 1e+07" in sentence and "60% to 2%" in sentence
+
+
 def test_a_euclidean_figure_is_repeated_only_within_two_points_of_it():
     sgd, sam, clipped, *_ = full_scale_study.arms()
     scores = [(sgd, 0, 42.0), (sgd, 1, 43.0), (sam, 0, 42.5), (clipped, 0, 41.0)]
