@@ -44,8 +44,9 @@ def _train(options: dict[str, Any]) -> int:
         print(hnnlib.dry_run(runs, **options))
         return 0
     outcomes = hnnlib.run_grid(runs, workers=workers, **options)
+    options["recompute"] = False
     while runs != (runs := listed()):  # a search lists its next trials once the last are published
-        outcomes = hnnlib.run_grid(runs, workers=workers, **options | {"recompute": False})
+        outcomes = hnnlib.run_grid(runs, workers=workers, **options)
     failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
     for failure in failures:
         print(f"Run {failure.id} failed: {failure.message}", file=sys.stderr)
