@@ -97,10 +97,12 @@ _TABLE: dict[str, str | Callable[[str], Any]] = {
     ),
     "hnnlib.experiments.profiles.fan:{classification few_shot long_tail noisy_labels}": _recipes,
     "hnnlib.experiments.profiles.fan:{fixed_curvature inner_iterations sam_radius}": _recipes,
+    "hnnlib.experiments.profiles.fan:{printed}": "hnnbook.studies.controls:{}",
     "hnnlib.experiments.profiles.guo:{clipping_radius dimension gradients robustness}": _recipes,
     "hnnlib.experiments.studies.{__main__}": "hnnbook.studies.{}",
     "hnnlib.experiments.studies.arms": "hnnbook.studies.arms hnnbook.studies.tasks",
     "hnnlib.experiments.studies.comparison": "hnnbook.studies.controls",
+    "hnnlib.experiments.studies.comparison:{swept}": "hnnbook.studies.tuned_arms:{}",
     "hnnlib.experiments.studies.comparison:STARTS": (
         "hnnlib.experiments.planning.defaults:STARTING_C"
     ),
