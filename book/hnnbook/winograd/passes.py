@@ -21,7 +21,7 @@ class Form:
     running: Tensor | None
 
 
-class Pass:
+class KernelPass:
     """Layer 0 is the stem. Each odd layer opens a block, so its `a` is that block's shortcut.
 
     With a `base`, the ReLUs that are open are those of that pass.
@@ -32,7 +32,7 @@ class Pass:
         images: Tensor,
         forms: list[Form],
         weights: Sequence[Tensor],
-        base: "Pass | None" = None,
+        base: "KernelPass | None" = None,
     ) -> None:
         self.images, self.forms = images, forms
         self.layers: list[Layer] = []

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from hnnbook.winograd.nearby import Nearby
-from hnnbook.winograd.passes import Form, Pass
+from hnnbook.winograd.passes import Form, KernelPass
 
 
 class FastResNet32(nn.Sequential):
@@ -26,7 +26,7 @@ class FastResNet32(nn.Sequential):
         # A mode of torch functions is how hnnlib asks for a second derivative.
         twice = torch.overrides.has_torch_function([x])
         with torch.no_grad():
-            made = Pass(x, forms, weights)
+            made = KernelPass(x, forms, weights)
             if norms[0].training:
                 _track(norms, made)
         return _Twice.apply(made, *weights)[0] if twice else _Once.apply(made, *weights)
@@ -36,7 +36,7 @@ def _running(norm: Any) -> Tensor | None:
     return None if norm.training else torch.stack([norm.running_mean, norm.running_var])
 
 
-def _track(norms: list[Any], made: Pass) -> None:
+def _track(norms: list[Any], made: KernelPass) -> None:
     """Move the running statistics, as BatchNorm does."""
     for row, name in ((2, "running_mean"), (3, "running_var")):
         found = [layer.statistics[row] for layer in made.layers]
@@ -46,7 +46,7 @@ def _track(norms: list[Any], made: Pass) -> None:
 
 class _Once(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, made: Pass, *weights: Tensor) -> Tensor:
+    def forward(ctx: Any, made: KernelPass, *weights: Tensor) -> Tensor:
         ctx.made = made
         return made.features.clone()
 
@@ -60,7 +60,7 @@ class _Twice(torch.autograd.Function):
     """The features, and a flag whose gradient says that `_Gradients` has begun a product."""
 
     @staticmethod
-    def forward(ctx: Any, made: Pass, *weights: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, made: KernelPass, *weights: Tensor) -> tuple[Tensor, Tensor]:
         ctx.made, ctx.nearby = made, Nearby(made, weights)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(flag := torch.zeros(()), *weights)
