@@ -15,7 +15,7 @@ from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import TEST_LOSS, Measure, diagnostic, log_ratio
 from hnnbook.evidence.paired import difference, findings
 from hnnbook.evidence.results import NO_RUNS, Results, needs_runs
-from hnnbook.evidence.roles import Role, flat, never_moved, playing, same_head
+from hnnbook.evidence.roles import Role, flat, flat_control, never_moved, playing, same_head
 from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim, judge
 from hnnbook.report.markup import Html, table
@@ -95,10 +95,12 @@ def _convergence_claims(results: Results) -> Iterator[Claim]:
         ("It converges faster than", _MEAN_LOSS),
         ("It ends at a lower test loss than", TEST_LOSS),
     ]:
-        over_sgd, over_sam = (findings(results, each, measure) for each in (same_head, never_moved))
-        statement, of = f"{start} the same head with SGD", measure.compared
+        over_sgd, of = findings(results, same_head, measure), measure.compared
+        statement = f"{start} the same head with SGD"
         yield results.claim(statement, source, published.DIRECTION_ONLY, *over_sgd, of=of)
-        yield comparison.control(results, f"{start} never moving c", source, *over_sam, of=of)
+        for name, control in (("never moving c", never_moved), ("SAM at c = 0", flat_control)):
+            found = findings(results, control, measure)
+            yield comparison.control(results, f"{start} {name}", source, *found, of=of)
 
 
 STUDY = Study(

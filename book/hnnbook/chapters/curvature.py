@@ -63,7 +63,7 @@ def claims(parts: Parts) -> list[Claim]:
             "Figure 1",
             published.DIRECTION_ONLY,
             judge(spreads(fixed)),
-            of="The best c on validation data, minus the worst, at one learning rate.",
+            of="The best c on validation data, minus the worst.",
         ),
         fixed.claim(
             "The curvatures with the flattest minima have the best accuracy",

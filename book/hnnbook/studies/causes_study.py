@@ -107,13 +107,13 @@ WALK = Experiment(
 )
 
 
-def _compared(arms: Sequence[Arm]) -> list[Arm]:
+def for_verdicts(arms: Sequence[Arm]) -> list[Arm]:
     return [arm for arm in arms if arm.name not in (CLIPPING, SCALE)]
 
 
 def inherited(arms: Sequence[Arm]) -> list[Arm]:
     """The arms that the verdicts compare, on their tasks' `HEIRS`."""
-    compared = _compared(arms)
+    compared = for_verdicts(arms)
     return [
         replace(arm, task=heir).changed(**heir.settings)
         for name, heirs in HEIRS.items()
@@ -144,7 +144,7 @@ class Tuned:
 
     @property
     def compared(self) -> list[Arm]:
-        return _compared(self.arms) + self.heirs
+        return for_verdicts(self.arms) + self.heirs
 
 
 def tuned(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hnnbook.studies.arms import Arm, Task
-from hnnbook.studies.controls import HEADS, LEARNERS, compared, head_arm
+from hnnbook.studies.controls import HEADS, LEARNERS, distinct, head_arm
 from hnnbook.studies.experiment import Experiment, cpu_runs, each
 from hnnbook.studies.recipe import Recipe, chosen, stated
 from hnnbook.studies.tasks import (
@@ -16,16 +16,11 @@ from hnnbook.studies.tasks import (
     SCRATCH_CIFAR10,
     SCRATCH_CIFAR100,
 )
-from hnnbook.studies.tuned_arms import compared_as_tuned
+from hnnbook.studies.tuned_arms import compared_as_tuned, tuned_arm, tuned_controls
 
 SCRATCH_TASKS = (SCRATCH_CIFAR10, SCRATCH_CIFAR100)
 FROZEN_TASKS = (FROZEN_CIFAR10, FROZEN_CIFAR100)
 TASKS = (*SCRATCH_TASKS, *FROZEN_TASKS)
-#: Their test loss is watched in training, so they are kept apart from the runs of Table 3.
-WATCHED_TASKS = tuple(
-    replace(task, data=f"{task.data}, another split", settings=task.settings | {"split_seed": 1})
-    for task in SCRATCH_TASKS
-)
 #: Figure 3's second network. It has ten times the arithmetic, so it sees fewer images.
 LARGER_NETWORK = replace(
     SCRATCH_CIFAR10,
@@ -74,10 +69,14 @@ def main_published_task() -> Task:
 
 
 def spectra(tasks: Iterable[Task] = TASKS) -> list[Arm]:
-    """Figures 2 and 3 are of the clipped head."""
+    """Figures 2 and 3 are of the clipped head. The sweep of SAM has their c too."""
+
+    def of(task: Task) -> list[Arm]:
+        return [*compared_as_tuned([task]), *tuned_controls([task], "clipped", [FIGURE_2_C])]
+
     return [
         arm.measuring("sharpness", _spectrum(arm))
-        for arm in compared(tasks)
+        for arm in distinct(arm for task in tasks for arm in of(task))
         if arm.has(geometry="clipped") or arm.has(geometry="euclidean", method="sam")
     ]
 
@@ -85,7 +84,7 @@ def spectra(tasks: Iterable[Task] = TASKS) -> list[Arm]:
 def spectra_as_drawn(tasks: Iterable[Task] = TWO_NETWORKS) -> list[Arm]:
     """The arms of those figures themselves, and hnnlib's learner."""
     methods = dict.fromkeys(("sgd", "sam"), FIGURE_2_C) | dict.fromkeys(LEARNERS)
-    arms = (head_arm(task, "clipped", *pair) for task in tasks for pair in methods.items())
+    arms = (tuned_arm(task, "clipped", *pair) for task in tasks for pair in methods.items())
     return [arm.measuring("sharpness", _spectrum(arm)).stating("geometry") for arm in arms]
 
 
@@ -97,13 +96,14 @@ def _spectrum(arm: Arm) -> str:
     )
 
 
-def convergence(tasks: Iterable[Task] = WATCHED_TASKS) -> list[Arm]:
-    """Figures 9 and 10 are of the hyperbolic heads. Every arm has the learners' first c."""
+def convergence(tasks: Iterable[Task] = SCRATCH_TASKS) -> list[Arm]:
+    """Figures 9 and 10 are of the hyperbolic heads, at the learners' first c and at 0."""
     return [
         arm.measuring("test_loss")
-        for arm in compared(tasks)
+        for arm in compared_as_tuned(tasks)
         for head in HEADS
-        if arm.has(geometry=head, c=head_arm(arm.task, head, "learned").settings["c"])
+        for c in (0, head_arm(arm.task, head, "learned").settings["c"])
+        if arm.has(geometry=head, c=c)
     ]
 
 
@@ -115,8 +115,8 @@ def power_iteration(tasks: Iterable[Task] = (FROZEN_CIFAR10,)) -> list[Arm]:
 
 def perturbed(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
     """Figure 1: plain SGD at fixed curvatures, beside the arms of the comparison that use SAM."""
-    fixed = [head_arm(task, head, "sgd", c) for head in HEADS for c in FIGURE_1_SWEEP]
-    others = [arm for arm in compared([task]) if not arm.has(method="sgd")]
+    fixed = [tuned_arm(task, head, "sgd", c) for head in HEADS for c in FIGURE_1_SWEEP]
+    others = [arm for arm in compared_as_tuned([task]) if not arm.has(method="sgd")]
     return [arm.measuring("profile") for arm in fixed + others]
 
 
@@ -129,7 +129,7 @@ def hyperbolicity(tasks: Iterable[Task] = FROZEN_TASKS) -> list[Arm]:
 TABLE_3 = Experiment(compared_as_tuned, TASKS, as_published())
 SPECTRA = Experiment(spectra, (*TWO_NETWORKS, *FROZEN_TASKS), as_published_on_cifar())
 FIGURES_2_AND_3 = Experiment(spectra_as_drawn, TWO_NETWORKS, as_published_on_cifar())
-FIGURES_9_AND_10 = Experiment(convergence, WATCHED_TASKS, as_published_on_cifar())
+FIGURES_9_AND_10 = Experiment(convergence, SCRATCH_TASKS, as_published_on_cifar())
 POWER_ITERATION = Experiment(power_iteration, [FROZEN_CIFAR10], [main_published_task()])
 FIGURE_1 = Experiment(each(perturbed), [SCRATCH_CIFAR10], [main_published_task()])
 DELTA = Experiment(hyperbolicity, FROZEN_TASKS, as_published())

@@ -6,7 +6,6 @@ from itertools import product
 from typing import Any
 
 from hnnbook.studies.arms import Arm, Task
-from hnnbook.studies.controls import compared
 from hnnbook.studies.experiment import Experiment, cpu_runs
 from hnnbook.studies.recipe import Recipe, chosen, stated
 from hnnbook.studies.tasks import (
@@ -133,7 +132,7 @@ def curvatures(tasks: Iterable[Task] = TASKS) -> list[Arm]:
 
 TABLE_4 = Experiment(compared_as_tuned, TASKS, as_published(), QUICK_TASKS)
 #: The paper's own tasks are all from scratch, and other data has its default backbone.
-ONE_CELL = Experiment(compared, [FROM_SCRATCH], paper=(), suits="no other data")
+ONE_CELL = Experiment(compared_as_tuned, [FROM_SCRATCH], paper=(), suits="no other data")
 SPECTRA = replace(TABLE_4, design=spectra)
 TABLE_10 = Experiment(curvatures, TASKS, as_published())
 

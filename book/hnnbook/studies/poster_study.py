@@ -12,10 +12,12 @@ from hnnbook.studies.tasks import (
     SCRATCH_CIFAR10,
     SCRATCH_CIFAR100,
 )
+from hnnbook.studies.tuned_arms import at_own_rates
 from hnnlib.nn.head import CLIPPED_SLOPE
 
 OTHER_SET = {"cifar10": "cifar100", "cifar100": "cifar10"}
 GEOMETRIES = ("euclidean", "hnn", "clipped")
+_IN_THE_BALL = ("hnn", "clipped")
 PUBLISHED_DIMENSIONS = (2, 4, 8, 16, 64)
 RADII = (0.1, 0.5, 1.0, 2.0, 5.0, 15.0)
 #: Fan et al.'s CIFAR schedule, which they say is Guo et al.'s. The poster's formulas have c = 1.
@@ -35,24 +37,40 @@ def as_published() -> list[Task]:
     return [Task.of(TRAINING | chosen(dataset=name)) for name in OTHER_SET]
 
 
-def heads(tasks: Iterable[Task] = TASKS, geometries: Sequence[str] = GEOMETRIES) -> list[Arm]:
+def _as_protonet(task: Task) -> Task:
+    changes = {"objective": "protonet", "objective_options": {}}
+    return replace(task, settings=task.settings | changes, stated=frozenset())
+
+
+def _tuned(arms: Sequence[Arm]) -> list[Arm]:
+    """On the book's own tasks each gets its rate. Any other task is not tuned."""
+    own = (*TASKS, *map(_as_protonet, few_shot_study.TASKS))
+    return at_own_rates(arms) if all(arm.task in own for arm in arms) else list(arms)
+
+
+def _heads(task: Task, geometries: Sequence[str] = GEOMETRIES) -> list[Arm]:
     return [
         task.arm(geometry, geometry=geometry, method="sgd", c=1.0).stating("geometry").by_role()
-        for task in tasks
         for geometry in geometries
     ]
 
 
+def heads(tasks: Iterable[Task] = TASKS, geometries: Sequence[str] = GEOMETRIES) -> list[Arm]:
+    found = [{arm.name: arm for arm in _tuned(_heads(task))} for task in tasks]
+    return [by_name[geometry] for by_name in found for geometry in geometries]
+
+
 def gradients(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
     """With true gradients, and with the rescaled ones of the poster's argument."""
-    arms = [arm.measuring("gradients") for arm in heads([task], ("hnn", "clipped"))]
-    return arms + [
-        arm.varied("rescaled", rescale_gradient=True).stating("rescale_gradient") for arm in arms
+    rescaled = [
+        arm.varied("rescaled", rescale_gradient=True).stating("rescale_gradient")
+        for arm in _heads(task, _IN_THE_BALL)
     ]
+    return [arm.measuring("gradients") for arm in heads([task], _IN_THE_BALL) + _tuned(rescaled)]
 
 
 def dimension(task: Task = SCRATCH_CIFAR10, values: Sequence[int] = DIMENSIONS) -> list[Arm]:
-    return [arm.varied(dim, dim=dim) for dim in values for arm in heads([task])]
+    return [arm for dim in values for arm in _tuned([a.varied(dim, dim=dim) for a in _heads(task)])]
 
 
 def feature_space(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
@@ -60,10 +78,10 @@ def feature_space(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
 
 
 def clipping_radius(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
-    """A radius that is wide enough to reach the boundary needs the plain head's lower rate."""
-    plain, clipped = heads([task], ("hnn", "clipped"))
+    """A radius that is wide enough to reach the boundary starts at the plain head's lower rate."""
+    plain, clipped = _heads(task, _IN_THE_BALL)
     wide = clipped.changed(**plain.settings | {"geometry": "clipped"})
-    return [(wide if r > _WIDEST_CLIPPED else clipped).varied(r, clip=r) for r in RADII]
+    return _tuned([(wide if r > _WIDEST_CLIPPED else clipped).varied(r, clip=r) for r in RADII])
 
 
 def attacks(tasks: Iterable[Task] = TASKS) -> list[Arm]:
@@ -77,8 +95,7 @@ def out_of_distribution(tasks: Iterable[Task] = TASKS) -> list[Arm]:
 
 
 def prototypes(tasks: Iterable[Task] = few_shot_study.TASKS) -> list[Arm]:
-    changes = {"objective": "protonet", "objective_options": {}}
-    return heads(replace(t, settings=t.settings | changes, stated=frozenset()) for t in tasks)
+    return heads(map(_as_protonet, tasks))
 
 
 def controls(arms: Iterable[Arm]) -> list[Arm]:
@@ -87,10 +104,14 @@ def controls(arms: Iterable[Arm]) -> list[Arm]:
     for arm in arms:
         found.append(replace(arm.changed(method="sam"), name=f"{arm.name} sam").by_role())
         if arm.has(geometry="clipped"):
-            # With the slope that c = 1 gives, it suits the same rate. A few-shot head learns one.
+            # The slope that c = 1 gives. A few-shot head learns one.
             slope = {} if "shots" in arm.settings else {"logit_scale": round(CLIPPED_SLOPE, 2)}
             found.append(replace(arm.changed(c=0.0, **slope), name="flat", family=FLAT))
     return [replace(arm, is_control=True) for arm in found]
+
+
+def _tuned_controls(tasks: Iterable[Task]) -> list[Arm]:
+    return [arm for task in tasks for arm in _tuned(controls(_heads(task)))]
 
 
 BENCHMARKS = Experiment(heads, TASKS, as_published())
@@ -103,8 +124,10 @@ DIMENSION = replace(
     GRADIENTS, design=each(dimension), options={"paper": {"values": PUBLISHED_DIMENSIONS}}
 )
 PROTOTYPES = replace(few_shot_study.TABLE_8, design=prototypes)
-BENCHMARK_CONTROLS = replace(BENCHMARKS, design=lambda tasks: controls(heads(tasks)))
-PROTOTYPE_CONTROLS = replace(PROTOTYPES, design=lambda tasks: controls(prototypes(tasks)))
+BENCHMARK_CONTROLS = replace(BENCHMARKS, design=_tuned_controls)
+PROTOTYPE_CONTROLS = replace(
+    PROTOTYPES, design=lambda tasks: _tuned_controls(map(_as_protonet, tasks))
+)
 
 
 def runs() -> list[dict[str, Any]]:

@@ -6,12 +6,11 @@ The walks are made of the tables' own tasks, so they are imported only when they
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
-from operator import itemgetter
+from functools import cache, partial
 
 from hnnbook.studies.arms import Arm, Task
 from hnnbook.studies.controls import LEARNERS, compared, controls, distinct, head_arm
-from hnnbook.studies.tuning import COLLAPSED, Score, Tuning, from_records, tune
+from hnnbook.studies.tuning import Score, Tuning, best_tried, from_records, steadied, tune
 
 Variations = Callable[[Arm], list[Arm]]
 
@@ -62,11 +61,21 @@ def varied_about(arm: Arm, vary: Variations) -> list[Arm]:
     return _with_trials(lambda _, score: _steady(arm, vary, score))
 
 
+def at_own_rates(arms: Sequence[Arm]) -> list[Arm]:
+    """Arms that no walk has, and that are compared with one another."""
+
+    def search(usual_rate: Callable[[Arm], float], score: Score) -> list[Arm]:
+        searches = tune([arm.changed(lr=usual_rate(arm)) for arm in arms], score)
+        return steadied([each.arm for each in searches], score)
+
+    return _with_trials(search) if arms else []
+
+
 def _families() -> dict[str, list[Task]]:
     """By its name, each task whose rates are searched, and then the tasks that take them."""
     from hnnbook.studies import causes_study, from_scratch_study
 
-    searched = (*causes_study.TASKS, *from_scratch_study.TASKS)
+    searched = (*causes_study.TASKS, *from_scratch_study.TASKS, *from_scratch_study.UNDRAWN)
     return {task.name: [task, *causes_study.HEIRS.get(task.name, ())] for task in searched}
 
 
@@ -87,13 +96,9 @@ def _walked(task: Task) -> list[Arm]:
 @cache
 def _chosen(name: str) -> list[Arm]:
     """On the task of that name, and on its heirs."""
-    from hnnbook.studies import causes_study, plain_head_study
+    from hnnbook.studies.from_scratch_study import chosen
 
-    def chosen_of(arms: list[Arm]) -> list[Arm]:
-        return from_records(lambda *search: causes_study.tuned(arms, *search).compared)
-
-    task = _families()[name][0]
-    return chosen_of(plain_head_study.walk(task)) + chosen_of(causes_study.walk(task))
+    return from_records(partial(chosen, _families()[name][0]))
 
 
 @cache
@@ -114,12 +119,8 @@ def _steady(arm: Arm, vary: Variations, score: Score) -> list[Arm]:
     """A collapse shows beside the arms of the task's walks."""
     from hnnbook.studies.causes_study import remedies
 
-    floor = COLLAPSED * max(score(_walked(arm.task)))
-    tried: list[tuple[float, list[Arm]]] = []
-    for arms in map(vary, [arm, *remedies(arm)]):
-        if not tried or tried[-1][0] <= floor:
-            tried.append((min(score(arms)), arms))
-    return max(tried, key=itemgetter(0))[1]
+    choices, rival = map(vary, [arm, *remedies(arm)]), max(score(_walked(arm.task)))
+    return best_tried(choices, lambda arms: min(score(arms)), rival)
 
 
 def _with_trials(search: Tuning) -> list[Arm]:

@@ -1,12 +1,12 @@
 """Choosing each arm's learning rate on validation data, by one rule for all."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
 from hnnbook.studies.arms import Arm, seeded
 from hnnlib.errors import HnnlibError
@@ -27,6 +27,7 @@ LONG_TAIL_SPLITS = 3
 #: An arm with at most this share of its task's best validation accuracy has collapsed in a seed.
 COLLAPSED = 0.8
 
+T = TypeVar("T")
 #: From arms to the validation accuracy of each.
 Score = Callable[[Sequence[Arm]], Sequence[float]]
 #: From each arm's usual rate and a score, to the arms that were chosen.
@@ -116,6 +117,16 @@ def lower_rates(arm: Arm) -> list[Arm]:
     return [arm.changed(lr=arm.settings["lr"] / factor) for factor in (2, 4)]
 
 
+def best_tried(choices: Iterable[T], score: Callable[[T], float], rival: float) -> T:
+    """Try `choices` until one has not collapsed beside the `rival` score, and take the best."""
+    tried: list[tuple[float, T]] = []
+    for choice in choices:
+        tried.append((score(choice), choice))
+        if tried[-1][0] > COLLAPSED * rival:
+            break
+    return max(tried, key=itemgetter(0))[1]
+
+
 def steadied(
     arms: Sequence[Arm], score: Score, remedies: Callable[[Arm], list[Arm]] = lower_rates
 ) -> list[Arm]:
@@ -123,12 +134,9 @@ def steadied(
     scored = list(zip(score(arms), arms, strict=True))
 
     def steady(found: float, arm: Arm) -> Arm:
-        floor = COLLAPSED * max(each for each, other in scored if other.task == arm.task)
-        tried = [(found, arm)]
-        for remedy in remedies(arm):
-            if tried[-1][0] <= floor:
-                tried.append((score([remedy])[0], remedy))
-        return max(tried, key=itemgetter(0))[1]
+        rival = max(each for each, other in scored if other.task == arm.task)
+        choices = [arm, *remedies(arm)]
+        return best_tried(choices, lambda one: found if one is arm else score([one])[0], rival)
 
     return [steady(*pair) for pair in scored]
 
