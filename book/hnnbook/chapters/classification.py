@@ -13,9 +13,9 @@ from hnnbook.evidence.beside import Ours, Place, backbone_name, beside, dataset_
 from hnnbook.evidence.cells import case
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import TEST_LOSS, Measure, diagnostic, log_ratio
-from hnnbook.evidence.paired import difference, findings
+from hnnbook.evidence.paired import difference, findings, findings_at_one_rate, with_own_control
 from hnnbook.evidence.results import NO_RUNS, Results, needs_runs
-from hnnbook.evidence.roles import Role, flat, flat_control, never_moved, playing, same_head
+from hnnbook.evidence.roles import Role, flat, flat_control, playing, same_head
 from hnnbook.evidence.study import Study
 from hnnbook.evidence.verdicts import Claim, judge
 from hnnbook.report.markup import Html, table
@@ -52,6 +52,7 @@ def load(chapter: Chapter) -> Parts:
 def claims(parts: Parts) -> list[Claim]:
     trained, delta = parts["arms"].nearest_the_paper(), parts["delta"].replicated()
     results, imagenet = trained.replicated(), trained.where(dataset="imagenet")
+    one_rate = parts.get("one rate", NO_RUNS)
 
     def beats(name: str, ours: str, other: str, head: str) -> Claim:
         gains = published.gains(3, [(ours, other)], ["dataset", "backbone"], "method")
@@ -78,7 +79,14 @@ def claims(parts: Parts) -> list[Claim]:
             *(judge(_falls_further(results, method), None) for method in LEARNERS),
             of="The last epoch's sharpness over the first's, over the same for SAM at a fixed c.",
         ),
-        *_convergence_claims(parts.get("watched", NO_RUNS)),
+        comparison.control(
+            one_rate,
+            "It falls further than when c never moves, at the same rate",
+            "Figure 8",
+            *(judge(_falls_further(with_own_control(one_rate, m), m), None) for m in LEARNERS),
+            of="The same ratio.",
+        ),
+        *_convergence_claims(parts.get("watched", NO_RUNS), one_rate),
         delta.claim(
             "The data's small δ shows a hierarchy",
             "Section 7.1",
@@ -89,7 +97,7 @@ def claims(parts: Parts) -> list[Claim]:
     ]
 
 
-def _convergence_claims(results: Results) -> Iterator[Claim]:
+def _convergence_claims(results: Results, one_rate: Results) -> Iterator[Claim]:
     source = "Figures 9 and 10"
     for start, measure in [
         ("It converges faster than", _MEAN_LOSS),
@@ -98,13 +106,20 @@ def _convergence_claims(results: Results) -> Iterator[Claim]:
         over_sgd, of = findings(results, same_head, measure), measure.compared
         statement = f"{start} the same head with SGD"
         yield results.claim(statement, source, published.DIRECTION_ONLY, *over_sgd, of=of)
-        for name, control in (("never moving c", never_moved), ("SAM at c = 0", flat_control)):
-            found = findings(results, control, measure)
-            yield comparison.control(results, f"{start} {name}", source, *found, of=of)
+        over_flat = findings(results, flat_control, measure)
+        yield comparison.control(results, f"{start} SAM at c = 0", source, *over_flat, of=of)
+        alike = findings_at_one_rate(one_rate, measure)
+        statement = f"{start} never moving c, at the same rate"
+        yield comparison.control(one_rate, statement, source, *alike, of=of)
 
 
 STUDY = Study(
-    {"arms": study.TABLE_3, "watched": study.FIGURES_9_AND_10, "delta": study.DELTA},
+    {
+        "arms": study.TABLE_3,
+        "watched": study.FIGURES_9_AND_10,
+        "one rate": study.LOSSES_AT_ONE_RATE,
+        "delta": study.DELTA,
+    },
     comparison.USUAL,
     "Two models stand in for the paper's networks. One is convnet_tiny, from scratch on a tenth of "
     "CIFAR, with no augmentation so that a short schedule can fit the training set. The verdicts "

@@ -55,10 +55,11 @@ def claims(parts: Parts) -> list[Claim]:
         published.span(gains["CIFAR100-LT", 100, "CE"]),
         *findings(scratch, same_head),
     )
+    from_scratch = [with_ce, *comparison.control_claims(scratch, "Table 4", "From scratch")]
     imagenet = published.rows(6, split="All").set_index("method").value
     return [
         beats,
-        *([with_ce] if scratch.tasks else []),
+        *(from_scratch if scratch.tasks else []),
         comparison.euclidean_claim(results, "Table 4", over_flat),
         *comparison.control_claims(results, "Table 4", "On long tails"),
         results.claim(

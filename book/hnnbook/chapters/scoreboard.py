@@ -97,7 +97,7 @@ def load(chapter: Chapter) -> Board:
     }
     claims["hierarchies"] += subtrees.claims()
     pages = ("classification", "long_tail", "noisy_labels", "few_shot")
-    compared = [parts[page]["arms"] for page in pages]
+    compared = [parts[page]["arms"] for page in pages] + [parts["long_tail"]["scratch"]]
     sweeps = chapter.results(sweeps_study.arms())
     plain, superclasses = parts["plain_head"]["every task"], parts["hierarchies"]["heads"]
     return Board(claims, column, parts["causes"], plain, superclasses, sweeps, compared)

@@ -8,7 +8,7 @@ from hnnbook.evidence import comparison, landscapes
 from hnnbook.evidence.beside import Ours, Place, backbone_name, beside, dataset_name, method_name
 from hnnbook.evidence.chapter import Chapter, Parts
 from hnnbook.evidence.measures import SHARPNESS, TOP_EIGENVALUE, diagnostic
-from hnnbook.evidence.paired import findings
+from hnnbook.evidence.paired import findings, findings_at_one_rate
 from hnnbook.evidence.results import NO_RUNS, Results, needs_runs
 from hnnbook.evidence.roles import Role, best_fixed_c, same_head
 from hnnbook.evidence.study import Study
@@ -23,6 +23,7 @@ def load(chapter: Chapter) -> Parts:
 
 def claims(parts: Parts) -> list[Claim]:
     drawn, swept = (parts[name].nearest_the_paper() for name in ("drawn", "arms"))
+    one_rate = parts.get("one rate", NO_RUNS)
     source, quoted, found = "Figures 2 and 3", published.SHARPNESS, []
     for wording, measure in [
         ("finds flatter minima", SHARPNESS),
@@ -43,13 +44,22 @@ def claims(parts: Parts) -> list[Claim]:
         best = findings(swept, best_fixed_c, measure, ["clipped"])
         statement = f"{start} SAM at the best fixed c"
         found.append(comparison.control(swept, statement, source, *best, of=of))
+        alike = findings_at_one_rate(one_rate, measure)
+        statement = f"{start} never moving c, at the same rate"
+        found.append(comparison.control(one_rate, statement, source, *alike, of=of))
     return found
 
 
 STUDY = Study(
-    {"drawn": study.FIGURES_2_AND_3, "arms": study.SPECTRA, "power": study.POWER_ITERATION},
+    {
+        "drawn": study.FIGURES_2_AND_3,
+        "arms": study.SPECTRA,
+        "power": study.POWER_ITERATION,
+        "one rate": study.SPECTRA_AT_ONE_RATE,
+    },
     "The sharpness and the top eigenvalue of each learner, as ratios to those of the same head "
-    "with SGD and with SAM, at the paper's c. Then against our control, SAM at the best fixed c.",
+    "with SGD and with SAM, at the paper's c. Then against our controls: SAM at the best "
+    "fixed c, and never moving c at the learner's own rate.",
     "A tiny ConvNet from scratch stands in for ResNet-18 (Figure 2), and a larger one for "
     "WideResNet-28-2 (Figure 3).",
     claims,

@@ -85,6 +85,21 @@ def findings(
     return tuple(compare(results, pairs, measure) for pairs in each)
 
 
+def with_own_control(results: Results, method: str) -> Results:
+    """Of the arms of `with_unmoved`, one learner's pairs."""
+    return results.where(variant=lambda name: method in name.split())
+
+
+def findings_at_one_rate(results: Results, measure: Measure) -> tuple[Finding, ...]:
+    """Whether each learner is better than SAM at its own rate and first c."""
+
+    def found(method: str) -> Finding:
+        pairs = [((head, method), (head, "sam")) for head in HEADS]
+        return compare(with_own_control(results, method), pairs, measure)
+
+    return tuple(map(found, LEARNERS))
+
+
 def spread(results: Results, rows: pd.DataFrame) -> pd.Series:
     """By seed: the test accuracy of validation's best variant, minus that of its worst."""
     found = ACCURACY.advantage(results, validated(rows), validated(rows, sign=-1))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hnnbook.studies.arms import Arm, Task
-from hnnbook.studies.controls import HEADS, LEARNERS, distinct, head_arm
+from hnnbook.studies.controls import HEADS, LEARNERS, distinct, head_arm, with_unmoved
 from hnnbook.studies.experiment import Experiment, cpu_runs, each
 from hnnbook.studies.recipe import Recipe, chosen, stated
 from hnnbook.studies.tasks import (
@@ -130,11 +130,14 @@ TABLE_3 = Experiment(compared_as_tuned, TASKS, as_published())
 SPECTRA = Experiment(spectra, (*TWO_NETWORKS, *FROZEN_TASKS), as_published_on_cifar())
 FIGURES_2_AND_3 = Experiment(spectra_as_drawn, TWO_NETWORKS, as_published_on_cifar())
 FIGURES_9_AND_10 = Experiment(convergence, SCRATCH_TASKS, as_published_on_cifar())
+#: The rate alone changes how flat a minimum is, and how soon a network overfits.
+SPECTRA_AT_ONE_RATE = replace(FIGURES_2_AND_3, design=lambda t: with_unmoved(spectra_as_drawn(t)))
+LOSSES_AT_ONE_RATE = replace(FIGURES_9_AND_10, design=lambda t: with_unmoved(convergence(t)))
 POWER_ITERATION = Experiment(power_iteration, [FROZEN_CIFAR10], [main_published_task()])
 FIGURE_1 = Experiment(each(perturbed), [SCRATCH_CIFAR10], [main_published_task()])
 DELTA = Experiment(hyperbolicity, FROZEN_TASKS, as_published())
 
 
 def runs() -> list[dict[str, Any]]:
-    figures = [FIGURE_1, FIGURES_2_AND_3, FIGURES_9_AND_10]
+    figures = [FIGURE_1, FIGURES_2_AND_3, FIGURES_9_AND_10, SPECTRA_AT_ONE_RATE, LOSSES_AT_ONE_RATE]
     return cpu_runs([TABLE_3, SPECTRA, POWER_ITERATION, DELTA, *figures])

@@ -57,6 +57,17 @@ def compared(tasks: Iterable[Task]) -> list[Arm]:
     return distinct(arm.stating("geometry") for task in tasks for arm in arms(task))
 
 
+def with_unmoved(arms: Iterable[Arm]) -> list[Arm]:
+    """Each learner among `arms`, and SAM at its rate and first c. Both names hold its method."""
+
+    def unmoved(arm: Arm) -> Arm:
+        settings = {name: v for name, v in arm.settings.items() if name != "learner_options"}
+        control = replace(arm, name=f"{arm.name} unmoved", settings=settings, is_control=True)
+        return control.changed(method="sam").by_role()
+
+    return [each for a in arms if a.settings["method"] in LEARNERS for each in (a, unmoved(a))]
+
+
 def distinct(arms: Iterable[Arm]) -> list[Arm]:
     """The first arm of each task and name."""
     found: dict[tuple[str, str], Arm] = {}
