@@ -26,7 +26,7 @@ from hnnbook.chapters import (
     tuned_tables,
 )
 from hnnbook.evidence import comparison, paired, roles
-from hnnbook.evidence.measures import SHARPNESS
+from hnnbook.evidence.measures import ACCURACY, SHARPNESS
 from hnnbook.evidence.verdicts import NOT_TESTED, Finding
 from hnnbook.studies import causes_study, full_scale_study, plain_head_study, poster_study
 from hnnbook.studies.arms import Task
@@ -36,7 +36,7 @@ from hnnbook.studies.classification_study import (
     hyperbolicity,
     perturbed,
 )
-from hnnbook.studies.controls import HEADS, compared, head_arm
+from hnnbook.studies.controls import HEADS, compared, head_arm, with_unmoved
 from hnnbook.studies.long_tail_study import main_published_cell
 from hnnlib.experiments.executors import grids
 
@@ -308,11 +308,26 @@ def test_convergence_is_judged_on_the_test_loss_and_against_sam_alone():
         return 50, {}, {"test_loss": {"loss": [first, 1.0]}}
 
     results, none = results_of(convergence([BIRDS]), outcome), Results.of([])
-    claims = classification.claims({"arms": none, "watched": results, "delta": none})
-    over_sgd, over_sam = (c.findings[1] for c in claims if "converges faster" in c.statement)
+    one_rate = results_of(with_unmoved(convergence([BIRDS])), outcome)
+    parts = {"arms": none, "watched": results, "one rate": one_rate, "delta": none}
+    claims = classification.claims(parts)
+    over_sgd, flat, over_sam = (c.findings[1] for c in claims if "converges faster" in c.statement)
+    assert flat == NOT_TESTED  # only the book's tasks have c = 0
     assert over_sgd.verdict == "holds" and over_sgd.figure.startswith("0.5 times")
     assert over_sam.verdict == "does not hold" and over_sam.figure.startswith("2 times")
     assert "Test loss after each epoch" in classification.losses(results).markup
+
+
+def test_a_gain_that_a_learners_rate_explains_fails_the_control_at_that_rate():
+    def outcome(run, seed):
+        own = {"sam": 0, "paper": 0, "learned": 2}[run["method"]]
+        return 50 + 10 * run["lr"] + own + NOISE[seed] * (run["method"] != "sam"), {}, {}
+
+    rates = {"sam": 0.1, "paper": 0.6, "learned": 1.2}
+    arms = [head_arm(BIRDS, "clipped", method).changed(lr=lr) for method, lr in rates.items()]
+    apart = paired.findings(results_of(arms, outcome), roles.never_moved)
+    alike = paired.findings_at_one_rate(results_of(with_unmoved(arms), outcome), ACCURACY)
+    assert [each.figure[:5] for each in (*apart, *alike)] == ["+5.00", "+13.0", "+0.00", "+2.00"]
 
 
 def test_runs_that_did_not_watch_the_test_loss_show_their_validation_loss():

@@ -1,10 +1,10 @@
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
-from hnnbook.chapters import Chapter, causes
+from hnnbook.chapters import Chapter, causes, clipping
 from hnnbook.studies import (
     causes_study,
     classification_study,
@@ -14,7 +14,9 @@ from hnnbook.studies import (
     long_tail_study,
     noisy_labels_study,
     plain_head_study,
+    poster_study,
     sensitivity_study,
+    study_runs,
 )
 from hnnbook.studies.__main__ import main
 from hnnbook.studies.arms import Task, seeded
@@ -24,6 +26,7 @@ from hnnbook.studies.tuned_arms import compared_as_tuned
 from hnnbook.studies.tuning import LEAST_RATES, MOST_RATES, TRIAL_SEED, from_records, steadied, tune
 from hnnlib.errors import HnnlibError, SettingsError
 from hnnlib.experiments.folders import published_results
+from hnnlib.experiments.planning.plan import make_plan
 
 
 def search(score, **settings):
@@ -142,7 +145,9 @@ def test_no_published_rate_of_the_other_walks_is_at_an_edge(walk):
 
 TABLES = [
     classification_study.TABLE_3,
+    classification_study.FIGURES_9_AND_10,
     long_tail_study.TABLE_4,
+    long_tail_study.ONE_CELL,
     noisy_labels_study.TABLE_7,
     few_shot_study.TABLE_8,
 ]
@@ -180,6 +185,42 @@ def test_the_other_tables_have_eq_132_a_flat_control_and_no_rate_at_an_edge(tabl
     for arm in arms:
         tried = {each.settings["lr"] for each in arm.trials if each.task.seeds == (TRIAL_SEED,)}
         assert not tried or (len(tried) >= 4 and min(tried) <= arm.settings["lr"] < max(tried))
+
+
+@pytest.fixture(scope="module")
+def rates_tried():
+    found = defaultdict(set)
+    for name in ("poster", "classification", "from_scratch", "causes", "plain_head"):
+        for run in study_runs(name):
+            if run["seed"] == TRIAL_SEED:
+                found[but_for_its_rate(run)].add(run["lr"])
+    return found
+
+
+def but_for_its_rate(run):
+    kept = {k: v for k, v in run.items() if k not in ("diagnostics", "learner_options")}
+    return make_plan(kept | {"lr": 1.0, "seed": 0}).id
+
+
+FIGURES = clipping.PARTS | {
+    "Figure 1": classification_study.FIGURE_1,
+    "Figures 2 and 3": classification_study.FIGURES_2_AND_3,
+    "spectra": classification_study.SPECTRA,
+    "the long tail from scratch": long_tail_study.ONE_CELL,
+}
+
+
+@pytest.mark.parametrize("figure", FIGURES)
+def test_every_arm_of_a_figure_has_had_a_search_of_its_own(figure, rates_tried):
+    for arm in FIGURES[figure].arms("cpu"):
+        tried = rates_tried[but_for_its_rate(arm.settings)]
+        assert len(tried) >= 4 and arm.settings["lr"] < max(tried), arm.title
+        assert not arm.has(method="paper") or arm.settings["learner_options"]["descent"]
+
+
+def test_the_posters_heads_are_not_tuned_on_other_data():
+    task = Task(poster_study.TASKS[0].name, {"dataset": "digits"}, rates={"hnn": 0.07})
+    assert [arm.settings.get("lr") for arm in poster_study.heads([task])] == [None, 0.07, None]
 
 
 def test_a_row_of_table_11_differs_in_its_radius_alone_and_none_has_collapsed():
