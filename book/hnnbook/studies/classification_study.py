@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hnnbook.studies.arms import Arm, Task
-from hnnbook.studies.controls import HEADS, LEARNERS, distinct, head_arm, with_unmoved
+from hnnbook.studies.controls import HEADS, LEARNERS, compared, distinct, head_arm, with_unmoved
 from hnnbook.studies.experiment import Experiment, cpu_runs, each
 from hnnbook.studies.recipe import Recipe, chosen, stated
 from hnnbook.studies.tasks import (
@@ -72,7 +72,8 @@ def spectra(tasks: Iterable[Task] = TASKS) -> list[Arm]:
     """Figures 2 and 3 are of the clipped head. The sweep of SAM has their c too."""
 
     def of(task: Task) -> list[Arm]:
-        return [*compared_as_tuned([task]), *tuned_controls([task], "clipped", [FIGURE_2_C])]
+        more = [FIGURE_2_C] if task in SPECTRA.cpu else []
+        return [*compared_as_tuned([task]), *tuned_controls([task], "clipped", more)]
 
     return [
         arm.measuring("sharpness", _spectrum(arm))
@@ -115,8 +116,10 @@ def power_iteration(tasks: Iterable[Task] = (FROZEN_CIFAR10,)) -> list[Arm]:
 
 def perturbed(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
     """Figure 1: plain SGD at fixed curvatures, beside the arms of the comparison that use SAM."""
-    fixed = [tuned_arm(task, head, "sgd", c) for head in HEADS for c in FIGURE_1_SWEEP]
-    others = [arm for arm in compared_as_tuned([task]) if not arm.has(method="sgd")]
+    is_recorded = task == SCRATCH_CIFAR10
+    one, table = (tuned_arm, compared_as_tuned) if is_recorded else (head_arm, compared)
+    fixed = [one(task, head, "sgd", c) for head in HEADS for c in FIGURE_1_SWEEP]
+    others = [arm for arm in table([task]) if not arm.has(method="sgd")]
     return [arm.measuring("profile") for arm in fixed + others]
 
 

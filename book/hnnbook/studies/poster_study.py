@@ -42,9 +42,9 @@ def _as_protonet(task: Task) -> Task:
     return replace(task, settings=task.settings | changes, stated=frozenset())
 
 
-def _tuned(arms: Sequence[Arm]) -> list[Arm]:
-    """On the book's own tasks each gets its rate. Any other task is not tuned."""
-    own = (*TASKS, *map(_as_protonet, few_shot_study.TASKS))
+def _tuned(arms: Sequence[Arm], own: Sequence[Task] = ()) -> list[Arm]:
+    """Each arm at its rate, on the `own` tasks whose searches are recorded. By default, all."""
+    own = own or (*TASKS, *map(_as_protonet, few_shot_study.TASKS))
     return at_own_rates(arms) if all(arm.task in own for arm in arms) else list(arms)
 
 
@@ -56,8 +56,11 @@ def _heads(task: Task, geometries: Sequence[str] = GEOMETRIES) -> list[Arm]:
 
 
 def heads(tasks: Iterable[Task] = TASKS, geometries: Sequence[str] = GEOMETRIES) -> list[Arm]:
-    found = [{arm.name: arm for arm in _tuned(_heads(task))} for task in tasks]
-    return [by_name[geometry] for by_name in found for geometry in geometries]
+    def of(task: Task) -> list[Arm]:
+        tuned = {arm.name: arm for arm in _tuned(_heads(task))}
+        return [tuned.get(arm.name, arm) for arm in _heads(task, geometries)]
+
+    return [arm for task in tasks for arm in of(task)]
 
 
 def gradients(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
@@ -66,11 +69,14 @@ def gradients(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
         arm.varied("rescaled", rescale_gradient=True).stating("rescale_gradient")
         for arm in _heads(task, _IN_THE_BALL)
     ]
-    return [arm.measuring("gradients") for arm in heads([task], _IN_THE_BALL) + _tuned(rescaled)]
+    arms = heads([task], _IN_THE_BALL) + _tuned(rescaled, TASKS[:1])
+    return [arm.measuring("gradients") for arm in arms]
 
 
 def dimension(task: Task = SCRATCH_CIFAR10, values: Sequence[int] = DIMENSIONS) -> list[Arm]:
-    return [arm for dim in values for arm in _tuned([a.varied(dim, dim=dim) for a in _heads(task)])]
+    rows = [[arm.varied(dim, dim=dim) for arm in _heads(task)] for dim in values]
+    is_recorded = set(values) <= set(DIMENSIONS)
+    return [arm for row in rows for arm in (_tuned(row, TASKS[:1]) if is_recorded else row)]
 
 
 def feature_space(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
@@ -81,7 +87,8 @@ def clipping_radius(task: Task = SCRATCH_CIFAR10) -> list[Arm]:
     """A radius that is wide enough to reach the boundary starts at the plain head's lower rate."""
     plain, clipped = _heads(task, _IN_THE_BALL)
     wide = clipped.changed(**plain.settings | {"geometry": "clipped"})
-    return _tuned([(wide if r > _WIDEST_CLIPPED else clipped).varied(r, clip=r) for r in RADII])
+    arms = [(wide if r > _WIDEST_CLIPPED else clipped).varied(r, clip=r) for r in RADII]
+    return _tuned(arms, TASKS[:1])
 
 
 def attacks(tasks: Iterable[Task] = TASKS) -> list[Arm]:

@@ -35,7 +35,7 @@ def radii(
     def vary(arm: Arm) -> list[Arm]:
         return [arm.varied(rho, rho=rho).stating("rho") for rho in values]
 
-    return _varied(kept, "hnn", vary)
+    return _varied(kept, "hnn", vary, is_recorded=tuple(values) == TABLE_11_RADII)
 
 
 def periods(tasks: Sequence[Task] = (FROZEN_CIFAR100,)) -> list[Arm]:
@@ -46,14 +46,14 @@ def periods(tasks: Sequence[Task] = (FROZEN_CIFAR100,)) -> list[Arm]:
         )
         return [arm.varied(n, learner_options=options | {"every": n}) for n in TABLE_12_PERIODS]
 
-    return _varied(tasks, "clipped", vary)
+    return _varied(tasks, "clipped", vary, is_recorded=list(tasks) == [FROZEN_CIFAR100])
 
 
-def _varied(tasks: Sequence[Task], head: str, vary: Variations) -> list[Arm]:
+def _varied(tasks: Sequence[Task], head: str, vary: Variations, *, is_recorded: bool) -> list[Arm]:
+    """Only records can show that a row collapses."""
     learners = [tuned_arm(task, head, method) for task in tasks for method in LEARNERS]
-    return [each for arm in learners for each in varied_about(arm, vary)] + tuned_controls(
-        tasks, head
-    )
+    rows = (varied_about(arm, vary) if is_recorded else vary(arm) for arm in learners)
+    return [arm for row in rows for arm in row] + tuned_controls(tasks, head)
 
 
 TABLE_11 = replace(
