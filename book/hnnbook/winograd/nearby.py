@@ -1,6 +1,7 @@
 """Choosing the step of a finite difference."""
 
 import math
+import warnings
 from collections.abc import Sequence
 
 from torch import Tensor
@@ -37,4 +38,11 @@ class Nearby:
             self.distance /= excess
             if 1 / LEEWAY < excess < LEEWAY:
                 break
+        else:
+            warnings.warn(
+                "The Winograd kernels found no good step for a finite difference, so a Hessian "
+                "product may be inexact. Without --winograd, torch takes it exactly.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         return step, moved

@@ -11,7 +11,7 @@ import hnnlib
 from hnnbook import winograd
 from hnnbook.studies import full_scale_study, study_runs
 from hnnbook.studies.__main__ import main
-from hnnbook.winograd import layer, passes
+from hnnbook.winograd import layer, nearby, passes
 from hnnlib._utils.kernels import twice_differentiable
 from hnnlib.backbones.registry import build_backbone
 from hnnlib.errors import SettingsError
@@ -79,6 +79,7 @@ def test_a_pass_is_torchs_in_float64(networks, images, threads, layout):
 
 
 @compiles
+@pytest.mark.filterwarnings("error:The Winograd kernels")
 @pytest.mark.parametrize("training", [True, False])
 def test_first_and_second_derivatives_through_a_head_are_torchs_in_float64(networks, training):
     fast, plain = (network.train(training) for network in networks)
@@ -101,6 +102,16 @@ def test_first_and_second_derivatives_through_a_head_are_torchs_in_float64(netwo
     ours, theirs = derivatives(fast, features), derivatives(plain.double(), plain(x.double()))
     errors = [(a - b).norm() / b.norm() for a, b in zip(ours, theirs, strict=True)]
     assert max(errors[:2]) < 1e-4 and max(errors[2:]) < 0.02
+
+
+@compiles
+def test_a_product_that_finds_no_good_step_says_so(networks, monkeypatch):
+    monkeypatch.setattr(nearby, "LEEWAY", 1)  # no step is that good
+    with twice_differentiable():
+        features, stem = networks[0](torch.randn(2, *SHAPE)), networks[0][0].weight
+    (gradient,) = torch.autograd.grad(features.square().sum(), stem, create_graph=True)
+    with pytest.warns(RuntimeWarning, match="no good step"):
+        gradient.square().sum().backward()
 
 
 @compiles
@@ -160,6 +171,7 @@ def test_other_passes_are_left_to_torch(networks, case):
 
 @compiles
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error:The Winograd kernels")
 @pytest.mark.parametrize("method", ["sam", "learned", "paper"])
 def test_a_run_keeps_its_name_and_its_losses(tmp_path, method):
     data, generator = tmp_path / "noise.npz", np.random.default_rng(0)
