@@ -32,6 +32,8 @@ class Backbone:
     has_pretrained_weights: bool = False
     #: Raise it when a change alters results. That renames this backbone's runs.
     version: int = 1
+    #: What computes its passes. A record states it, since other kernels round differently.
+    kernels: str = "torch"
 
 
 BACKBONES = {

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from hnnlib._utils import distributed
+from hnnlib.backbones.registry import find_backbone
 from hnnlib.datasets.data import Data
 from hnnlib.experiments.diagnostics import check_diagnostics, make_diagnostics
 from hnnlib.experiments.planning import versions
@@ -103,7 +104,7 @@ def _train(plan: Plan, device: torch.device) -> Run:
     missing = [name for name in execution.diagnostics if name not in known]
     diagnostics = make_diagnostics(missing, plan, objective)
     path = results_folder.checkpoint_path(plan)
-    checkpoints = Checkpoints(path, execution.checkpoint_seconds, diagnostics)
+    checkpoints = Checkpoints(path, execution.checkpoint_seconds, diagnostics, _kernels(plan))
     history = History()
     outcome: dict[str, Any]
     try:
@@ -157,9 +158,14 @@ def _provenance(plan: Plan, seconds: float, attempts: list[dict[str, Any]]) -> d
         | {
             "device_reason": reason,
             "ranks": distributed.world_size(),
+            "kernels": _kernels(plan),
             "parts": versions.part_versions(plan.settings),
         }
     )
+
+
+def _kernels(plan: Plan) -> str:
+    return find_backbone(str(plan.settings.backbone)).kernels
 
 
 def _describe(data: Data) -> dict[str, Any]:

@@ -29,5 +29,6 @@ def is_in_use() -> bool:
 @contextmanager
 def in_use() -> Iterator[None]:
     """In this process. Runs keep their names, and their checkpoints open with or without it."""
-    with patch.dict(BACKBONES, resnet32=replace(BACKBONES["resnet32"], build=fast_resnet32)):
+    fast = replace(BACKBONES["resnet32"], build=fast_resnet32, kernels="winograd")
+    with patch.dict(BACKBONES, resnet32=fast):
         yield

@@ -51,9 +51,12 @@ def _alone() -> bool:
 class Checkpoints:
     """A run's one checkpoint, rewritten after each `interval` seconds, and on a signal."""
 
-    def __init__(self, path: Path, interval: float, diagnostics: Mapping[str, Stateful]) -> None:
+    def __init__(
+        self, path: Path, interval: float, diagnostics: Mapping[str, Stateful], kernels: str
+    ) -> None:
         self.path, self.interval, self.diagnostics = path, interval, diagnostics
-        #: The step, duration and number of ranks at which each earlier attempt was taken up.
+        self.kernels = kernels
+        #: The last step, the duration, the number of ranks and the kernels of each earlier attempt.
         self.attempts: list[dict[str, Any]] = []
         self._started = self._written = time.perf_counter()
         #: Calls of signal handlers that wait for a checkpoint.
@@ -123,6 +126,7 @@ class Checkpoints:
             "step": snapshot.history["steps"],
             "seconds": round(time.perf_counter() - self._started, 2),
             "ranks": distributed.world_size(),
+            "kernels": self.kernels,
         }
         fields = {
             "id": self.path.stem,

@@ -183,6 +183,7 @@ def test_a_run_keeps_its_name_and_its_losses(tmp_path, method):
     with winograd.in_use():
         fast = hnnlib.run(**settings, results_dir=tmp_path / "fast")
     assert fast.id == plain.id and fast.results != plain.results
+    assert (plain.provenance["kernels"], fast.provenance["kernels"]) == ("torch", "winograd")
     for curve in ("train_loss", "c"):
         assert list(fast.curves[curve]) == pytest.approx(list(plain.curves[curve]), rel=0.01)
 
