@@ -15,7 +15,7 @@ Eq. 135          dw/dc, by unrolling                    `estimators.Unrolled`
 Eqs. 136, 137    dw/dc, by the inverse Hessian          `estimators.Implicit`
 Eqs. 138, 139    U₁ and U₂                              `hypergradients.hypergradient`
 Eqs. 140, 141    The series for that inverse            `solvers.neumann_series`
-Eqs. 142 to 144  The hypergradient as printed           `estimators.Printed`
+Eqs. 142 to 144  The paper's hypergradient              `estimators.Paper`
 Algorithm 1      All of it, while a model trains        `curvature.CurvatureLearner`
 ===============  =====================================  =================================
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, get_args
 
@@ -18,19 +19,21 @@ from hnnlib.nn.geometry import check_curvature
 from hnnlib.optim import bilevel
 from hnnlib.optim.bilevel import Criterion, Pass, Scope
 from hnnlib.optim.cycle import Cycle
-from hnnlib.optim.estimators import Estimator, EstimatorName, as_estimator
+from hnnlib.optim.estimators import Estimator, EstimatorName, Paper, as_estimator
 from hnnlib.optim.hypergradients import Hypergradient, estimate
 from hnnlib.optim.hyperparameters import Hyperparameters, in_float64
 from hnnlib.optim.learner_checks import check_numbers, first_batch, tried_pass
 from hnnlib.optim.sharpness import sharpest_perturbation
 from hnnlib.optim.solvers import unread
-from hnnlib.optim.step_rules import PlainDescent, PrintedSteps, ReachSteps, StepRule
+from hnnlib.optim.step_rules import PlainDescent, ReachSteps, StepRule
 from hnnlib.optim.tally import Tally
 
 #: The reach is √c times this quantile of the tangent norms.
 REACH_QUANTILE = 0.9
 #: Whether to warn is read from the device once in this many steps.
 STEPS_BETWEEN_LOOKS = 100
+#: Eq. 132's default η for each head. The book's chapter on sensitivity shows how it was chosen.
+PAPER_STEP_SIZE = {"clipped": 0.01, "hnn": 0.001}
 
 
 class CurvatureLearner:
@@ -46,7 +49,8 @@ class CurvatureLearner:
         criterion: The training loss, as `criterion(model(x), y)`. torch's own losses are given
             the logits out of a larger output.
         val_batches: Held-out pairs `(x, y)` or dicts, such as a DataLoader's. They are cycled.
-        optimizer: Read for its weight decay, which is part of the training Hessian.
+        optimizer: Read for its weight decay, which is part of the training Hessian. The "paper"
+            estimator also reads its learning rate.
         lr: About the largest change of the reach in one update.
         every: Update c on every such call of `step`.
         estimator: The `method` of `hypergradient`, a name or an `hnnlib.optim.Estimator`.
@@ -121,29 +125,29 @@ class CurvatureLearner:
         self._start()
 
     @classmethod
-    def as_printed(cls, *args: Any, descent: bool = False, **options: Any) -> Self:
-        """Algorithm 1 as the paper prints it. For comparison, not for use.
+    def as_printed(cls, *args: Any, **options: Any) -> Self:
+        """Return a learner that follows the paper: Eq. 144's estimate, and Eq. 132's plain descent.
 
-        Its series has no step size and often diverges. That is counted, but c steps all the same.
+        The estimate has the two corrections of `estimators.Paper`. The step size of its series is
+        the optimiser's current learning rate, in the first parameter group.
 
         Args:
             args: The class's first four arguments.
-            descent: Take Eq. 132's plain steps, and not Adam's in log c.
-            options: Any of the class's keywords.
+            options: Any of the class's keywords. `lr` is the step size η of Eq. 132, which the
+                paper does not give. Its default depends on whether the head clips.
         """
-        printed: dict[str, Any] = {
+        paper: dict[str, Any] = {
             "estimator": "paper",
             "every": 2,
             "scope": "network",
             "guard": None,
             "sharpness_weight": 1.0,
-            "lr": 0.02,
             "calibrate": False,
             "steady": False,
         }
-        learner = cls(*args, **printed | options)
-        rule = PlainDescent if descent else PrintedSteps
-        learner.rule = rule(len(learner._hyper.read()), learner.lr)
+        learner = cls(*args, **paper | options)
+        usual = PAPER_STEP_SIZE["hnn" if learner.head.clip is None else "clipped"]
+        learner.rule = PlainDescent(len(learner._hyper.read()), options.get("lr", usual))
         return learner
 
     @property
@@ -197,13 +201,16 @@ class CurvatureLearner:
         params = bilevel.scoped_parameters(train.module, self.scope)
         radius, rho = self._radius(train), self.options["sharpness_radius"]
         held = radius if self._hyper.steadied else None
+        estimator = self.estimator
+        if isinstance(estimator, Paper):
+            estimator = replace(estimator, step_size=self.optimizer.param_groups[0]["lr"])
         as_loss = partial(bilevel.as_loss, params=params, radius=held)
         result = estimate(
             as_loss(train, y, self.criterion, decays=self._weight_decays(params)),
             as_loss(val, val_y, self.val_criterion, calibrate=self.calibrate),
             [p.detach() for p in params],
             self._hyper.read(),
-            self.estimator,
+            estimator,
             partial(sharpest_perturbation, radius=rho, minibatch=True),
             self.options["sharpness_weight"],
             self.options["sharpness_order"],

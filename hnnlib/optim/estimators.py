@@ -60,9 +60,7 @@ class Estimator:
     ) -> tuple[Tensor, Tensor]:
         """∂ŝn/∂c at fixed weights, and U₂. `perturbed()` expands the training loss at w + ε̂."""
         there = perturbed()
-        gradient = there.gradient.clone().requires_grad_()
-        (slope,) = torch.autograd.grad(sharpness_measure(gradient @ gradient, order), gradient)
-        in_w, in_c = there.gradient_slopes(slope)  # Eq. 134
+        in_w, in_c = there.gradient_slopes(_sharpness_slope(there.gradient, order))  # Eq. 134
         return in_c, response.matrix @ in_w  # Eq. 139
 
 
@@ -88,21 +86,26 @@ class Exact(Estimator):
 
 
 @dataclass(frozen=True)
-class Printed(Estimator):
-    """Eq. 144 with J = `steps`, and only its exponents and square mended."""
+class Paper(Estimator):
+    """The paper's estimate (Eq. 144), with J = `steps` and two corrections that keep it finite.
+
+    The series has a step size α, as in Lorraine et al. (2020), whom the paper cites for it.
+    Eq. 143's factor is the slope of `sharpness_measure`, which is the paper's up to ‖g‖² = 1/2.
+    Beyond that the paper's polynomial grows without limit, and one such batch can ruin a run.
+    """
 
     steps: int = 2
+    step_size: float | Tensor = 1.0
 
     def solve(self, hessian: Operator, b: Tensor) -> Solution:
-        return solvers.neumann_series(hessian, b, self.steps)  # Eq. 140
+        return solvers.neumann_series(hessian, b, self.steps, self.step_size)  # Eq. 140
 
     def sharpness_terms(
         self, perturbed: Callable[..., Expansion], response: Response, order: int
     ) -> tuple[Tensor, Tensor]:
         assert response.mixed is not None
         there = perturbed(second_order=False)
-        g = there.gradient
-        u2 = -2 * (order + 1) * (1 - g @ g) ** order * (response.mixed @ g)  # Eq. 143
+        u2 = -response.mixed @ _sharpness_slope(there.gradient, order)  # Eq. 143
         return torch.zeros_like(there.c), u2
 
 
@@ -149,7 +152,7 @@ def as_estimator(
     check_estimator(method, steps, damping)
     return {
         "implicit": Implicit(steps, damping),
-        "paper": Printed(steps),
+        "paper": Paper(steps, step_size),
         "direct": Direct(),
         "exact": Exact(damping),
         "unrolled": Unrolled(steps, step_size),
@@ -164,6 +167,12 @@ def check_estimator(method: str, steps: int, damping: float) -> None:
         )
     if steps < 0 or not 0 <= damping < math.inf:
         raise ValueError(f"steps and damping must be at least 0, not {steps} and {damping}.")
+
+
+def _sharpness_slope(gradient: Tensor, order: int) -> Tensor:
+    """∂ŝn/∂g, at the training loss's gradient g."""
+    g = gradient.clone().requires_grad_()
+    return torch.autograd.grad(sharpness_measure(g @ g, order), g)[0]
 
 
 def _damped(hessian: Operator, damping: float) -> Operator:

@@ -76,7 +76,7 @@ def hypergradient(
             "exact": the dense inverse of the same matrix (Eq. 136), for small models.
             "unrolled": through `steps` gradient steps of `step_size` from `params` (Eq. 135).
             "direct": not at all, as if the weights did not follow c.
-            "paper": Eq. 144 with J = `steps`, and only its exponents and square mended.
+            "paper": the paper's estimate (Eq. 144), by a series of J = `steps` and `step_size`.
             An `hnnlib.optim.Estimator`: in its own way, with its own constants.
         steps, damping, step_size: The constants of `method`.
         sharpness_weight: F is the validation loss plus this times the scope sharpness.

@@ -98,11 +98,16 @@ def conjugate_gradients(operator: Operator, b: Tensor, steps: int) -> Solution:
     return Solution(best.where(converged, x), status, best_error.where(converged, error))
 
 
-def neumann_series(operator: Operator, b: Tensor, steps: int) -> Solution:
-    """Σ (I − A)ʲ b for j = 0 … steps (Eqs. 140, 141). It diverges once an eigenvalue exceeds 2."""
-    total = term = previous = b
+def neumann_series(
+    operator: Operator, b: Tensor, steps: int, step_size: float | Tensor = 1.0
+) -> Solution:
+    """Approximate A⁻¹b by α Σ (I − αA)ʲ b, for j = 0 … `steps` and α = `step_size`.
+
+    At α = 1 these are Eqs. 140 and 141. The series diverges once an eigenvalue exceeds 2/α.
+    """
+    total = term = previous = step_size * b
     for _ in range(steps):
-        previous, term = term, term - operator(term)  # Eq. 141
+        previous, term = term, term - step_size * operator(term)  # Eq. 141
         total = total + term
     grew = term.norm() > previous.norm()
     return Solution(total, torch.where(grew, DIVERGED, TRUNCATED), math.nan)

@@ -61,18 +61,11 @@ class ReachSteps(StepRule):
         return Move((reach / radius) ** 2, clip * (-step[len(c) :]).exp(), guarded)
 
 
-class PrintedSteps(StepRule):
-    """Algorithm 1's rule, as Adam's steps in log c. It follows even a diverging series."""
+class PlainDescent(StepRule):
+    """The paper's rule (Eq. 132). It stops at c = 0, below which there is no ball."""
 
+    #: Algorithm 1 does not check its series.
     worst_followed = DIVERGED
-
-    def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
-        step = self.lr * self.normalised(slope * torch.cat([c, clip]))
-        return Move(c * (-step[: len(c)]).exp(), clip, c.new_zeros((), dtype=torch.bool))
-
-
-class PlainDescent(PrintedSteps):
-    """Eq. 132 to the letter. It stops at c = 0, below which there is no ball."""
 
     def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
         moved = (c - self.lr * slope[: len(c)]).clamp(min=0)  # Eq. 132

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import hnnlib
 from hnnlib import CurvatureLearner, HyperbolicHead
 from hnnlib.objectives.cosine import HyperbolicCosineHead
+from hnnlib.optim.curvature import PAPER_STEP_SIZE
 
 
 @pytest.fixture(autouse=True)
@@ -167,12 +168,25 @@ def test_an_indefinite_hessian_leaves_the_direct_gradient_to_follow():
     assert float(model[3].c) != approx(0.2)
 
 
-def test_as_printed_steps_in_log_c_even_when_its_series_diverges():
-    model = network()
+@pytest.mark.parametrize("clip", [1.0, None])
+def test_as_printed_takes_its_heads_step_even_when_its_series_diverges(clip):
+    model = network(clip=clip)
     learner = learner_of(model, make=CurvatureLearner.as_printed)
-    result = learner.step(*batch())
+    learner.optimizer.param_groups[0]["lr"] = 1.5
+    before, result = float(model[3].c), learner.step(*batch())
     assert result.status == "diverged"
-    assert float((model[3].c / 0.2).log()) == approx(-0.02 * float(result.value.sign()), rel=1e-4)
+    step = PAPER_STEP_SIZE["clipped" if clip else "hnn"] * float(result.value)
+    assert float(model[3].c) == approx(max(before - step, 0), rel=1e-12)
+
+
+def test_the_papers_series_follows_the_weights_current_learning_rate():
+    """With J = 0 the series is α·b, so the validation response is proportional to α."""
+    data, model = batch(), network()
+    learner = learner_of(model, make=CurvatureLearner.as_printed, steps=0, lr=0.0)
+    first = learner.step(*data).validation_response
+    learner.optimizer.param_groups[0]["lr"] /= 8
+    assert first != 0
+    assert_close(learner.step(*data).validation_response, first / 8)
 
 
 @pytest.mark.parametrize("lr", [1e-9, 1e9])
@@ -180,7 +194,7 @@ def test_equation_132_is_plain_descent_and_stops_at_zero(lr):
     for sign in (1, -1):
         model = network()
         before = float(model[3].c)
-        options = {"make": CurvatureLearner.as_printed, "descent": True, "lr": lr}
+        options = {"make": CurvatureLearner.as_printed, "lr": lr}
         torch.manual_seed(1)
         learner = learner_of(
             model, val_criterion=lambda *p, s=sign: s * F.cross_entropy(*p), **options

@@ -63,20 +63,29 @@ def test_the_response_matters_on_this_model():
 
 @pytest.mark.parametrize("steps", [0, 2])
 @pytest.mark.parametrize("head", ["plain", "clipped"])
-def test_paper_is_equation_144(head, steps):
+@pytest.mark.parametrize("alpha", [1.0, 0.1])
+def test_paper_is_equation_144(head, steps, alpha):
     (model, w, perturbation), c, order = fitted(head, 1.0), double(1.0), 2
     _, (mixed, _) = torch.autograd.functional.hessian(lambda w, c: model.train([w], c), (w, c))
-    contraction = torch.eye(len(w)) - model.hessian(w, c)
-    series = sum(torch.linalg.matrix_power(contraction, j) for j in range(steps + 1))
+    contraction = torch.eye(len(w)) - alpha * model.hessian(w, c)
+    series = alpha * sum(torch.linalg.matrix_power(contraction, j) for j in range(steps + 1))
     in_w, in_c = torch.autograd.functional.jacobian(lambda w, c: model.val([w], c), (w, c))
     g = model.gradient(w + perturbation, c)
     sharpness = 2 * (order + 1) * (1 - g @ g) ** order * (g @ mixed)
 
-    result = hypergradient(
-        model.train, model.val, [w], c, method="paper", steps=steps, perturbation=[perturbation]
-    )
+    options = {"steps": steps, "step_size": alpha, "perturbation": [perturbation]}
+    result = hypergradient(model.train, model.val, [w], c, method="paper", **options)
     assert result.value == approx(float(in_c - in_w @ series @ mixed - sharpness), rel=1e-9)
     assert result.sharpness_direct == 0
+
+
+def test_the_papers_sharpness_term_stays_small_for_a_large_gradient():
+    """For the loss (w − c)²/2 at g = 10, Eq. 143's own polynomial would give 588,060."""
+    result = hypergradient(
+        quadratic([1.0]), total, [double([11.0])], 1.0, method="paper", perturbation=[double([0.0])]
+    )
+    # The slope in g of 1 − (1/8) / (1 + 6(g² − 1/2)).
+    assert float(result.sharpness) == approx(12 * 10 / 8 / (1 + 6 * 99.5) ** 2)
 
 
 def test_unrolled_is_the_slope_of_gradient_descent():

@@ -1,11 +1,9 @@
-"""Adam's first step is the sign of the slope, so each rule's first move has a closed form."""
-
-import math
+"""Adam's first step is the sign of the slope, so the first move has a closed form."""
 
 import pytest
 import torch
 
-from hnnlib.optim.step_rules import PrintedSteps, ReachSteps
+from hnnlib.optim.step_rules import ReachSteps
 
 
 def first_move(rule, slope):
@@ -17,7 +15,3 @@ def first_move(rule, slope):
 def test_the_reach_moves_by_the_rate_and_stops_at_the_guard():
     assert first_move(ReachSteps(1, 0.1, None), 7.0) == (pytest.approx(0.45**2), False)
     assert first_move(ReachSteps(1, 0.1, 1.04), -7.0) == (pytest.approx(0.52**2), True)
-
-
-def test_the_printed_rule_moves_log_c_by_the_rate():
-    assert first_move(PrintedSteps(1, 0.02), -7.0) == (pytest.approx(0.25 * math.exp(0.02)), False)

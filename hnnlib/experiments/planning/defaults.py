@@ -145,8 +145,6 @@ def _check_learner_options(settings: Settings) -> None:
         check_numbers(settings.learner_options)
     except ValueError as error:
         raise SettingsError(f"learner_options: {error}") from None
-    if "descent" in settings.learner_options and settings.method != "paper":
-        raise SettingsError("learner_options['descent'] needs method='paper'.")
     if not settings.learner_options.get("learn_clip"):
         return
     if settings.geometry != "clipped":

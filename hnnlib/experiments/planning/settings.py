@@ -55,7 +55,6 @@ class LearnerOptions(Validated):
     learn_clip: bool = _NOT_GIVEN
     calibrate: bool = _NOT_GIVEN
     steady: bool = _NOT_GIVEN
-    descent: bool = _NOT_GIVEN
 
 
 class Settings(Validated):

@@ -31,7 +31,7 @@ PARTS = {
     "head": Part(1, lambda run: run.geometry != "euclidean"),
     "sam": Part(1, lambda run: run.method != "sgd"),
     "learner": Part(2, lambda run: run.method == "learned"),
-    "printed": Part(1, lambda run: run.method == "paper"),
+    "paper": Part(2, lambda run: "paper" in (run.method, run.learner_options.get("estimator"))),
     "joint": Part(1, lambda run: run.method == "joint"),
     "economy": Part(2, lambda run: run.economy),
     "augmentation": Part(1, lambda run: run.augment),

@@ -31,7 +31,7 @@ def renamed(before):
         ("head", ["sgd", "learned", "paper", "joint"]),
         ("sam", ["flat sam", "learned", "paper", "joint"]),
         ("learner", ["learned"]),
-        ("printed", ["paper"]),
+        ("paper", ["paper"]),
         ("joint", ["joint"]),
         ("augmentation", ["joint"]),
         ("imbalance", ["sgd"]),
