@@ -6,7 +6,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hnnlib import _moved
 from hnnlib.measure import (
     delta_hyperbolicity,
     hessian_trace,
@@ -26,9 +25,7 @@ if TYPE_CHECKING:
     from hnnlib.experiments.runner import run as run
     from hnnlib.experiments.store.saved_models import load as load
 
-__version__ = "0.1.0"
-
-_moved.install()
+__version__ = "0.2.0"
 
 __all__ = [
     "SAM",
@@ -63,7 +60,7 @@ _LAZY = {
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
-        return _moved.find(__name__, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:
         return getattr(import_module(_LAZY[name]), name)
     except ModuleNotFoundError as error:

@@ -25,7 +25,7 @@ x = np.random.default_rng(0).normal(size=(120, 4)) + 8 * y[:, None]
 np.savez("birds.npz", x=x, y=np.array(["robin", "wren"])[y])
 run = hnnlib.run(dataset="birds.npz", epochs=5, save_model=True)
 predicted = hnnlib.load(run.model_path).predict([[0] * 4, [8] * 4])
-from hnnlib.report import published
+from hnnbook import published
 
 assert len(published.rows(3)) == 35
 print(json.dumps([hnnlib.__file__, sorted(extras), run.id, predicted]))

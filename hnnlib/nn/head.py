@@ -121,10 +121,6 @@ class HyperbolicHead(ToBall):
         state.setdefault(f"{prefix}gain", torch.tensor(1.0))  # the first release had none
         super()._load_from_state_dict(state, prefix, *rest)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state["_buffers"].setdefault("gain", torch.tensor(1.0))
-        super().__setstate__({"logit_scale": 1.0} | state)
-
     def extra_repr(self) -> str:
         clip = self.clip if self.clip is None or self.clip.is_meta else f"{self.clip:.4g}"
         return f"{self.in_features}, {self.num_classes}, {super().extra_repr()}, clip={clip}"

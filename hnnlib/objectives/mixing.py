@@ -39,16 +39,11 @@ def mixed_labels(first: Tensor, second: Tensor, share: float, classes: int) -> T
     return mixup(one_hot(first, classes), one_hot(second, classes), share)
 
 
-def cutmix(first: Tensor, second: Tensor, share: float, generator: torch.Generator) -> Tensor:
-    """Paste a box of `second`, of area 1−λ before the borders clip it (Yun et al., 2019).
-
-    Vectors have no boxes, so they take a random share 1−λ of the coordinates of `second`.
-    """
-    return torch.where(send(draw_box(first.shape, share, generator), first.device), second, first)
-
-
 def draw_box(shape: Sequence[int], share: float, generator: torch.Generator) -> Tensor:
-    """Where `cutmix` pastes, in a batch of this shape."""
+    """Return CutMix's mask: a box of area 1−λ before the borders clip it (Yun et al., 2019).
+
+    Vectors have no boxes, so their mask is a random share 1−λ of the coordinates.
+    """
     if len(shape) == 2:
         return torch.randperm(shape[1], generator=generator) < round((1 - share) * shape[1])
     rows, columns = (_span(side, math.sqrt(1 - share), generator) for side in shape[2:])

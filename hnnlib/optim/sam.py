@@ -119,8 +119,7 @@ class SAM(Optimizer):
         return {name: value for name, value in vars(self).items() if name != "step"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        added = {"skips": Skips(state.get("skipped_steps", 0)), "_strays": StrayGradients()}
-        vars(self).update(added | state)  # the first release had neither
+        vars(self).update(state)  # the base class would look for groups of its own
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)

@@ -1,5 +1,4 @@
 import copy
-import pickle
 
 import pytest
 import torch
@@ -158,4 +157,4 @@ def test_a_head_that_was_saved_with_no_gain_predicts_as_it_did():
     del old.gain, old.logit_scale
     loaded = HyperbolicHead(4, 3, logit_scale=7.0)
     loaded.load_state_dict(old.state_dict())
-    assert loaded(x).equal(expected) and pickle.loads(pickle.dumps(old))(x).equal(expected)
+    assert loaded(x).equal(expected)

@@ -3,7 +3,7 @@ import torch
 from scipy import stats
 from support.baselines import generator
 
-from hnnlib.objectives.mixing import cutmix, draw_share
+from hnnlib.objectives.mixing import draw_box, draw_share
 
 
 @pytest.mark.parametrize("alpha", [0.5, 1.0, 4.0])
@@ -14,12 +14,11 @@ def test_shares_follow_the_beta_distribution(alpha):
 
 
 def test_cutmix_pastes_one_box_that_the_borders_may_clip():
-    first, second, source = torch.zeros(2, 3, 16, 32), torch.ones(2, 3, 16, 32), generator()
-    areas = []
+    source, areas = generator(), []
     for _ in range(300):
-        mixed = cutmix(first, second, 0.75, source)
-        rows, columns = mixed[0, 0].amax(1), mixed[0, 0].amax(0)
-        assert torch.equal(mixed, torch.outer(rows, columns).expand_as(mixed))
+        mixed = draw_box((2, 3, 16, 32), 0.75, source).float()
+        rows, columns = mixed.amax(1), mixed.amax(0)
+        assert torch.equal(mixed, torch.outer(rows, columns))
         assert all(side.diff().count_nonzero() <= 2 for side in (rows, columns))
         areas.append(mixed.mean().item())
     assert max(areas) == 0.25
@@ -28,7 +27,7 @@ def test_cutmix_pastes_one_box_that_the_borders_may_clip():
 
 
 def test_vectors_take_a_random_share_of_their_coordinates():
-    first, second, source = torch.zeros(2, 20), torch.ones(2, 20), generator()
-    one, another = (cutmix(first, second, 0.75, source) for _ in range(2))
-    assert one.sum(1).tolist() == another.sum(1).tolist() == [5, 5]
+    source = generator()
+    one, another = (draw_box((2, 20), 0.75, source) for _ in range(2))
+    assert one.sum() == another.sum() == 5
     assert not torch.equal(one, another)

@@ -132,16 +132,6 @@ def test_a_copy_of_a_learner_that_has_stepped_goes_on_alike_and_apart(copied):
     assert twin.calls == 5 and twin.head is not learner.head
 
 
-def test_a_pickle_of_the_released_sam_steps():
-    model = network()
-    state = {"optimizer": torch.optim.SGD(model.parameters()), "model": model, "rho": 0.05}
-    state |= {"scaler": None, "max_grad_norm": None, "adaptive": False, "every": 1}
-    optimizer = SAM.__new__(SAM)
-    optimizer.__setstate__(state | {"steps": 7, "skipped_steps": 2})
-    optimizer.step(lambda: model(X * torch.nan).sum().backward())
-    assert (optimizer.steps, optimizer.skipped_steps) == (8, 3)
-
-
 @pytest.mark.filterwarnings("error")
 def test_validation_batches_of_one_sample_suit_batch_norm():
     learner = learner_of(network(), DataLoader(TensorDataset(X, Y)))

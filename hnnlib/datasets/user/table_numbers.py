@@ -156,24 +156,6 @@ def decimal_mark(table: Table, columns: Sequence[Numerals], usual: str | None = 
     return "," if comma else "."
 
 
-def read_numbers(table: Table, columns: Sequence[int]) -> np.ndarray:
-    """The columns as float32, with NaN for gaps."""
-    numerals = [Numerals(table, column) for column in columns]
-    mark = decimal_mark(table, numerals)
-    return np.column_stack([each.values(mark) for each in numerals]).astype(np.float32)
-
-
-def parse_number(text: str, mark: str) -> float | None:
-    """The value of `text` if `mark` is the decimal mark, or None.
-
-    >>> parse_number("1.234,5", ","), parse_number("1.23,4", ",")
-    (1234.5, None)
-    """
-    numeral, unit = _bare(text)
-    fits = not unit and re.fullmatch(_NUMBER[mark], numeral)
-    return float(_with_point(numeral, mark)) if fits else None
-
-
 def _with_point(numerals: str, mark: str) -> str:
     return re.sub(r"[ ',]" if mark == "." else r"[ '.]", "", numerals).replace(",", ".")
 

@@ -12,7 +12,6 @@ from hnnlib.datasets.user import table_columns
 from hnnlib.datasets.user.cells import GAP, name_key, value_key
 from hnnlib.datasets.user.reading import Reading, Samples, quoted, some_of, split_named
 from hnnlib.datasets.user.table import Table
-from hnnlib.datasets.user.table_features import features_of
 from hnnlib.datasets.user.table_images import image_column, read_paths
 from hnnlib.datasets.user.table_labels import read_labels
 from hnnlib.datasets.user.table_numbers import Numerals, decimal_mark
@@ -141,12 +140,6 @@ class LabelledTable:
             names.setdefault(reason, []).append(self.table.names[column] or f"column {column + 1}")
         advice = "A column that is named in columns is always used."
         return [f"Left out, as {why}: {some_of(some)}. {advice}" for why, some in names.items()]
-
-
-def read_features(path: Path, feature_names: Sequence[str]) -> np.ndarray:
-    """The named columns of numbers as float32, in the order given."""
-    form = TableForm.of_numbers(feature_names)
-    return features_of(Table(path, feature_names), form).astype(np.float32)
 
 
 def split_files(files: Sequence[Path]) -> dict[str, Path]:

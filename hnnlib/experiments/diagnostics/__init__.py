@@ -30,6 +30,7 @@ DIAGNOSTICS: dict[str, type[Diagnostic]] = {
     "test_loss": Convergence,
     "attacks": robustness.Attacks,
     "ood:": robustness.OutOfDistribution,
+    "ood_noise": robustness.NoiseDetection,
 }
 
 
@@ -62,6 +63,6 @@ def _find(name: str) -> tuple[type[Diagnostic], str]:
     stem, colon, argument = name.partition(":")
     if stem + colon not in DIAGNOSTICS:
         choices = [f"{key}<data set or folder>" if key[-1] == ":" else key for key in DIAGNOSTICS]
-        suggestion = nearest(choices[-1] if stem == "ood" else name, choices)
+        suggestion = nearest("ood:<data set or folder>" if stem == "ood" else name, choices)
         raise SettingsError(f"Unknown diagnostic {name!r}. {suggestion}")
     return DIAGNOSTICS[stem + colon], argument

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import frozen_name
-from hnnlib.datasets.batches import in_order
+from hnnlib.datasets.batches import in_order, seeded_generator
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import USUAL, ImageFiles, list_images
 from hnnlib.datasets.sources import SOURCES
@@ -28,6 +28,7 @@ ATTACK_SAMPLES = 1000
 #: A frozen backbone's run is otherwise over in seconds, and an attack goes through the backbone.
 FROZEN_ATTACK_SAMPLES = 250
 OOD_SAMPLES = 10_000
+NOISE_SAMPLES = 250
 _LUMA = (0.299, 0.587, 0.114)
 
 
@@ -93,9 +94,12 @@ class OutOfDistribution(ImageDiagnostic):
         channels, height, width = self.test_images.inputs.shape[1:]
         if argument in SOURCES:
             images = fixed_sample(SOURCES[argument].load(plan.request).test, OOD_SAMPLES)
-        else:
+        elif argument:
             images = _folder_sample(argument, max(height, width))
-        self.unknown_subset = split_subset("test" if argument in SOURCES else "folder", images)
+        else:
+            images = _noise(channels, height, width)
+        origin = "test" if argument in SOURCES else "folder" if argument else "noise"
+        self.unknown_subset = split_subset(origin, images)
         if isinstance(images.inputs, ImageFiles):
             own = getattr(self.test_images.inputs, "framing", USUAL)
             images.inputs.framing = replace(USUAL, levels=own.levels)
@@ -142,6 +146,26 @@ class OutOfDistribution(ImageDiagnostic):
             "subset": split_subset("test", known),
             "unknown_subset": self.unknown_subset,
         }
+
+
+class NoiseDetection(OutOfDistribution):
+    """The unknown images are uniform noise, so it needs no second data set."""
+
+    name = "ood_noise"
+
+    @classmethod
+    def check(cls, plan: Plan, argument: str) -> None:
+        super(OutOfDistribution, cls).check(plan, argument)
+
+    @classmethod
+    def is_stale(cls, result: dict[str, Any], argument: str) -> bool:
+        return False
+
+
+def _noise(*shape: int) -> Split:
+    generator = seeded_generator("noise")
+    pixels = torch.randint(256, (NOISE_SAMPLES, *shape), generator=generator, dtype=torch.uint8)
+    return Split(pixels, torch.zeros(NOISE_SAMPLES, dtype=torch.long))
 
 
 def _in_unit_range(pixels: Tensor) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -48,6 +48,7 @@ def run_grid(
     workers: int = 1,
     executor: Literal["local", "slurm"] = "local",
     slurm: Mapping[str, Any] | None = None,
+    on_trained: Callable[[Run | Failure], object] = lambda _: None,
     **shared: Any,
 ) -> list[Run | Failure]:
     """`run(**shared | settings)` for each of `runs`, in order.
@@ -61,6 +62,8 @@ def run_grid(
         executor: "slurm" submits each missing run as a job, and waits for them all.
         slurm: Parameters of submitit's `AutoExecutor`, such as `timeout_min`, `cpus_per_task`,
             `gpus_per_node` and `slurm_partition`. Without them a job asks for what its run needs.
+        on_trained: Called with each outcome that had to be trained, as it arrives. An exception
+            from it stops the grid, and unfinished runs keep their checkpoints.
     """
     options = _check_options(workers, executor, slurm)
     sources = Sources()
@@ -79,7 +82,7 @@ def run_grid(
         except HnnlibError as error:
             outcomes[key] = Job.of(plan).failure(error)
     if jobs := {key: Job.of(plan) for key, plan in distinct.items() if key not in outcomes}:
-        outcomes |= zip(jobs, _train(jobs, options, sources), strict=True)
+        outcomes |= zip(jobs, _train(jobs, options, sources, on_trained), strict=True)
 
     if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, Failure)]:
         count = f"{len(failures)} of {len(outcomes)} runs failed."
@@ -136,14 +139,20 @@ def merged(first: Plan, second: Plan) -> Plan:
     return replace(second, execution=other.model_copy(update=wanted))
 
 
-def _train(jobs: dict[_Key, Job], options: _Options, sources: Sources) -> list[Run | Failure]:
+def _train(
+    jobs: dict[_Key, Job], options: _Options, sources: Sources, on_trained: Callable[..., object]
+) -> list[Run | Failure]:
     if options.executor == "slurm":
         from hnnlib.experiments.executors.slurm import run_on_slurm
 
         _, folder = next(iter(jobs))
-        return run_on_slurm(list(jobs.values()), options.slurm, folder)
+        return run_on_slurm(list(jobs.values()), options.slurm, folder, on_trained)
     if options.workers > 1:
         from hnnlib.experiments.executors.pool import run_in_pool
 
-        return run_in_pool(list(jobs.values()), options.workers)
-    return [job.attempt(sources) for job in jobs.values()]
+        return run_in_pool(list(jobs.values()), options.workers, on_trained)
+    outcomes = []
+    for job in jobs.values():
+        outcomes.append(job.attempt(sources))
+        on_trained(outcomes[-1])
+    return outcomes

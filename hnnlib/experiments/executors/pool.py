@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import torch
@@ -19,7 +19,9 @@ IDLE_SECONDS = 30
 _worker_sources = Sources()
 
 
-def run_in_pool(jobs: Sequence[Job], workers: int) -> list[Run | Failure]:
+def run_in_pool(
+    jobs: Sequence[Job], workers: int, on_trained: Callable[..., object]
+) -> list[Run | Failure]:
     """Each worker has a pool of its own, since a death fails all the jobs of the pool it is in."""
     workers = min(workers, len(jobs))
     threads = max(1, torch.get_num_threads() // workers)
@@ -42,6 +44,7 @@ def run_in_pool(jobs: Sequence[Job], workers: int) -> list[Run | Failure]:
                 index, worker = running.pop(future)
                 outcomes[index] = _outcome(future, jobs[index])
                 idle.append(worker)
+                on_trained(outcomes[index])
     finally:
         for pool in pools:
             # An idle worker takes a second to unload torch, which nobody need wait for.

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from signal import SIG_DFL, SIG_IGN, SIGCHLD, SIGTERM, SIGUSR2, signal
 from typing import Any
@@ -50,7 +50,10 @@ class _Requeueable:
 
 
 def run_on_slurm(
-    jobs: Sequence[Job], parameters: Mapping[str, Any], results_dir: Path
+    jobs: Sequence[Job],
+    parameters: Mapping[str, Any],
+    results_dir: Path,
+    on_trained: Callable[..., object],
 ) -> list[Run | Failure]:
     logs = make_untracked(results_dir / "slurm")
     options = _executor(parameters, logs).parameters
@@ -64,7 +67,11 @@ def run_on_slurm(
             handles.update(zip(numbers, array, strict=True))
             if len(jobs) > options.get("array_parallelism", 256):  # Slurm limits each array apart
                 after.append(f"afterany:{array[0].job_id.partition('_')[0]}")
-        return [_outcome(handles[number], job) for number, job in enumerate(jobs)]
+        outcomes = []
+        for number, job in enumerate(jobs):
+            outcomes.append(_outcome(handles[number], job))
+            on_trained(outcomes[-1])
+        return outcomes
     except BaseException as error:
         for handle in handles.values():
             handle.cancel(check=False)

@@ -11,6 +11,7 @@ from hnnlib.errors import SettingsError
 from hnnlib.experiments.planning.label_sets import resolve_noise
 from hnnlib.experiments.planning.settings import LearnerOptions, Settings
 from hnnlib.experiments.planning.validation import validate
+from hnnlib.experiments.planning.versions import IMPLIED_SETTINGS
 from hnnlib.objectives.registry import find_objective
 from hnnlib.optim.learner_checks import check_numbers
 
@@ -72,7 +73,7 @@ def resolve(given: Settings, source: Source, image_size: int, has_bfloat16: bool
         safe = not rounds_away(radius, values["adaptive_sam"])
         values["precision"] = "bfloat16" if gains and safe else "float32"
     unused = _without_effect(values, source, objective.episodic)
-    settings = validate(Settings, {k: v for k, v in values.items() if k not in unused})
+    settings = validate(Settings, values | {name: IMPLIED_SETTINGS[name] for name in unused})
     _check_combination(settings)
     return settings
 

@@ -37,9 +37,8 @@ class Plan:
     @cached_property
     def id(self) -> str:
         """A hash of the code's versions, the data's content and the settings."""
-        named = self.settings.model_dump(mode="json", exclude_defaults=True, exclude={"dataset"})
-        if named["precision"] == "float32":
-            del named["precision"]
+        values = self.settings.model_dump(mode="json", exclude={"dataset"})
+        named = {k: v for k, v in values.items() if v != versions.IMPLIED_SETTINGS[k]}
         identity = [versions.ALGORITHM_VERSION, self.data_fingerprint, named]
         raised = {part: n for part, n in versions.part_versions(self.settings).items() if n > 1}
         text = json.dumps([*identity, raised] if raised else identity, sort_keys=True)

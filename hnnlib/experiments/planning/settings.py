@@ -1,7 +1,6 @@
 """Every setting of a run. None stands for a default that depends on the data or the model.
 
-A run's name leaves out settings that are at the defaults written here. So a new setting renames
-no run, and a change to one of these defaults must raise a version in `versions.py`.
+A new setting also needs an entry in `versions.IMPLIED_SETTINGS`, so that older runs keep their ids.
 """
 
 import codecs

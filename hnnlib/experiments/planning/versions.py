@@ -5,7 +5,7 @@ so that their old records are not served, and all other runs keep theirs.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hnnlib.backbones.registry import find_backbone, frozen_name
 from hnnlib.datasets.sources import SOURCES
@@ -14,6 +14,23 @@ from hnnlib.objectives.registry import find_objective
 
 #: The loop and the measurements, which every run uses.
 ALGORITHM_VERSION = 1
+
+#: A run's id leaves out the settings that have these values, and an old record that lacks a setting
+#: is read as having it. Never edit one, even if its default changes. For a new setting, add the
+#: value that describes the runs from before it existed.
+IMPLIED_SETTINGS: dict[str, Any] = {
+    **{"geometry": "clipped", "method": "learned", "objective": "ce", "seed": 0},
+    **{"clip": 1.0, "balls": 1, "shift_scale": 0.1, "logit_scale": 1.0, "init": "own"},
+    **{"milestones": [], "momentum": 0.9, "precision": "float32"},
+    **{"objective_options": {}, "learner_options": {}, "columns": [], "ignore_columns": []},
+    **{"val_fraction": 0.1, "split_seed": 0, "imbalance": 1.0},
+    **{"noise": 0.0, "noise_kind": "symmetric"},
+    **{"ways": 5, "shots": 1, "queries": 15, "epoch_episodes": 100, "test_episodes": 1000},
+    **dict.fromkeys(["rescale_gradient", "pretrained", "adaptive_sam", "economy"], False),
+    **dict.fromkeys(["backbone", "c", "dim", "epochs", "max_epoch_steps", "batch_size"]),
+    **dict.fromkeys(["optimizer", "lr", "lr_decay", "warmup", "weight_decay", "augment", "rho"]),
+    **dict.fromkeys(["train_size", "image_size", "label_column", "encoding"]),
+}
 
 
 class Part(NamedTuple):

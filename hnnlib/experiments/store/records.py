@@ -1,14 +1,17 @@
-"""Run records: one small JSON file for each run."""
+"""Run records: a small JSON file for each run, or many runs packed into JSON Lines files."""
 
 import json
+from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from hnnlib._utils.files import write_whole
+from hnnlib.datasets.sources import SOURCES
 from hnnlib.errors import DivergedError, RecordError
-from hnnlib.experiments.planning.settings import Settings
+from hnnlib.experiments.planning.versions import IMPLIED_SETTINGS
 from hnnlib.experiments.store.formats import Format
 
 RECORD = Format("run record", 1, "Delete it, or pass recompute=True.")
@@ -83,22 +86,70 @@ def write_record(run: Run, folder: Path) -> None:
 
 
 def read_record(path: Path) -> Run:
-    """The record, in which any setting that was added since it was written has its default."""
-    try:
-        fields = RECORD.parse(path.read_bytes(), path)
-        run = Run.model_validate(fields | {"model_path": None}, strict=True)
-    except OSError as error:
-        raise RecordError(f"Cannot read the run record {path}: {error.strerror}.") from None
-    except ValidationError as error:
-        raise RECORD.damaged(path, error) from None
-    if run.id != path.stem:
-        raise RECORD.damaged(path, f"it holds run {run.id}, which its name does not match")
-    defaults = Settings.model_validate({}).model_dump(mode="json")
-    # Before there was such a setting, CUDA devices trained in bfloat16.
-    defaults["precision"] = "bfloat16" if run.provenance.get("device") == "cuda" else "float32"
-    return run.model_copy(update={"settings": defaults | run.settings})
+    """Return the record in a `<id>.json` file, with any settings that were added since."""
+    return _parsed(_content(path), path, path.stem)
 
 
 def find_record(run_id: str, folders: list[Path]) -> Run | None:
-    paths = [record_path(folder, run_id) for folder in folders]
-    return next((read_record(path) for path in paths if path.exists()), None)
+    """Return the first folder's record of the run. Its own file comes before a packed copy."""
+    for folder in folders:
+        if (path := record_path(folder, run_id)).exists():
+            return read_record(path)
+        for path in _packs(folder):
+            if line := _lines(path).get(run_id):
+                return _parsed(line, path, run_id)
+    return None
+
+
+def packed_records(folder: Path) -> list[Run]:
+    """Return every record in the folder's JSON Lines files."""
+    packs = ((path, _lines(path)) for path in _packs(folder))
+    return [_parsed(line, path, name) for path, lines in packs for name, line in lines.items()]
+
+
+def pack_records(runs: Iterable[Run], folder: Path) -> None:
+    """Add runs on named data sets to `<dataset>.jsonl`, a line for each in the order of the ids."""
+    packs: dict[Path, dict[str, bytes]] = {}
+    for run in runs:
+        path = folder / f"{run.settings['dataset']}.jsonl"
+        if path not in packs:
+            packs[path] = dict(_lines(path)) if path.exists() else {}
+        packs[path][run.id] = run.model_dump_json().encode()
+    for path, lines in packs.items():
+        write_whole(path, b"".join(lines[name] + b"\n" for name in sorted(lines)))
+
+
+def _packs(folder: Path) -> list[Path]:
+    # Listing a folder of many thousand records for each lookup would take quadratic time.
+    return [path for name in SOURCES if (path := folder / f"{name}.jsonl").exists()]
+
+
+def _lines(path: Path) -> dict[str, bytes]:
+    status = path.stat()
+    return _read_lines(path, (status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=32)
+def _read_lines(path: Path, _version: object) -> dict[str, bytes]:
+    lines = filter(bytes.strip, _content(path).splitlines())
+    return {RECORD.parse(line, path).get("id", ""): line for line in lines}
+
+
+def _content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise RecordError(f"Cannot read the run record {path}: {error.strerror}.") from None
+
+
+def _parsed(text: bytes, path: Path, run_id: str) -> Run:
+    try:
+        run = Run.model_validate(RECORD.parse(text, path) | {"model_path": None}, strict=True)
+    except ValidationError as error:
+        raise RECORD.damaged(path, error) from None
+    if run.id != run_id:
+        raise RECORD.damaged(path, f"it holds run {run.id}, which its name does not match")
+    # Before there was such a setting, CUDA devices trained in bfloat16.
+    precision = {"precision": "bfloat16"} if run.provenance.get("device") == "cuda" else {}
+    implied = IMPLIED_SETTINGS | precision
+    return run.model_copy(update={"settings": implied | run.settings})

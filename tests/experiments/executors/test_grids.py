@@ -143,3 +143,11 @@ def test_a_job_that_dies_on_a_cluster_without_accounting_is_a_failure(tmp_path, 
     with pytest.warns(RuntimeWarning, match="Job 7 ended with no result. Its log is .*7_0_log.err"):
         (dead,) = hnnlib.run_grid([{}], executor="slurm", **small(tmp_path))
     assert dead.status == "failed" and len(looks.read_text()) == 5
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_each_trained_run_is_announced_once_and_a_recorded_one_is_not(tmp_path, workers):
+    hnnlib.run(**small(tmp_path, seed=0))
+    seen, runs = [], product(seed=[0, 1, 2, 2])
+    hnnlib.run_grid(runs, **small(tmp_path), workers=workers, on_trained=seen.append)
+    assert sorted(run.settings["seed"] for run in seen) == [1, 2]

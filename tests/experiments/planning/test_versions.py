@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 
 from hnnlib.backbones.registry import BACKBONES
-from hnnlib.experiments.planning import versions
+from hnnlib.experiments.planning import defaults, plan, versions
 from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.planning.settings import Settings
 from hnnlib.objectives.drw import DRW
 
 RUNS = {
@@ -52,3 +53,15 @@ def test_an_objective_a_backbone_and_the_loop_have_versions_too(monkeypatch):
     assert renamed(before) == ["sgd", "learned"]
     monkeypatch.setattr(versions, "ALGORITHM_VERSION", 99)
     assert renamed(before) == list(RUNS)
+
+
+def test_a_changed_default_is_not_served_the_old_defaults_run(monkeypatch):
+    before = make_plan({}).id
+
+    class Later(Settings):
+        momentum: float = 0.5
+
+    monkeypatch.setattr(plan, "Settings", Later)
+    monkeypatch.setattr(defaults, "Settings", Later)
+    assert make_plan({}).id != before == make_plan({"momentum": 0.9}).id
+    assert versions.IMPLIED_SETTINGS.keys() == Settings.model_fields.keys() - {"dataset"}

@@ -40,7 +40,7 @@ def test_format_1_opens_and_later_settings_take_their_defaults(path):
     run = read_record(path)
     assert run.metrics == {"accuracy": 50.0, "nll": 0.75, "c": 1.0}
     assert (run.settings["seed"], run.settings["balls"]) == (3, 1)
-    assert list(run.settings) == list(Settings.model_fields)
+    assert run.settings.keys() == Settings.model_fields.keys()
 
 
 def test_a_later_releases_settings_and_fields_do_no_harm(path):
@@ -108,3 +108,16 @@ def test_a_record_has_every_setting_and_no_path_and_stays_small(tmp_path):
     }
     write_record(run.model_copy(update=largest), tmp_path)
     assert path.stat().st_size < 100_000
+
+
+def test_packed_records_are_sorted_served_whole_and_outranked_by_a_loose_one(tmp_path):
+    given = {"epochs": 1, "train_size": 60, "method": "sgd", "device": "cpu"}
+    runs = [hnnlib.run(**given, seed=seed, results_dir=tmp_path / "own") for seed in range(3)]
+    for some in (runs[1:], runs[:2]):
+        records.pack_records(some, tmp_path)
+    lines = (tmp_path / "digits.jsonl").read_text().splitlines()
+    assert [json.loads(line)["id"] for line in lines] == sorted(run.id for run in runs)
+    assert hnnlib.run(**given, seed=2, results_dir=tmp_path) == runs[2]
+    assert not list(tmp_path.glob("*.json"))
+    write_record(runs[2].model_copy(update={"details": {}}), tmp_path)
+    assert records.find_record(runs[2].id, [tmp_path]).details == {}
