@@ -14,7 +14,6 @@ from torch.utils.data import DataLoader, TensorDataset
 import hnnlib
 from hnnlib import CurvatureLearner, HyperbolicHead
 from hnnlib.objectives.cosine import HyperbolicCosineHead
-from hnnlib.optim.curvature import PAPER_STEP_SIZE
 
 
 @pytest.fixture(autouse=True)
@@ -169,13 +168,13 @@ def test_an_indefinite_hessian_leaves_the_direct_gradient_to_follow():
 
 
 @pytest.mark.parametrize("clip", [1.0, None])
-def test_as_printed_takes_its_heads_step_even_when_its_series_diverges(clip):
+def test_as_printed_takes_its_default_step_even_when_its_series_diverges(clip):
     model = network(clip=clip)
     learner = learner_of(model, make=CurvatureLearner.as_printed)
     learner.optimizer.param_groups[0]["lr"] = 1.5
     before, result = float(model[3].c), learner.step(*batch())
     assert result.status == "diverged"
-    step = PAPER_STEP_SIZE["clipped" if clip else "hnn"] * float(result.value)
+    step = 0.001 * float(result.value)
     assert float(model[3].c) == approx(max(before - step, 0), rel=1e-12)
 
 
