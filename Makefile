@@ -7,11 +7,11 @@ READY := $(VENV)/.ready
 # Tests and notebook kernels start `python` and `papermill` by name.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Small runs are fastest, and repeatable, on one thread each.
-export OMP_NUM_THREADS := 1
+export OMP_NUM_THREADS ?= 1
 # The site's tests are one group, so that it is built once. Every skip is listed with its reason.
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup -rfEs
 
-.PHONY: help setup book notebooks site test quick lint nbval format constraints
+.PHONY: help setup reproduce publish book notebooks site test quick lint nbval format constraints
 .NOTPARALLEL:
 
 help: ## List the targets.
@@ -26,11 +26,25 @@ $(READY): pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
 	touch $@
 
+# What the user typed reaches the command as text, whatever quotes or dollars it holds.
+TEXTS := ITEMS OUT PROFILE DATASET ONLY SEEDS SETTINGS MINUTES WORKERS DEVICE DATA_DIR SLURM CAPTURE
+SWITCHES := DRY_RUN FRESH NO_SITE WINOGRAD
+$(foreach name,$(TEXTS),$(eval override export $(name) := $$(value $(name))))
+flag = --$(shell echo $(1) | tr A-Z_ a-z-)
+texts = $(foreach name,$(1),$(if $($(name)),$(call flag,$(name))="$$$(name)"))
+switches = $(foreach name,$(SWITCHES),$(if $(filter-out 0,$($(name))),$(call flag,$(name))))
+
+reproduce: $(READY) ## Train, export and show the papers' items, as in PROFILE=quick ITEMS="table3".
+	@$(BIN)/python -m hnnbook reproduce "$$ITEMS" \
+		$(call texts,$(filter-out ITEMS,$(TEXTS))) $(switches)
+
+publish: $(READY) ## Add the records in OUT to the published ones, for `make book` to show.
+	@$(BIN)/python -m hnnbook publish $(call texts,OUT)
+
 book: notebooks site ## Execute the notebooks and build the site.
 
-notebooks: $(READY) ## Renew the notebooks' outputs: all, or PAGES="train". Missing runs are recorded.
-	$(BIN)/python book/_tools/notebooks.py $(PAGES)
-	$(BIN)/python book/_tools/findings.py
+notebooks: $(READY) ## Renew the notebooks' outputs from the published records: all, or PAGES="train".
+	$(BIN)/python -m hnnbook notebooks $(PAGES)
 
 site: $(READY) ## Build book/_build/html from the notebooks as they are.
 	$(BIN)/jupyter-book build book/ --all -W --keep-going

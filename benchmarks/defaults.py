@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import hnnlib
 from benchmarks.small_data import HELD_OUT, TUNED_ON, Writer
-from benchmarks.steps import CPU
+from hnnbook.meters import CPU
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.views import load_data
 

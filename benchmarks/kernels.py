@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from benchmarks.meters import take_turns
-from benchmarks.steps import CPU, stepper
 from hnnbook import winograd
+from hnnbook.meters import CPU, stepper, take_turns
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.views import load_data
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from benchmarks.meters import peak_tensor_bytes, take_turns
-from benchmarks.steps import CPU, stepper
+from hnnbook.meters import CPU, peak_tensor_bytes, stepper, take_turns
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.views import load_data
 

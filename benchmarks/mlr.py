@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from hypll.manifolds.poincare_ball.math.linalg import poincare_hyperplane_dists
 from torch import Tensor
 
-from benchmarks.meters import peak_tensor_bytes, take_turns
+from hnnbook.meters import peak_tensor_bytes, take_turns
 from hnnlib import mlr_logits
 from hnnlib.nn.geometry import stereographic
 

@@ -18,8 +18,7 @@ from torch import Tensor
 
 import hnnlib
 from benchmarks import wordnet_embedding
-from hnnbook.studies.arms import SEEDS, Arm, Task
-from hnnbook.studies.tuning import TRIAL_SEED, tune
+from hnnbook.search import TRIAL_SEED, best, search
 from hnnlib.experiments.folders import resolve_data_dir
 from hnnlib.nn.geometry import logmap0
 
@@ -30,6 +29,7 @@ ARMS = {
     "fixed": {"c": 1.0, "learned": False},
     "learned": {"c": 1.0, "learned": True},
 }
+SEEDS = (0, 1, 2)
 STEPS, BATCH_SIZE, FIRST_RATE = 400, 256, 0.1
 
 Part = tuple[Tensor, Tensor]
@@ -64,21 +64,15 @@ def compare(tangents: np.ndarray, labels: np.ndarray, steps: int) -> dict[str, A
     """Each arm's search for a rate on validation data, and then its seeds."""
     trained = partial(train, torch.tensor(tangents), torch.tensor(labels), steps)
 
-    def outcome(arm: Arm, seed: int) -> dict[str, float]:
-        return trained(seed, **ARMS[arm.task.data], lr=arm.settings["lr"])
-
-    def score(trials: Sequence[Arm]) -> list[float]:
-        return [outcome(trial, TRIAL_SEED)["val_f1"] for trial in trials]
-
-    searches = tune([Task(name, {}).arm(name, lr=FIRST_RATE) for name in ARMS], score)
-    return {
-        name: {
-            "lr": search.arm.settings["lr"],
-            "trials": sorted([search.rate(power), f1] for power, f1 in search.scores.items()),
-            "seeds": [outcome(search.arm, seed) for seed in SEEDS],
+    def tuned(arm: dict[str, Any]) -> dict[str, Any]:
+        scores = search(FIRST_RATE, lambda lr: trained(TRIAL_SEED, **arm, lr=lr)["val_f1"])
+        return {
+            "lr": best(scores),
+            "trials": sorted(map(list, scores.items())),
+            "seeds": [trained(seed, **arm, lr=best(scores)) for seed in SEEDS],
         }
-        for name, search in zip(ARMS, searches, strict=True)
-    }
+
+    return {name: tuned(arm) for name, arm in ARMS.items()}
 
 
 def train(

@@ -17,10 +17,8 @@ sphinx:
     - sphinx.ext.napoleon
   local_extensions:
     explorer_files: _tools
-    run_pages: _tools
     settings_table: _tools
     source_links: _tools
-    status_tables: _tools
     without_thebe: _tools
   config:
     autodoc_member_order: bysource

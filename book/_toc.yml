@@ -9,38 +9,28 @@ parts:
       - file: hypergradient
       - file: whole_method
       - file: what_curvature_does
-      - file: geometry
-  - caption: Check the papers' claims
+  - caption: The papers, item by item
     chapters:
-      - file: evidence
-      - file: map
-      - file: full_scale
-      - file: causes
-      - file: plain_head
-      - file: from_scratch
-      - file: hierarchies
-      - file: clipping
       - file: classification
       - file: sharpness
       - file: long_tail
       - file: noisy_labels
       - file: few_shot
+      - file: curvature
       - file: sensitivity
       - file: speed
-      - file: curvature
+      - file: clipping
       - file: theory
       - file: differences
-  - caption: Check our learner
+  - caption: Beyond the papers
     chapters:
-      - file: estimators
+      - file: causes
       - file: sweep
-      - file: ablation
-      - file: beyond
-      - file: defaults
+      - file: hierarchies
   - caption: Use it
     chapters:
+      - file: manual/chapters
       - file: train
-      - file: cifar100
       - file: manual/your-data
       - file: manual/images
       - file: manual/report
@@ -48,7 +38,6 @@ parts:
       - file: manual/trainers
       - file: manual/learner
       - file: manual/saved-models
-      - file: manual/chapters
       - file: manual/baselines
       - file: manual/few-shot
       - file: manual/diagnostics
@@ -57,9 +46,9 @@ parts:
       - file: manual/paper-profile
   - caption: Reference
     chapters:
+      - file: evidence
       - file: manual/settings
       - file: manual/api
       - file: manual/formats
       - file: manual/architecture
-      - file: status
       - file: references

@@ -8,6 +8,8 @@ from docutils import nodes
 from generated import GeneratedTable, as_code
 from sphinx.application import Sphinx
 
+from hnnbook.benchmark_records import default_scores
+from hnnbook.experiments import ITEMS, PAPERS_ITEMS
 from hnnlib.backbones.registry import BACKBONES
 from hnnlib.datasets.sources import SOURCES
 from hnnlib.experiments.diagnostics import DIAGNOSTICS
@@ -96,6 +98,23 @@ class DefaultsByChoice(GeneratedTable):
             yield keywords(choice), *(keywords(change) or "—" for change in changes)
 
 
+class DefaultScores(GeneratedTable):
+    def rows(self) -> Rows:
+        yield "Data", "Samples", "Logistic regression", "The defaults", "At c = 0", "At c = 1"
+        for row in default_scores().sort_values("tuned_on", kind="stable").itertuples():
+            scores = (f"{value:.1f}" for value in (row.logistic, row.default, row.flat, row.fixed))
+            yield f"{row.name}{' (tuned on)' * row.tuned_on}", f"{row.samples:,}", *scores
+
+
+class ItemsTable(GeneratedTable):
+    def rows(self) -> Rows:
+        yield "Chapter", "The papers' items", "Our further items"
+        for chapter in dict.fromkeys(item.chapter for item in ITEMS.values()):
+            names = [name for name, item in ITEMS.items() if item.chapter == chapter]
+            parts = ([n for n in names if (n in PAPERS_ITEMS) == own] for own in (True, False))
+            yield f"[](/{chapter}.ipynb)", *(", ".join(f"`{n}`" for n in part) for part in parts)
+
+
 class BackboneSizes(GeneratedTable):
     def rows(self) -> Rows:
         yield "`image_size`", "Backbones"
@@ -124,6 +143,8 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.add_directive("settings-table", SettingsTable)
     app.add_directive("defaults-by-data", DefaultsByData)
     app.add_directive("defaults-by-choice", DefaultsByChoice)
+    app.add_directive("default-scores", DefaultScores)
+    app.add_directive("items-table", ItemsTable)
     app.add_directive("backbone-sizes", BackboneSizes)
     app.add_directive("options-table", OptionsTable)
     return {"parallel_read_safe": True}

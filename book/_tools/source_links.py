@@ -41,9 +41,7 @@ def imported_modules(notebook: Path) -> list[str]:
     """Those of this project, where each imported name is defined."""
     cells = nbformat.read(notebook, as_version=4).cells
     names = (n for cell in cells if cell.cell_type == "code" for n in _imported_names(cell.source))
-    modules = {_defining_module(name) for name in names if name.startswith(PACKAGES)}
-    # An earlier release's path is only an alias, with no file.
-    return sorted(name for name in modules if "__file__" in vars(resolve_name(name)))
+    return sorted({_defining_module(name) for name in names if name.startswith(PACKAGES)})
 
 
 def note_modules(app: Sphinx, env: BuildEnvironment) -> None:

@@ -30,7 +30,7 @@ def read_parameters(namespace: Mapping[str, Any], model: type[Model]) -> Model:
     it is assigned in the latest cell that starts with `# Parameters`, as papermill's own does.
 
     A page of the book must be the same on every machine. So there, `results_dir` is the published
-    folder, `precision` is float32, and `progress` and `save_model` are off.
+    folder, `precision` is float32, and `progress`, `save_model` and a chapter's `train` are off.
     """
     fields = model.model_fields
     unknown = [name for name in _assigned(namespace.get("In", [])) if name not in fields]
@@ -40,7 +40,7 @@ def read_parameters(namespace: Mapping[str, Any], model: type[Model]) -> Model:
         faults = (f"Unknown parameter {name!r}. {nearest(name, fields)}" for name in unknown)
         raise SettingsError("\n".join(faults))
     if (folder := book_records()) is not None:
-        quiet = {"progress": False, "save_model": False}
+        quiet = {"progress": False, "save_model": False, "train": False}
         namespace = {**namespace, **quiet, "results_dir": folder, "precision": "float32"}
     return validate(model, {name: namespace[name] for name in fields if name in namespace})
 

@@ -5,7 +5,7 @@ from html import escape
 
 from matplotlib.colors import to_hex
 
-from hnnbook.chapters.geometry import NORMALS, SHIFTS
+from hnnbook.lessons.geometry import NORMALS, SHIFTS
 from hnnbook.disk import colours, pale
 from hnnbook.report.markup import Html
 

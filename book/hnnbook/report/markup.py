@@ -40,41 +40,6 @@ class Html:
         return f'<div class="hnn-output tex2jax_ignore mathjax_ignore">\n{self.markup}</div>'
 
 
-@dataclass(frozen=True)
-class Cell:
-    """A figure in a table, and where it comes from."""
-
-    text: str = ""
-    #: The name of a record. The site's build makes a link of it, so a notebook has no dead one.
-    run: str = ""
-    #: Shown under the pointer.
-    detail: str = ""
-    #: Goes beneath, in brackets.
-    note: str = ""
-    #: The paper's own figure, which goes beneath ours.
-    published: str = ""
-    #: Its name in a link.
-    anchor: str = ""
-    #: Where it leads, if that is not to a run.
-    href: str = ""
-
-    def __str__(self) -> str:
-        parts = self.text, self.note and f"({self.note})", self.published and f"[{self.published}]"
-        return " ".join(filter(None, parts))
-
-    def markup(self, margin: str = " ± ") -> str:
-        """`margin` joins a mean to its margin."""
-        text, published = (escape(s).replace(" ± ", margin) for s in (self.text, self.published))
-        marks = {"data-run": self.run, "title": self.detail, "id": self.anchor}
-        if attributes := "".join(map(_attribute, marks, marks.values())):
-            text = f"<span{attributes}>{text}</span>"
-        if self.href:
-            text = f'<a href="{escape(self.href)}">{text}</a>'
-        note = self.note and f"<small>({escape(self.note)})</small>"
-        published = published and f'<i class="hnn-published">{published}</i>'
-        return "<br>".join(filter(None, (text, note, published)))
-
-
 def slug(text: str) -> str:
     """A name for use in a link.
 
@@ -123,42 +88,39 @@ def table(
     """A table that scrolls sideways under its caption. The index is shown only if it has a name.
 
     The first column names the rows. `formats` maps columns to format specifications, such as
-    ".2f". Other floats get four significant digits, and a missing value is a dash. A value may be
-    a `Cell`, or a list of them. `anchor` is the table's name in a link. With more than
-    `roomy_columns`, a margin may go beneath its mean.
+    ".2f". Other floats get four significant digits, and a missing value is a dash. `anchor` is the
+    table's name in a link. With more than `roomy_columns`, a margin may go beneath its mean.
     """
     if any(frame.index.names):
         frame = frame.reset_index()
     names = [" ".join(map(str, n)).strip() if isinstance(n, tuple) else str(n) for n in frame]
     specs = [(formats or {}).get(name) for name in names]
-    rows = [list(map(_cells, row, specs)) for row in frame.itertuples(index=False)]
+    rows = [list(map(_cell, row, specs)) for row in frame.itertuples(index=False)]
     sides = ["right" if pd.api.types.is_numeric_dtype(kind) else "left" for kind in frame.dtypes]
     # A mean and its margin share a line, unless that would push columns out of sight.
     margin = " ±&nbsp;" if len(names) > roomy_columns else "&nbsp;±&nbsp;"
 
-    def line(row: list[list[Cell]]) -> str:
+    def line(row: list[str]) -> str:
         first, *rest = (
-            f'style="text-align: {side}">' + "; ".join(cell.markup(margin) for cell in cells)
-            for cells, side in zip(row, sides, strict=True)
+            f'style="text-align: {side}">{escape(cell).replace(" ± ", margin)}'
+            for cell, side in zip(row, sides, strict=True)
         )
         return f'<tr><th scope="row" {first}</th>{"".join(f"<td {td}</td>" for td in rest)}</tr>\n'
 
     inside = f"<thead>{_head(frame.columns, sides)}</thead>\n<tbody>\n{''.join(map(line, rows))}"
-    texts = (["; ".join(map(str, cells)) for cells in row] for row in rows)
     return Html(
-        captioned(f"{inside}</tbody>", caption, anchor),
-        "\n".join([caption, *map(" | ".join, [names, *texts])]),
+        _captioned(f"{inside}</tbody>", caption, anchor),
+        "\n".join([caption, *map(" | ".join, [names, *rows])]),
     )
 
 
-def captioned(inside: str, caption: str, anchor: str = "", kind: str = "") -> str:
-    """The markup around a table's head and body. `kind` is its class."""
+def _captioned(inside: str, caption: str, anchor: str) -> str:
     label = escape(caption.partition(". ")[0])
     return (
         f'<figure class="hnn-table"{_attribute("id", anchor)}>'
         f"<figcaption>{escape(caption)}</figcaption>\n"
         f'<div class="hnn-scroll" style="overflow-x: auto">'
-        f'<table{_attribute("class", kind)} aria-label="{label}">\n'
+        f'<table aria-label="{label}">\n'
         f"{inside}</table></div></figure>\n"
     )
 
@@ -183,16 +145,12 @@ def _head(columns: pd.Index, sides: Sequence[str]) -> str:
     return f"{upper}<tr>{lower}</tr>"
 
 
-def _cells(value: object, spec: str | None) -> list[Cell]:
-    if isinstance(value, Cell):
-        return [value]
-    if isinstance(value, list) and all(isinstance(each, Cell) for each in value):
-        return value
+def _cell(value: object, spec: str | None) -> str:
     if value is None or value is pd.NA or value != value:
-        return [Cell("—")]
+        return "—"
     if isinstance(value, int | float) and spec is not None:
-        return [Cell(format(value, spec))]
-    return [Cell(f"{value:.4g}" if isinstance(value, float) else str(value))]
+        return format(value, spec)
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def _attribute(name: str, value: str) -> str:

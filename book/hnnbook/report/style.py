@@ -18,8 +18,8 @@ _ARMS = {
     ("clipped", "sam"): ("Clipped HNN + SAM", "#332288"),
     ("clipped", "joint"): ("Joint c", "#44AA99"),
     ("hnn", "joint"): ("Joint c, unclipped", "#117733"),
-    ("clipped", "paper"): ("As printed", "#AA4499"),
-    ("hnn", "paper"): ("As printed, unclipped", "#882255"),
+    ("clipped", "paper"): ("The paper's method", "#AA4499"),
+    ("hnn", "paper"): ("The paper's method, unclipped", "#882255"),
     ("clipped", "learned"): ("Learned c", "#EE7733"),
     ("hnn", "learned"): ("Learned c, unclipped", "#CC6677"),
 }

@@ -22,10 +22,6 @@ def fast_resnet32(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     return FastResNet32(*network.children()), width
 
 
-def is_in_use() -> bool:
-    return BACKBONES["resnet32"].build is fast_resnet32
-
-
 @contextmanager
 def in_use() -> Iterator[None]:
     """In this process. Runs keep their names, and their checkpoints open with or without it."""

@@ -1,0 +1,173 @@
+"""Finding the records of an experiment's runs, and training the runs that have none."""
+
+import json
+import math
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal
+
+from hnnbook.experiments import COSTS, PAPERS_ITEMS, Experiment
+from hnnbook.listing import Entry, Parameters, list_runs
+from hnnlib._utils.files import write_whole
+from hnnlib.datasets.sources import SOURCES
+from hnnlib.errors import HnnlibError, MissingDataError, RecordError
+from hnnlib.experiments import folders
+from hnnlib.experiments.executors.grids import Failure, run_grid
+from hnnlib.experiments.executors.timing import cost_key, estimate_seconds
+from hnnlib.experiments.planning.plan import Plan, Sources, make_plan
+from hnnlib.experiments.runner import checked_plan
+from hnnlib.experiments.store.records import Run
+from hnnlib.experiments.store.results_folder import recorded
+
+#: A failure of these kinds lies in the data or the settings, so a second try would not help.
+_BLOCKING = ("DataError", "MissingDataError", "SettingsError")
+
+
+@dataclass(frozen=True)
+class Missing:
+    """A run that has no record."""
+
+    status: Literal["not yet run", "blocked", "failed"]
+    problem: str | None = None
+
+
+class Archive:
+    """The records in a reader's results folder and, behind them, the published ones."""
+
+    def __init__(self, given: Parameters) -> None:
+        self.given, self.sources = given, Sources()
+        self.folder = folders.resolve_results_dirs(given.results_dir)[0]
+        self.where = {"device": given.device, "data_dir": given.data_dir}
+        self.where["results_dir"] = self.folder
+        self._problems_file = self.folder / "problems.json"
+        #: Why runs could not be trained, by id. Pages that train nothing show the last reasons.
+        self.problems: dict[str, str] = {}
+        if not given.train and self._problems_file.exists():
+            self.problems = json.loads(self._problems_file.read_bytes())
+        self._trained: set[str] = set()
+        self._seconds: dict[object, float] = {}
+        self._data_problem = cache(self._try_loading)
+        if given.dataset or given.settings:  # a fault here is no single run's, so it stops them all
+            make_plan(given.settings | self.where | {"dataset": given.dataset or "digits"})
+
+    def plan(self, entry: Entry) -> Plan:
+        return checked_plan(entry.settings | self.where, self.sources, check_device=False)
+
+    def find(self, entry: Entry) -> Run | Missing:
+        """Return the run's record, if that has every diagnostic that the entry asks for."""
+        try:
+            plan = self.plan(entry)
+            published = self.given.reuse_published and recorded(_as_published(plan))
+            with suppress(MissingDataError) if published else nullcontext():
+                if record := recorded(plan):
+                    return record
+            if published:
+                return published
+            problem = self.problems.get(plan.id)
+        except RecordError:
+            raise
+        except HnnlibError as error:
+            return Missing("blocked", f"{type(error).__name__}: {error}")
+        if problem is None:
+            return Missing("not yet run")
+        return Missing("blocked" if problem.startswith(_BLOCKING) else "failed", problem)
+
+    def to_train(self, entries: Iterable[Entry]) -> dict[str, Entry]:
+        """Return the distinct runs that can be trained and need to be, the most valuable first."""
+        wanted: dict[str, Entry] = {}
+        for entry in sorted(entries, key=lambda each: (each.is_control, each.settings["seed"])):
+            found = self.find(entry)
+            if found == Missing("not yet run") or (self.given.recompute and isinstance(found, Run)):
+                name = self.plan(entry).id
+                if problem := self._lacks_data(entry):
+                    self.problems[name] = problem
+                elif name not in self._trained:
+                    wanted[name] = _also_measuring(wanted.get(name, entry), entry)
+        return wanted
+
+    def measuring_all(
+        self, wanted: dict[str, Entry], others: Iterable[Experiment] = ()
+    ) -> dict[str, Entry]:
+        """Add the diagnostics that other items ask of these runs, so that none is trained twice."""
+        items = (item.experiment for name, item in PAPERS_ITEMS.items() if name not in COSTS)
+        measuring = (each for each in (*items, *others) if wanted and each.diagnostics)
+        wanted, everywhere = dict(wanted), self.given.model_copy(update={"only": None})
+        for entry in (run for each in measuring for run in list_runs(each, everywhere)):
+            with suppress(HnnlibError):
+                if (name := self.plan(entry).id) in wanted and not self._lacks_data(entry):
+                    wanted[name] = _also_measuring(wanted[name], entry)
+        return wanted
+
+    def train(self, entries: Sequence[Entry], after_each: Callable[[], Any], **how: Any) -> None:
+        """Train the runs in order. `how` holds further keywords of `hnnlib.run_grid`."""
+
+        def note(outcome: Run | Failure) -> None:
+            self._trained.add(outcome.id)
+            if isinstance(outcome, Failure):
+                self.problems[outcome.id] = outcome.message
+            after_each()
+
+        how |= self.where | {"workers": self.given.workers, "recompute": self.given.recompute}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"\d+ of \d+ runs failed")  # each item says why
+            run_grid([entry.settings for entry in entries], on_trained=note, **how)
+
+    def keep_problems(self) -> None:
+        write_whole(self._problems_file, json.dumps(self.problems, indent=1).encode())
+
+    def seconds(self, entry: Entry) -> float:
+        """Estimate a run's training time, or return NaN if its steps fail.
+
+        Timing takes some real steps, so it is done once for all heads and imbalances.
+        """
+        plan = self.plan(entry)
+        alike = {"geometry": "clipped", "logit_scale": 1.0, "clip": 1.0, "imbalance": 1.0}
+        key = cost_key(replace(plan, settings=plan.settings.model_copy(update=alike)))
+        ratio = 1.0 if plan.settings.train_size else plan.settings.imbalance
+        share = (1 - 1 / ratio) / math.log(ratio) if ratio > 1 else 1.0  # of a long tail's samples
+        if key not in self._seconds:
+            try:
+                self._seconds[key] = estimate_seconds(plan) / share
+            except Exception as error:  # such as a batch that does not fit in memory
+                self.problems[plan.id] = f"{type(error).__name__}: {error}"
+                return math.nan
+        return self._seconds[key] * share
+
+    def _lacks_data(self, entry: Entry) -> str | None:
+        plan = self.plan(entry)
+        unknown = (name.removeprefix("ood:") for name in plan.execution.diagnostics)
+        needed = (name for name in (plan.settings.dataset, *unknown) if name in SOURCES)
+        return next(filter(None, map(self._data_problem, needed)), None)
+
+    def _try_loading(self, dataset: str) -> str | None:
+        objective = "protonet" if SOURCES[dataset].few_shot else "ce"
+        plan = make_plan(self.where | {"dataset": dataset, "objective": objective}, self.sources)
+        try:
+            plan.source.load(plan.request)
+        except HnnlibError as error:
+            return f"{type(error).__name__}: {error}"
+        return None
+
+
+def _also_measuring(entry: Entry, other: Entry) -> Entry:
+    both = dict.fromkeys(entry.settings["diagnostics"] + other.settings["diagnostics"])
+    return replace(entry, settings=entry.settings | {"diagnostics": list(both)})
+
+
+def with_fingerprint(plan: Plan, fingerprint: str) -> Plan:
+    """Return the plan with its data's fingerprint given, so that its id needs no files."""
+    return replace(plan, source=replace(plan.source, fingerprint=lambda _: fingerprint))
+
+
+def _as_published(plan: Plan) -> Plan:
+    folder = folders.published_results()
+    if plan.source.streams and plan.settings.dataset in SOURCES:
+        fingerprint, pack = "", folder / f"{plan.settings.dataset}.jsonl"
+        if pack.exists():
+            with pack.open("rb") as lines:
+                fingerprint = json.loads(next(lines))["data"]["fingerprint"]
+        plan = with_fingerprint(plan, fingerprint)
+    return replace(plan, execution=plan.execution.model_copy(update={"results_dir": folder}))

@@ -1,0 +1,66 @@
+"""The records that `python -m benchmarks` writes, as tables."""
+
+import json
+from typing import Any
+
+import pandas as pd
+
+from hnnbook import names
+from hnnlib.errors import RecordError
+from hnnlib.experiments.folders import published_benchmarks
+
+#: The heads of WordNet's task.
+_HEADS = {"flat": "Flat head", "fixed": "Fixed c = 1", "learned": "hnnlib's learner"}
+
+
+def read_benchmark(name: str) -> dict[str, Any]:
+    path = published_benchmarks() / f"{name}.json"
+    try:
+        return json.loads(path.read_bytes())["results"]
+    except (OSError, ValueError) as error:
+        raise RecordError(
+            f"Cannot read {path} ({error}). Measure it with: python -m benchmarks {name}"
+        ) from None
+
+
+def wordnet_runs() -> pd.DataFrame:
+    """Return a row for each head, subtree, dimension and seed, with its test F1 and its final c."""
+    return pd.DataFrame(
+        {"subtree": case["subtree"], "dim": case["dim"], "method": name, "seed": seed, **scores}
+        | {"case": f"{case['subtree']}, {case['dim']}", "status": "completed"}
+        for case in read_benchmark("wordnet")["cases"]
+        for head, name in _HEADS.items()
+        for seed, scores in enumerate(case["arms"][head]["seeds"])
+    )
+
+
+def default_scores() -> pd.DataFrame:
+    """Return each small data set's test accuracy under the defaults and their rivals."""
+    return pd.DataFrame(
+        pd.DataFrame(split["accuracy"] for split in data["splits"]).mean().to_dict()
+        | {"name": data["name"], "tuned_on": data["tuned_on"]}
+        | {"samples": data["splits"][0]["samples"]}
+        for data in read_benchmark("defaults")["sets"]
+    )
+
+
+def speed_ratios() -> pd.DataFrame:
+    """Return the package's own speed, as ratios of two things that took turns on one thread."""
+    rows = {}
+    for network in read_benchmark("learner")["networks"]:
+        name, seconds = names.network(network["backbone"]), network["seconds"]
+        rows[f"Time of hnnlib's learner over SAM's, {name}"] = seconds["learned"] / seconds["sam"]
+        rows[f"Time of its economy setting over SGD's, {name}"] = (
+            seconds["economy"] / seconds["sgd"]
+        )
+    for shape in read_benchmark("mlr")["shapes"]:
+        size, seconds = "{rows} × {classes} × {dim}".format(**shape), shape["seconds"]
+        for peer, name in {"geoopt": "geoopt", "hypll": "HypLL"}.items():
+            rows[f"Speed of the head over {name}'s, {size}"] = seconds[peer] / seconds["hnnlib"]
+    epoch, kernels = read_benchmark("epoch")["seconds"], read_benchmark("kernels")["seconds"]
+    rows["Speed of an epoch of run over a bare loop's"] = epoch["bare"] / epoch["loop"]
+    rows["Speed of a grid on two workers over one"] = read_benchmark("workers")["ratio"]
+    rows["Speed of a ResNet32 step with the Winograd kernels over torch's"] = (
+        pd.Series(kernels["torch"]) / pd.Series(kernels["winograd"])
+    ).median()
+    return pd.Series(rows).map("{:,.2f}".format).to_frame("Ratio")

@@ -1,0 +1,157 @@
+"""What a chapter's notebook calls: `load` for an item's runs, and `show` for its table or figure."""
+
+import json
+import shlex
+from collections import Counter
+from functools import cached_property
+from html import escape
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+from IPython.display import display
+from matplotlib.figure import Figure
+from tqdm import tqdm
+
+from hnnbook import costs, details, drawing
+from hnnbook.archive import Archive, Missing
+from hnnbook.experiments import COSTS, ITEMS, Experiment, find_item
+from hnnbook.listing import Parameters, list_runs, refuse_varied_settings, require_tasks
+from hnnbook.progress import visible_progress
+from hnnbook.report.markup import Html, paragraph
+from hnnbook.report.style import use_style
+from hnnbook.run_table import PAPER_SCALE, largest_first, load_costs, load_runs
+
+
+class Chapter(Parameters):
+    """A notebook's papermill parameters, and the runs and items that follow from them."""
+
+    #: The folder to which `show` also writes each item.
+    out: Path | None = None
+
+    @property
+    def is_published(self) -> bool:
+        """Whether the page has the book's own runs, so that its written findings apply."""
+        changes = (self.dataset, self.only, self.seeds, self.settings, self.recompute)
+        return self.profile == "cpu" and self.reuse_published and not any(changes)
+
+    def load(self, item: str, experiment: Experiment | None = None) -> pd.DataFrame:
+        """Return a row for each run of an item, and train those that have no record.
+
+        The published edition puts any runs at the paper's scale first. A notice says which runs
+        have no result.
+
+        Args:
+            item: A name such as "table3".
+            experiment: A changed definition, in place of the item's own.
+        """
+        use_style()
+        runs = self.runs(item, experiment)
+        if (notice := details.missing(runs, self._command(item))).text:
+            display(notice)
+        return runs
+
+    def runs(self, item: str, experiment: Experiment | None = None) -> pd.DataFrame:
+        """Return what `load` does, with no notice."""
+        if experiment is None and item in self._loaded:
+            return self._loaded[item].copy()
+        defined = experiment or find_item(item).experiment
+        if self.train:
+            self._train(item, defined)
+
+        def read(archive: Archive) -> pd.DataFrame:
+            return load_costs(item, archive) if item in COSTS else load_runs(defined, archive)
+
+        runs = read(self._archive)
+        if self.is_published:
+            runs = largest_first(read(self._at_paper_scale), runs)
+        if experiment is None:
+            self._loaded[item] = runs.copy()
+        return runs
+
+    def show(
+        self,
+        name: str,
+        item: pd.DataFrame | sns.FacetGrid | Figure,
+        caption: str,
+        runs: pd.DataFrame | None = None,
+    ) -> None:
+        """Display a table or a figure, and write it to `out` if that is given.
+
+        Args:
+            name: The name of its files. A second item of that name gets the suffix "_2".
+            item: A table, a seaborn grid or a matplotlib figure.
+            caption: Plain text that says how to read it.
+            runs: Its runs, whose settings and seeds are then folded beneath it.
+        """
+        if isinstance(item, pd.DataFrame):
+            if item.empty:
+                return
+            styler = drawing.styled(item).set_caption(escape(caption))
+            shown, beneath = item, Html(styler.to_html(), f"{caption}\n{item.to_string()}")
+        else:
+            shown, beneath = drawing.finished(item), paragraph(caption)
+            display(shown)
+            plt.close(shown)
+        if runs is not None and runs.status.isin(["completed", "diverged"]).any():
+            beneath += details.fold(runs, self._command(name, runs))
+        display(beneath)
+        self._shown[name] += 1
+        if self.out is not None:
+            count = self._shown[name]
+            stem = self.out.expanduser() / (name if count == 1 else f"{name}_{count}")
+            drawing.export(shown, caption, stem)
+            if runs is not None:
+                runs.drop(columns=["record", "entry", "panel", "arm"], errors="ignore").to_csv(
+                    f"{stem}_runs.csv", index=False
+                )
+
+    def remark(self, text: str) -> None:
+        """Display a paragraph about the book's own runs, unless the page has other ones."""
+        if self.is_published:
+            display(paragraph(text))
+
+    @cached_property
+    def _archive(self) -> Archive:
+        return Archive(self)
+
+    @cached_property
+    def _at_paper_scale(self) -> Archive:
+        return Archive(self.model_copy(update={"profile": "paper"}))
+
+    @cached_property
+    def _loaded(self) -> dict[str, pd.DataFrame]:
+        return {}
+
+    @cached_property
+    def _shown(self) -> Counter[str]:
+        return Counter()
+
+    def _train(self, item: str, experiment: Experiment) -> None:
+        archive, page = self._archive, ITEMS[item].chapter if item in ITEMS else None
+        neighbours = [each.experiment for each in ITEMS.values() if each.chapter == page]
+        require_tasks([experiment, *neighbours], self)
+        refuse_varied_settings(experiment, self)
+        if item in COSTS:
+            for case in costs.cases(item, archive):
+                if self.recompute or costs.find(item, case, archive) == Missing("not yet run"):
+                    costs.measure(item, case, archive)
+            return
+        wanted = archive.measuring_all(archive.to_train(list_runs(experiment, self)), neighbours)
+        if wanted:
+            with visible_progress(), tqdm(desc=item, total=len(wanted), unit="run") as bar:
+                archive.train(list(wanted.values()), bar.update)
+
+    def _command(self, item: str, runs: pd.DataFrame | None = None) -> str:
+        """The command that trains the item. Given recorded `runs`, it trains them again."""
+        leads = runs is not None and runs.scale.iloc[0] == PAPER_SCALE
+        given = self.model_dump(mode="json", include={"dataset", "only", "seeds", "settings"})
+        values = {"PROFILE": "paper" if leads else self.profile, "ITEMS": item}
+        values |= {name.upper(): _typed(value) for name, value in given.items() if value}
+        values |= {} if runs is None else {"FRESH": "1"}
+        return shlex.join(["make", "reproduce", *(f"{k}={v}" for k, v in values.items())])
+
+
+def _typed(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,1 @@
+"""The commands of `python -m hnnbook`, a module for each."""

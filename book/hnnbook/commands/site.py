@@ -1,0 +1,45 @@
+"""Building a whole site from a reproduction's records, in its own folder."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hnnbook.commands.notebooks import BOOK, execute_all
+from hnnbook.experiments import ITEMS
+from hnnbook.listing import Parameters
+from hnnlib.errors import SettingsError
+
+#: The pages that show runs. The lessons and the manual are the same in every edition.
+PAGES = ("index", *dict.fromkeys(item.chapter for item in ITEMS.values()))
+
+
+def build_site(given: Parameters, out: Path) -> Path:
+    """Execute the chapters in `out/notebooks`, which exports their items, and build `out/html`."""
+    if not (BOOK / "_toc.yml").exists():
+        raise SettingsError(
+            "The runs are kept, but the site can be built only in a clone of hnnlib."
+        )
+    source, html = out / "notebooks", out / "html"
+    unwanted = shutil.ignore_patterns("_build", "hnnbook", "__pycache__", ".*")
+    shutil.copytree(BOOK, source, ignore=unwanted, dirs_exist_ok=True)
+    _remove_exports(out)
+    parameters = given.model_dump(mode="json") | {"train": False, "out": str(out)}
+    execute_all([source / f"{name}.ipynb" for name in PAGES], parameters, Path.cwd())
+    with TemporaryDirectory(dir=out) as scratch:
+        build = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build"]
+        options = ["--quiet", "--path-output", scratch]
+        subprocess.run([*build, source, *options], check=True, stdout=subprocess.DEVNULL)
+        shutil.rmtree(html, ignore_errors=True)
+        Path(scratch, "_build", "html").rename(html)
+    return html / "index.html"
+
+
+def _remove_exports(out: Path) -> None:
+    """An item of an earlier call, with other parameters, must not pass for one of this call."""
+    names = "|".join(ITEMS)
+    for path in out.iterdir():
+        if re.fullmatch(rf"({names})(_controls)?(_\d)?(_runs)?\.(csv|tex|pdf)", path.name):
+            path.unlink()

@@ -1,1 +1,0 @@
-"""What chapters share: obtaining runs, comparing their arms, and judging claims."""
