@@ -13,6 +13,7 @@ from hnnbook.experiments import (
     long_tail,
     noisy_labels,
     poster,
+    step_size,
 )
 from hnnbook.experiments.definition import Experiment, Task
 from hnnlib.errors import SettingsError
@@ -63,7 +64,7 @@ PAPERS_ITEMS = {
 ITEMS = PAPERS_ITEMS | {
     "delta": Item("classification", classification.DELTA),
     "power_iteration": Item("sharpness", classification.POWER_ITERATION),
-    "step_size": Item("sensitivity", causes.STEP_SIZE),
+    "step_size": Item("sensitivity", step_size.STEP_SIZE),
     "causes": Item("causes", causes.CLIPPED_STEPS),
     "causes_plain": Item("causes", causes.PLAIN_STEPS),
     "sweep": Item("sweep", learner.SWEEP),

@@ -38,26 +38,3 @@ PLAIN_STEPS = replace(
         "hnnlib's learner": LEARNER | PLAIN,
     },
 )
-
-#: The study that chose Eq. 132's default step size. Only its validation accuracy is read.
-STEP_SIZE = Experiment(
-    rows={
-        f"Step size {eta:g}": PAPER | {"learner_options": {"every": 2, "lr": eta}}
-        for eta in (1e-4, 1e-3, 0.01, 0.1)
-    },
-    controls={"SAM alone": SAM},
-    grid={"geometry": ("hnn", "clipped")},
-    tasks=[
-        replace(
-            long_tail.TINY,
-            chosen=long_tail.TINY.chosen
-            | {"train_size": 2500, "val_fraction": 0.2, "epochs": 10, "batch_size": 64},
-            stated=long_tail.frozen("cifar100", objective, 100).stated,
-            # With DRW's radius of 0.8, SAM alone cannot train this network under a plain head.
-            by_head={"hnn": {"rho": 0.05}},
-        )
-        for objective in ("ce", "drw")
-    ],
-    tuned=False,
-    paper={"tasks": [long_tail.MAIN]},
-)
