@@ -32,9 +32,9 @@ from hnnlib.optim.tally import Tally
 REACH_QUANTILE = 0.9
 #: Whether to warn is read from the device once in this many steps.
 STEPS_BETWEEN_LOOKS = 100
-#: Eq. 132's default η. It was chosen on validation data for each head, and both heads chose this.
-#: The book's chapter on sensitivity has the study.
-PAPER_STEP_SIZE = 1e-3
+#: Eq. 132's default η for each head, as validation data chose it in the chapter on sensitivity.
+#: A plain head's features are longer, so its hypergradient is far larger.
+CLIPPED_STEP_SIZE, PLAIN_STEP_SIZE = 1e-3, 1e-5
 
 
 class CurvatureLearner:
@@ -135,7 +135,7 @@ class CurvatureLearner:
         Args:
             args: The class's first four arguments.
             options: Any of the class's keywords. `lr` is the step size η of Eq. 132, which the
-                paper does not give. Its default is 0.001.
+                paper does not give. Its default is 1e-3 for a clipped head, and else 1e-5.
         """
         paper: dict[str, Any] = {
             "estimator": "paper",
@@ -143,12 +143,12 @@ class CurvatureLearner:
             "scope": "network",
             "guard": None,
             "sharpness_weight": 1.0,
-            "lr": PAPER_STEP_SIZE,
             "calibrate": False,
             "steady": False,
         }
         learner = cls(*args, **paper | options)
-        learner.rule = PlainDescent(len(learner._hyper.read()), learner.lr)
+        usual = PLAIN_STEP_SIZE if learner.head.clip is None else CLIPPED_STEP_SIZE
+        learner.rule = PlainDescent(len(learner._hyper.read()), options.get("lr", usual))
         return learner
 
     @property

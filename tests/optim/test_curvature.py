@@ -174,7 +174,7 @@ def test_as_printed_takes_its_default_step_even_when_its_series_diverges(clip):
     learner.optimizer.param_groups[0]["lr"] = 1.5
     before, result = float(model[3].c), learner.step(*batch())
     assert result.status == "diverged"
-    step = 0.001 * float(result.value)
+    step = (1e-3 if clip else 1e-5) * float(result.value)
     assert float(model[3].c) == approx(max(before - step, 0), rel=1e-12)
 
 
