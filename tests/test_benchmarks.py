@@ -13,17 +13,17 @@ from benchmarks import (
     epoch,
     kernels,
     learner,
-    meters,
     mlr,
-    overhead,
     small_data,
-    steps,
     wordnet,
     wordnet_embedding,
 )
-from benchmarks.meters import peak_tensor_bytes
+from hnnbook import costs, meters
+from hnnbook.chapter import Chapter
+from hnnbook.meters import peak_tensor_bytes
 from hnnbook.winograd import resnet
 from hnnlib import CurvatureLearner
+from hnnlib.experiments.executors import timing
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.views import load_data
 
@@ -57,7 +57,7 @@ def test_every_side_of_every_pair_is_measured():
 
 
 @pytest.mark.slow
-def test_an_update_of_c_counts_once_in_its_learners_default_period(monkeypatch):
+def test_an_update_of_c_counts_once_in_its_learners_default_period(monkeypatch, tmp_path):
     shares, update = {"sgd": 0, "sam": 0}, CurvatureLearner.update
     clock = SimpleNamespace(updates=0, perf_counter=lambda: clock.updates)
 
@@ -68,18 +68,20 @@ def test_an_update_of_c_counts_once_in_its_learners_default_period(monkeypatch):
     monkeypatch.setattr(CurvatureLearner, "update", counted)
     for method in ("paper", "learned"):
         settings = DIGITS | {"method": method}
-        step = steps.stepper(settings, load_data(make_plan(settings), steps.CPU)[0])
+        step = meters.stepper(settings, load_data(make_plan(settings), meters.CPU)[0])
         clock.updates = 0
         for _ in range(40):
             step()
         shares[method] = clock.updates / 40
 
-    monkeypatch.setattr(meters, "time", clock)
-    batches = {"mlp": {"time": 8, "memory": 16}}
-    (network,) = overhead.measure(DIGITS, ["digits"], batches, rounds=2)["networks"]
+    monkeypatch.setattr(timing, "time", clock)
+    chapter = Chapter(profile="quick", results_dir=tmp_path)
+    seconds, peaks = (chapter.runs(item).groupby("method").cost for item in ("table13", "table14"))
     assert shares["paper"] > shares["learned"] > 0
-    assert network["seconds"] == {method: [share] * 2 for method, share in shares.items()}
-    assert network["peak_bytes"]["paper"] > network["peak_bytes"]["sgd"]
+    methods = "C-HNNs", "SAM+C-HNNs", "Ours+C-HNNs", "hnnlib's learner"
+    for method, share in zip(methods, shares.values(), strict=True):
+        assert list(seconds.get_group(method)) == [share] * costs.ROUNDS
+    assert peaks.max()["Ours+C-HNNs"] > peaks.max()["C-HNNs"]
 
 
 @pytest.mark.slow

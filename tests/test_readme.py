@@ -1,10 +1,11 @@
 import re
 from pathlib import Path
 
-import findings
 import torch
 import torch.nn.functional as F
 from torch import nn
+
+from hnnbook.answers import README_BLOCK, readme_findings
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text("utf-8")
@@ -30,5 +31,4 @@ def test_it_links_every_manual_page_and_no_missing_file():
 
 
 def test_its_findings_are_those_of_the_records():
-    assert findings.BLOCK.search(README)[0].startswith("- ")
-    assert findings.with_findings(README) == README, "Run make notebooks."
+    assert README_BLOCK.search(README)[0] == readme_findings(), "Run make notebooks."

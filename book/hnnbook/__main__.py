@@ -21,7 +21,6 @@ def parser() -> argparse.ArgumentParser:
     reproduce = command("reproduce", "Train the items' runs, export them and build a site.")
     add = reproduce.add_argument
     add("items", nargs="*", help="such as table3, or all (default: those of the two papers)")
-    add("--out", type=Path, default=Path("out"), help="the folder for everything (default: out)")
     add("--profile", help="cpu (the default), quick or paper")
     add("--dataset", help="a name or a path, in place of the papers' data")
     add("--only", help="a regular expression for the tasks to keep")
@@ -43,7 +42,8 @@ def parser() -> argparse.ArgumentParser:
         each.add_argument("--data-dir", help="default: data/raw")
 
     publish = command("publish", "Add a reproduction's records to the published ones.")
-    publish.add_argument("--out", type=Path, default=Path("out"), help="default: out")
+    for each in (reproduce, tune, publish):
+        each.add_argument("--out", type=Path, default=Path("out"), help="default: out")
 
     notebooks = command("notebooks", "Execute the book's notebooks, and keep their outputs.")
     notebooks.add_argument("pages", nargs="*", help="default: all")

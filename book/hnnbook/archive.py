@@ -40,7 +40,7 @@ class Archive:
     def __init__(self, given: Parameters) -> None:
         self.given, self.sources = given, Sources()
         self.folder = folders.resolve_results_dirs(given.results_dir)[0]
-        self.where = {"device": given.device, "data_dir": given.data_dir}
+        self.where: dict[str, Any] = {"device": given.device, "data_dir": given.data_dir}
         self.where["results_dir"] = self.folder
         self._problems_file = self.folder / "problems.json"
         #: Why runs could not be trained, by id. Pages that train nothing show the last reasons.

@@ -1,4 +1,4 @@
-"""What a chapter's notebook calls: `load` for an item's runs, and `show` for its table or figure."""
+"""What a notebook calls: `load` for an item's runs, and `show` for its table or figure."""
 
 import json
 import shlex
@@ -72,7 +72,7 @@ class Chapter(Parameters):
 
     def show(
         self,
-        name: str,
+        name: str | None,
         item: pd.DataFrame | sns.FacetGrid | Figure,
         caption: str,
         runs: pd.DataFrame | None = None,
@@ -80,13 +80,15 @@ class Chapter(Parameters):
         """Display a table or a figure, and write it to `out` if that is given.
 
         Args:
-            name: The name of its files. A second item of that name gets the suffix "_2".
+            name: The name of its files. A second item of that name gets the suffix "_2". With
+                None, no file is written.
             item: A table, a seaborn grid or a matplotlib figure.
             caption: Plain text that says how to read it.
             runs: Its runs, whose settings and seeds are then folded beneath it.
         """
+        shown: pd.DataFrame | Figure
         if isinstance(item, pd.DataFrame):
-            if item.empty:
+            if item.isin(["", "not yet run"]).all(axis=None):
                 return
             styler = drawing.styled(item).set_caption(escape(caption))
             shown, beneath = item, Html(styler.to_html(), f"{caption}\n{item.to_string()}")
@@ -94,12 +96,12 @@ class Chapter(Parameters):
             shown, beneath = drawing.finished(item), paragraph(caption)
             display(shown)
             plt.close(shown)
-        if runs is not None and runs.status.isin(["completed", "diverged"]).any():
+        has_results = runs is None or runs.status.isin(["completed", "diverged"]).any()
+        if name and runs is not None and has_results:
             beneath += details.fold(runs, self._command(name, runs))
         display(beneath)
-        self._shown[name] += 1
-        if self.out is not None:
-            count = self._shown[name]
+        if name and self.out is not None and has_results:
+            count = self._shown[name] = self._shown[name] + 1
             stem = self.out.expanduser() / (name if count == 1 else f"{name}_{count}")
             drawing.export(shown, caption, stem)
             if runs is not None:

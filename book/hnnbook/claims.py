@@ -124,7 +124,7 @@ _RADII = published.table(11).groupby("imbalance").value
 OF_THE_PAPER = [
     _gain(3, "The method is more accurate on balanced data"),
     _gain(4, "It is more accurate on long-tailed data"),
-    _over_gl_mixture(5, "It beats GL-Mixture, the best earlier method"),
+    _over_gl_mixture(5, "It beats Euclidean GL-Mixture on long tails"),
     _over_gl_mixture(6, "It does so on ImageNet-LT", split="All"),
     _gain(7, "It is more accurate under noisy labels"),
     _gain(8, "It is more accurate in few-shot learning"),

@@ -71,8 +71,8 @@ class Comparison:
         if not self.is_ratio:
             return f"{self.interval:+z.2f}{note}"
         low, high = np.exp(np.clip([self.interval.low, self.interval.high], -30, 30))
-        spread = f" ({low:.2f} to {high:.2f})" if self.interval.n > 1 else ""
-        return f"{self.mean:.2f} times{spread}{note}"
+        spread = f" ({_factor(low)} to {_factor(high)})" if self.interval.n > 1 else ""
+        return f"{_factor(self.mean)} times{spread}{note}"
 
 
 def compare(
@@ -98,7 +98,7 @@ def compare(
                 lost += 1
                 continue
             a, b = (side.reindex(columns=[metric])[metric].astype(float) for side in sides)
-            difference = np.log(a[a > 0] / b[b > 0]) if ratio else a - b
+            difference = (a[a > 0] / b[b > 0]).map(math.log) if ratio else a - b
             differences += [difference] if difference.notna().any() else []
     by_seed = pd.concat(differences, axis="columns").dropna() if differences else pd.DataFrame()
     return Comparison(mean_interval(by_seed.mean(axis=1)) if len(by_seed) else None, ratio, lost)
@@ -120,6 +120,10 @@ def gains(
     }
     index = pd.MultiIndex.from_tuples(list(cells), names=["pair", by])
     return wide(pd.Series(list(cells.values()), index, dtype=object), by)
+
+
+def _factor(value: float) -> str:
+    return f"{value:.2f}" if value > 0.05 else f"{value:.1g}"
 
 
 def _rows(case: pd.DataFrame, method: Method) -> pd.DataFrame:

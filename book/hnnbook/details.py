@@ -1,4 +1,4 @@
-"""What stands under each item: which models really ran, and a fold with their settings and seeds."""
+"""What stands under each item: which models really ran, and their settings and seeds."""
 
 import json
 from collections.abc import Iterable

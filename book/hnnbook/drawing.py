@@ -30,7 +30,7 @@ HISTOGRAM: dict[str, Any] = {"bins": 20, "log_scale": True, "element": "step", "
 
 
 def panels(points: pd.DataFrame, col: str = "panel", row: str | None = None) -> dict[str, Any]:
-    """Return seaborn's keywords for a panel for each `col` and `row`, and a colour for each method."""
+    """Return seaborn's keywords for a grid of panels, with a colour for each method."""
     return _by_method(points) | {
         "col": col,
         "row": row,
@@ -69,6 +69,9 @@ def finished(grid: sns.FacetGrid | Figure) -> Figure:
     if grid.legend is not None:
         above = {"bbox_to_anchor": (0.5, 1), "ncols": 3, "title": None, "frameon": False}
         sns.move_legend(grid, "lower center", **above)
+    if any(axes.get_xlabel() == "Epoch" for axes in grid.axes.flat):
+        for axes in grid.axes.flat:
+            axes.locator_params("x", integer=True)
     columns = min(grid.axes.flat[0].get_gridspec().ncols, 3)
     grid.figure.set_figwidth({1: 5.0, 2: 7.2, 3: 8.0}[columns])  # the legend's room is the panels'
     grid.figure.tight_layout()

@@ -1,6 +1,7 @@
 """Measuring the time and memory of training steps."""
 
 import json
+import os
 import tempfile
 from collections.abc import Callable, Mapping
 from itertools import cycle
@@ -50,6 +51,7 @@ def peak_tensor_bytes(call: Callable[[], object], device: torch.device = CPU) ->
         before = torch.cuda.memory_allocated(device)
         call()
         return torch.cuda.max_memory_allocated(device) - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs each start and stop
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         call()
     with tempfile.TemporaryDirectory() as folder:

@@ -55,20 +55,25 @@ def load_costs(item: str, archive: Archive) -> pd.DataFrame:
                 rows.append(labels | vars(found) | {"seed": 0})
                 continue
             made = found["provenance"]
-            labels |= {"status": "completed", "scale": f"steps on {made['hardware']}"}
+            device = "a CPU" if made["device"] == "cpu" else "a GPU"
+            labels |= {"status": "completed", "scale": f"steps on {device}"}
             values = enumerate(found["values"].get(entry.method, ()))
             rows += [labels | {"seed": n, "cost": cost, "provenance": made} for n, cost in values]
     return _complete(pd.DataFrame(rows), "cost")
 
 
 def largest_first(at_paper_scale: pd.DataFrame, small: pd.DataFrame) -> pd.DataFrame:
-    """Return the paper's own tasks that have records and, until all have, the small ones too."""
-    done = at_paper_scale.status == "completed"
-    own_rows = at_paper_scale[~at_paper_scale.control].assign(done=done)
-    if done.any() and own_rows.groupby(["case", "method"]).done.any().all():
-        return at_paper_scale[done | ~at_paper_scale.control]
-    has_runs = at_paper_scale.case.isin(at_paper_scale.case[done])
-    return pd.concat([at_paper_scale[has_runs], small], ignore_index=True)
+    """Return the paper's own tasks that have two rows to compare, and then the small tasks.
+
+    The small ones are left out once every row has a run on every one of the paper's tasks.
+    """
+    own_rows = at_paper_scale[~at_paper_scale.control]
+    done = (own_rows.status == "completed").groupby([own_rows.case, own_rows.method]).any()
+    if len(done) and done.all():
+        return at_paper_scale
+    counts = done.groupby("case").agg(["sum", "size"])
+    leading = counts.index[counts["sum"] >= counts["size"].clip(upper=2)]
+    return pd.concat([at_paper_scale[at_paper_scale.case.isin(leading)], small], ignore_index=True)
 
 
 def unpack(runs: pd.DataFrame, source: str, **columns: str) -> pd.DataFrame:
@@ -109,7 +114,8 @@ def measured(run: object, source: str) -> Any:
 
 def _complete(frame: pd.DataFrame, *more: str) -> pd.DataFrame:
     absent: Sequence[str] = [name for name in (*_COLUMNS, *_VALUES, *more) if name not in frame]
-    return frame.assign(**dict.fromkeys(absent, float("nan"))).astype({"control": bool})
+    frame = frame.assign(**dict.fromkeys(absent, float("nan")))
+    return frame.astype({"control": bool} | dict.fromkeys([*_LABELS, "status"], str))
 
 
 def _status(run: Run) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """From a DataFrame of runs to a table: means over seeds, beside the published numbers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -29,7 +30,7 @@ def mean_over_seeds(
         return format(mean_interval(values), spec) if len(values) else "not measured"
 
     cells = {key: text(group) for key, group in runs.groupby(list(by), sort=False, dropna=False)}
-    index = pd.MultiIndex.from_tuples(list(cells), names=by)
+    index = pd.MultiIndex.from_tuples(list(cells), names=list(by))
     return pd.Series(list(cells.values()), index, dtype=object)
 
 
@@ -43,7 +44,7 @@ def beside_published(
     if isinstance(theirs, int):
         theirs = published.table(theirs).set_index(list(measured.index.names)).text
     ours, quoted = measured.to_dict(), theirs.to_dict()
-    keys = list(quoted | ours if whole else ours)
+    keys: list[Any] = list(quoted | ours if whole else ours)
     texts = [f"{ours.get(k, '')} ({quoted[k]})".strip() if k in quoted else ours[k] for k in keys]
     return pd.Series(texts, pd.MultiIndex.from_tuples(keys, names=measured.index.names), object)
 

@@ -1,120 +1,88 @@
-"""Every chapter that trains, on the quick profile and on a user's data."""
+"""Every chapter, from nothing to a site, and one chapter alone on a user's data."""
 
 import json
 import math
-import re
-from collections import defaultdict
+import subprocess
+import sys
 
 import nbformat
-import notebooks
+import pandas as pd
 import papermill
 import pytest
 from bs4 import BeautifulSoup
+from support.site_faults import dead_links
 from support.small_runs import pictures, write_folder
 
-from hnnlib.experiments.folders import published_results
+from hnnbook.commands.notebooks import BOOK
+from hnnbook.commands.site import PAGES
+from hnnbook.experiments import PAPERS_ITEMS
 
 pytestmark = pytest.mark.slow
 
-
-def takes_a_profile(path):
-    cells = nbformat.read(path, as_version=4).cells
-    return any(
-        "parameters" in c.metadata.get("tags", []) and "profile =" in c.source for c in cells
-    )
+#: Words that only the published edition may use.
+OF_THE_BOOKS_MODELS = ("tiny ConvNet", "frozen features", "frozen ResNet18", "a small network")
 
 
-CHAPTERS = [path.stem for path in sorted(notebooks.BOOK.glob("*.ipynb")) if takes_a_profile(path)]
+def shown_by(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    markup = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
+    return BeautifulSoup(markup, "html.parser")
 
 
-def execute(name, folder, **parameters):
-    """What the chapter shows, as text."""
-    published = sorted(published_results().iterdir())
-    parameters |= {"profile": "quick", "results_dir": str(folder / "results")}
+def state_of_the_edition():
+    paths = [*BOOK.glob("*.ipynb"), *(BOOK.parent / "data" / "results").iterdir()]
+    return {path: path.stat().st_mtime_ns for path in paths}
+
+
+def test_one_command_trains_exports_and_shows_every_item(tmp_path):
+    before = state_of_the_edition()
+    command = [sys.executable, "-m", "hnnbook", "reproduce", "--profile", "quick", "--seeds", "0"]
+    done = subprocess.run([*command, "--out", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0 and "WARNING" not in done.stderr, done.stderr
+    assert "blocked" not in done.stdout and state_of_the_edition() == before
+    for item in PAPERS_ITEMS:
+        suffixes = {path.suffix for path in tmp_path.glob(f"{item}.*")}
+        expected = {"table": [{".csv", ".tex"}], "figur": [{".pdf"}]}
+        assert suffixes in expected.get(item[:5], [{".csv", ".tex"}, {".pdf"}]), item
+    for page in PAGES:
+        notebook = nbformat.read(tmp_path / "notebooks" / f"{page}.ipynb", as_version=4)
+        text = shown_by(notebook).text + "".join(cell.source for cell in notebook.cells)
+        assert not [words for words in OF_THE_BOOKS_MODELS if words in text], page
+    assert "an MLP on digits" in (tmp_path / "html" / "index.html").read_text("utf-8")
+    assert dead_links(list((tmp_path / "html").glob("*.html"))) == []
+
+
+def test_a_chapter_alone_exports_the_intervals_of_a_users_runs(tmp_path):
+    folder = write_folder(tmp_path / "<b>$\\a$ birds", *pictures())
+    parameters = {"profile": "quick", "dataset": str(folder), "settings": {"backbone": "mlp"}}
+    parameters |= {"only": "EMLC", "results_dir": "results", "out": "tables"}
     done = papermill.execute_notebook(
-        notebooks.BOOK / f"{name}.ipynb", None, parameters, progress_bar=False, cwd=folder
+        BOOK / "noisy_labels.ipynb", None, parameters, progress_bar=False, cwd=tmp_path
     )
-    assert sorted(published_results().iterdir()) == published
-    outputs = [output for cell in done.cells for output in cell.get("outputs", [])]
-    return "\n".join(output.get("data", {}).get("text/html", "") for output in outputs)
-
-
-#: What the chapters that keep no records must find, since it is true on any data.
-IN_MEMORY = {
-    "estimators": "finite difference at every minimum: exact",
-    "geometry": 'rescaled</th><td style="text-align: left">none, to rounding',
-    "theory": "holds, but is uninformative",
-}
-
-
-def intervals(folder, read, spec):
-    """Student's interval of each pair of records that differ in their seed alone."""
-    pairs = defaultdict(list)
-    for record in (json.loads(path.read_bytes()) for path in folder.glob("*.json")):
-        for name, value in read(record).items() if record["settings"]["seed"] < 2 else ():
-            pairs[json.dumps(record["settings"] | {"seed": name})].append(value)
-    t = 1 / math.tan(0.025 * math.pi)  # with one degree of freedom
-    return {f"{(a + b) / 2:{spec}} ± {t * abs(a - b) / 2:{spec}}" for a, b in pairs.values()}
-
-
-def shown_intervals(markup, label):
-    """Those of our own tables, in columns that `label` heads or whose caption it starts."""
-    for table in BeautifulSoup(markup, "html.parser").select("figure.hnn-table"):
-        heads = [table.figcaption.text + head.text for head in table.select("thead tr")[-1]("th")]
-        for row in table.select("tbody tr"):
-            for head, cell in zip(heads, row.select("th, td"), strict=False):
-                if (head.startswith(label) or head.endswith(label)) and cell.span:
-                    yield from re.findall(r"^\d\S* ± \S+", cell.span.text.replace("\xa0", " "))
-
-
-def accuracies(record):
-    return {k: v for k, v in record["results"].items() if k.endswith("accuracy")}
-
-
-def top_eigenvalue(record):
-    return {"top": record["diagnostics"]["spectrum"]["eigenvalues"][0]}
-
-
-@pytest.mark.parametrize("name", CHAPTERS)
-def test_the_quick_profile_shows_what_it_trained(name, tmp_path):
-    shown = execute(name, tmp_path, seeds="[0,1]")
-    assert "Lost:" not in shown and "have seen ImageNet" not in shown
-    if name in IN_MEMORY:
-        assert IN_MEMORY[name] in shown
-        return
-    label, read, spec = {"sharpness": ("Top eigenvalue", top_eigenvalue, ".3g")}.get(
-        name, ("Test accuracy (%)", accuracies, ".2f")
+    page = shown_by(done)
+    assert page.b is None and f"an MLP on {folder.name}" in page.text
+    records = [json.loads(path.read_bytes()) for path in (tmp_path / "results").glob("*.json")]
+    a, b = (
+        record["results"]["accuracy"]
+        for record in records
+        if (record["settings"]["method"], record["settings"]["geometry"]) == ("paper", "hnn")
     )
-    found = set(shown_intervals(shown, label))
-    assert len(found) > 1 and found <= intervals(tmp_path / "results", read, spec)
-
-
-def test_the_map_names_every_table_and_figure_and_a_chapter_for_it():
-    text = nbformat.read(notebooks.BOOK / "map.ipynb", as_version=4).cells[0].source
-    mapped = dict(re.findall(r"^\| ((?:Table|Figure) \d+) \|.*?\[`(\w+)`\]", text, re.MULTILINE))
-    items = [f"Table {n}" for n in range(1, 15)] + [f"Figure {n}" for n in range(1, 11)]
-    assert list(mapped) == items
-    rows = re.findall(r"^\| ((?:Table|Figure) \d+) \|.*?`\]\(([^)]*)", text, re.MULTILINE)
-    assert [item for item, link in rows if "#" not in link] in ([], ["Table 1"])
-    assert set(mapped.values()) <= {*CHAPTERS, "speed"}
-
-
-def test_a_page_with_no_parameters_refuses_one(tmp_path):
-    with pytest.raises(papermill.PapermillExecutionError, match="takes no parameters"):
-        execute("speed", tmp_path)
+    t = 1 / math.tan(0.025 * math.pi)  # Student's, with one degree of freedom
+    table = pd.read_csv(tmp_path / "tables" / "table7.csv", index_col=0)
+    expected = f"{(a + b) / 2:.2f} ± {t * abs(a - b) / 2:.2f}"
+    assert table.loc["EMLC, Ours+HNNs", [folder.name, "Clothing1M"]].tolist() == [
+        expected,
+        "(80.07)",
+    ]
+    assert (tmp_path / "tables" / "figure6.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_a_chapter_says_what_a_users_data_is_too_small_for(tmp_path):
     folder = write_folder(tmp_path / "birds", *pictures())
-    shown = execute("few_shot", tmp_path, dataset=str(folder), seeds=0, only="1-shot")
-    assert "No run of this section completed." in shown and "classes" in shown
-    assert 'data-verdict="holds"' not in shown
-
-
-def test_a_chapter_runs_on_a_users_folder(tmp_path):
-    folder = write_folder(tmp_path / "birds", *pictures())
-    settings = '{"backbone": "mlp"}'
-    shown = execute("sweep", tmp_path, dataset=str(folder), seeds=3, settings=settings)
-    assert "birds, clipped</span>: backbone mlp, 2 epochs, seeds 3." in shown
-    assert "No verdict on birds, clipped." in shown and "Lost:" not in shown
-    assert len(list((tmp_path / "results").glob("*.json"))) == 2 * (6 + 2) + 1
+    parameters = {"profile": "quick", "dataset": str(folder), "settings": {"backbone": "mlp"}}
+    parameters |= {"seeds": 0, "only": "1-shot", "results_dir": "results"}
+    done = papermill.execute_notebook(
+        BOOK / "few_shot.ipynb", None, parameters, progress_bar=False, cwd=tmp_path
+    )
+    text = shown_by(done).text
+    assert "9 are blocked" in text and "classes" in text and "agrees" not in text

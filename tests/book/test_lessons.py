@@ -1,11 +1,11 @@
 """The six lessons. nbval runs them as published, with their own assertions."""
 
 import nbformat
-import notebooks
 import pytest
 import torch
 
 from hnnbook import lessons
+from hnnbook.commands.notebooks import BOOK
 from hnnlib.errors import SettingsError
 
 #: Each lesson's parameters, other values for all of them, and a sign that its code took those.
@@ -40,7 +40,7 @@ LESSONS = {
 
 
 def cells(name):
-    return nbformat.read(notebooks.BOOK / f"{name}.ipynb", as_version=4).cells
+    return nbformat.read(BOOK / f"{name}.ipynb", as_version=4).cells
 
 
 def tags(cell):

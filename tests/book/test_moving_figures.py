@@ -1,4 +1,4 @@
-"""The interactive figure and the animation, by keyboard, in a browser with no network."""
+"""The interactive figure, by keyboard, in a browser with no network."""
 
 import json
 import math
@@ -10,8 +10,9 @@ from playwright.sync_api import expect, sync_playwright
 from sphinx.cmd.build import build_main
 from torch.testing import assert_close
 
-from hnnbook.chapters import animation, geometry
+from hnnbook.lessons import geometry
 from hnnbook.lessons.explorer import explorer
+from hnnbook.report import paragraph
 from hnnlib import HyperbolicHead
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
@@ -25,13 +26,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="No Chro
 def site(tmp_path_factory):
     """Two pages, through the book's own extension."""
     folder = tmp_path_factory.mktemp("figures")
-    points, labels = geometry.TRIANGLE, torch.arange(3)
-    frames = [
-        animation.Frame(1.0, points * share, labels, geometry.SHIFTS, geometry.NORMALS)
-        for share in (0.2, 0.6, 1.0)
-    ]
-    film = animation.animation(animation.Film("three points", 0, frames, []))
-    for name, shown in {"index": explorer(), "film": film}.items():
+    for name, shown in {"index": explorer(), "other": paragraph("No figure.")}.items():
         (folder / f"{name}.txt").write_text(shown._repr_html_(), "utf-8")
         (folder / f"{name}.rst").write_text(f":orphan:\n\n.. raw:: html\n   :file: {name}.txt\n")
     options = ["-q", "-C", "-D", "extensions=explorer_files", "-D", "html_theme=basic"]
@@ -98,18 +93,5 @@ def test_the_keyboard_moves_the_figure_and_its_numbers_are_hnnlibs(site, page):
 
 
 def test_only_the_figures_page_loads_plotly(site):
-    loads = {name: "plotly" in (site / f"{name}.html").read_text() for name in ("index", "film")}
-    assert loads == {"index": True, "film": False}
-
-
-def test_the_animation_pauses_and_respects_reduced_motion(site, page):
-    def states():
-        return page.evaluate("document.getAnimations().map(each => each.playState)")
-
-    page.goto((site / "film.html").as_uri())
-    assert states() == ["running"]
-    for wanted in ("paused", "running"):
-        page.get_by_role("checkbox", name="Pause").press("Space")
-        assert states() == [wanted]
-    page.emulate_media(reduced_motion="reduce")
-    assert states() == []
+    loads = {name: "plotly" in (site / f"{name}.html").read_text() for name in ("index", "other")}
+    assert loads == {"index": True, "other": False}

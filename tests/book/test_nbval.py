@@ -7,7 +7,8 @@ import sys
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
-from notebooks import BOOK
+
+from hnnbook.commands.notebooks import BOOK
 
 
 def cell(source, committed, count):

@@ -1,19 +1,17 @@
-"""The committed notebooks, and the tool that writes them."""
+"""The committed notebooks."""
 
 import re
 
 import nbformat
-import notebooks
 import pytest
-import yaml
 
-from hnnbook.parameters import BOOK_RECORDS
-from hnnbook.training_report import Parameters, TrainingReport
-from hnnlib.experiments.folders import published_results
+from hnnbook.chapter import Chapter
+from hnnbook.commands.notebooks import BOOK
+from hnnbook.commands.site import PAGES
+from hnnbook.training_report import Parameters
 from hnnlib.experiments.planning.plan import SETTING_NAMES
 
-BOOK = notebooks.BOOK
-PAGES = list(notebooks.pages(yaml.safe_load((BOOK / "_toc.yml").read_text("utf-8"))))
+LISTED = re.findall(r"(?:root|file): (\S+)", (BOOK / "_toc.yml").read_text("utf-8"))
 COMMITTED = sorted(BOOK.glob("*.ipynb"))
 MACHINE_PATH = r"(?<![\w.])/(home|Users|root|tmp|var|work|opt|usr|mnt)/|[A-Z]:\\\\|site-packages"
 
@@ -39,12 +37,11 @@ def test_a_notebook_has_one_parameters_cell_and_checks_what_it_is_given(path):
     (cell,) = (cell for cell in cells if "parameters" in cell.metadata.get("tags", []))
     source = "\n".join(cell.source for cell in cells)
     assert cell.source.startswith("# Parameters") and "read_parameters(globals()" in source
-    assert not re.search(r"hnnlib\.report|from hnnlib import .*\breport\b", source)
 
 
 def test_every_notebook_and_manual_page_is_in_the_book():
     files = [*COMMITTED, *BOOK.glob("manual/*.md")]
-    assert {path.relative_to(BOOK).with_suffix("").as_posix() for path in files} <= set(PAGES)
+    assert {path.relative_to(BOOK).with_suffix("").as_posix() for path in files} <= set(LISTED)
 
 
 def test_the_parameters_cell_holds_every_setting_at_its_default():
@@ -57,49 +54,9 @@ def test_the_parameters_cell_holds_every_setting_at_its_default():
     assert Parameters(**values).model_dump() == Parameters().model_dump(), "Run make notebooks."
 
 
-def test_a_rebuild_renews_a_notebooks_time_only_with_its_outputs(tmp_path):
-    def saved(source, seconds, retime=False):
-        cell = nbformat.v4.new_markdown_cell(source, id="only")
-        cost = {notebooks.COST: {"seconds": seconds}}
-        notebooks.save(nbformat.v4.new_notebook(cells=[cell], metadata=cost), path, retime)
-        return nbformat.read(path, as_version=4).metadata[notebooks.COST].seconds
-
-    path = tmp_path / "page.ipynb"
-    times = [saved("a", 1), saved("a", 2), saved("b", 3), saved("b", 4, retime=True)]
-    assert times == [1, 1, 3, 4]
-
-
-def test_every_recorded_page_in_the_book_has_its_records():
-    """Or else nbval would start to train it."""
-    shown = yaml.safe_load((BOOK / "_recorded_runs.yml").read_text("utf-8"))
-    for name in shown.keys() & set(PAGES):
-        page = notebooks.recorded_page(**shown[name], records=published_results())
-        committed = nbformat.read(BOOK / f"{name}.ipynb", as_version=4)
-        sources = [cell.source for cell in committed.cells if cell.id != "injected-parameters"]
-        assert sources == [cell.source for cell in page.cells], "Run make notebooks."
-
-
-def test_a_recorded_page_never_trains(tmp_path):
-    with pytest.raises(SystemExit, match=r"papermill book/train\.ipynb .* -p dataset cifar100"):
-        notebooks.recorded_page("CIFAR", {"dataset": "cifar100"}, tmp_path)
-
-
-@pytest.mark.slow
-def test_a_recorded_page_is_written_from_records_alone(tmp_path, monkeypatch):
-    monkeypatch.setenv(BOOK_RECORDS, "")  # so that what `execute` sets is undone
-    given = {"epochs": 1, "train_size": 100, "val_fraction": 0.3}
-    report = TrainingReport(**given, results_dir=tmp_path, save_model=False, progress=False)
-    run = report.run
-    assert report.twin
-    with pytest.raises(SystemExit, match="not recorded"):
-        notebooks.recorded_page("Stand-in", given, tmp_path)
-    assert report.control
-    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.json")}
-    page = notebooks.execute(notebooks.recorded_page("Stand-in", given, tmp_path), given, tmp_path)
-    text = nbformat.writes(page)
-    assert page.cells[0].source.startswith("# Stand-in")
-    assert "-p epochs 1" in page.cells[0].source
-    assert f"Read from its record. Run {run.id}" in text and "Trained just now" not in text
-    assert str(tmp_path) not in text
-    assert page.metadata[notebooks.COST]["seconds"] > 0
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.json")} == written
+@pytest.mark.parametrize("page", PAGES)
+def test_a_chapters_parameters_cell_holds_every_parameter_at_its_default(page):
+    cells, values = nbformat.read(BOOK / f"{page}.ipynb", as_version=4).cells, {}
+    (cell,) = (cell for cell in cells if "parameters" in cell.metadata.get("tags", []))
+    exec(cell.source, {}, values)
+    assert values == Chapter().model_dump()

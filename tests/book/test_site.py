@@ -10,13 +10,15 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.site_faults import WIDTHS, browser_faults, dead_links
 
+from hnnbook.commands.site import PAGES
+
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
 BOOK = Path(__file__).parents[2] / "book"
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-#: Each of these folders is written from one template, so a few of its pages stand for all.
-GENERATED, SAMPLE = ("_modules", "runs"), 4
+#: These pages are written from one template, so a few of them stand for all.
+GENERATED, SAMPLE = ("_modules",), 4
 WIDE_TABLE = f"<table><caption>Wide</caption><tr>{'<td>column</td>' * 40}</tr></table>"
 
 
@@ -83,8 +85,8 @@ def test_every_page_offers_its_source_and_the_api_its_code(site, page):
     page.locator("dt[id='hnnlib.SAM']").get_by_text("[source]").click()
     expect(page.locator(":target")).to_contain_text("class SAM(")
     page.goto((site / "long_tail.html").as_uri())
-    page.locator(".source-links").get_by_text("hnnbook.chapters.long_tail").first.click()
-    expect(page.locator("article")).to_contain_text("def claims(")
+    page.locator(".source-links").get_by_text("hnnbook.comparison").first.click()
+    expect(page.locator("article")).to_contain_text("def compare(")
 
 
 def test_the_layout_suits_each_width(site, page):
@@ -94,7 +96,7 @@ def test_the_layout_suits_each_width(site, page):
     page.set_viewport_size({"width": WIDTHS[1], "height": 800})
     page.goto((site / "index.html").as_uri())
     page.locator(".primary-toggle:visible").click()
-    expect(page.locator(".bd-docs-nav a[href='geometry.html']")).to_be_in_viewport()
+    expect(page.locator(".bd-docs-nav a[href='sam.html']")).to_be_in_viewport()
 
 
 @pytest.mark.parametrize(
@@ -113,9 +115,14 @@ def test_the_first_search_hit_opens_at_the_highlighted_item(site, page, words, w
     assert f"/{wanted}?" in page.url and errors == []
 
 
-def test_the_runs_are_not_searched(site, page):
-    links = search(page, site, "seed").evaluate_all("links => links.map(link => link.pathname)")
-    assert links and not [link for link in links if "/runs/" in link]
+@pytest.mark.parametrize("name", [*PAGES[1:], "theory", "differences"])
+def test_a_chapter_is_short_and_shows_a_result_early(site, page, name):
+    page.goto((site / f"{name}.html").as_uri(), wait_until="networkidle")
+    first = page.locator(".cell_output :is(table, img):visible").first
+    assert first.bounding_box()["y"] <= 1.5 * 800
+    assert page.evaluate("document.documentElement.scrollHeight") <= 8 * 800
+    captions = page.locator("p.table-caption, figcaption").all_text_contents()
+    assert max(len(caption.split()) for caption in captions) <= 40
 
 
 def test_an_example_is_copied_without_prompts_or_output(site, page):

@@ -1,4 +1,4 @@
-"""`reproduce`: train the runs of some items once each, and then show them in a site of their own."""
+"""`reproduce`: train the runs of some items once each, and show them in a site of their own."""
 
 import math
 import time

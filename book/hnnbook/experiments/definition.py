@@ -81,5 +81,9 @@ class Experiment:
         return replace(self, **changes[profile])
 
     def adding(self, controls: dict[str, Settings]) -> Self:
-        """Return the experiment with more methods, each given by its name and its settings."""
+        """Return the experiment with more methods.
+
+        Args:
+            controls: For each new method's name, its keywords of `hnnlib.run`.
+        """
         return replace(self, controls=self.controls | controls)

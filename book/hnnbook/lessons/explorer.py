@@ -5,8 +5,8 @@ from html import escape
 
 from matplotlib.colors import to_hex
 
-from hnnbook.lessons.geometry import NORMALS, SHIFTS
 from hnnbook.disk import colours, pale
+from hnnbook.lessons.geometry import NORMALS, SHIFTS
 from hnnbook.report.markup import Html
 
 #: A label, and the least, greatest and step. Together they stay short of hnnlib's margin.

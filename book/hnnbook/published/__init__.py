@@ -64,4 +64,4 @@ def cost_ratios(number: int) -> pd.Series:
 def _by_method(number: int, **wanted: Any) -> pd.DataFrame:
     found = table(number).loc[rows(number, **wanted).index]
     cell = [name for name in ("data", "network", "imbalance", "baseline", "shots") if name in found]
-    return found.pivot_table("value", cell, "method")
+    return found.pivot_table("value", cell, "method", sort=False)

@@ -26,7 +26,7 @@ def counterexamples() -> Html:
 
 
 def hypergradient_terms() -> Html:
-    caption = "For the training loss 2w² − cw and the validation loss w, with J = K = 2."
+    caption = "For the training loss 2w² − cw and the validation loss w, with J = K = 2 and no α."
     return _examples(examples.hypergradient_examples(), ("Eq. 144", "Exact"), caption)
 
 

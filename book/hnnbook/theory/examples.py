@@ -91,6 +91,7 @@ def sharpness_at(length: float, order: int = ORDER) -> dict[str, float]:
     gradient = torch.tensor([length, 0], dtype=torch.float64, requires_grad=True)
     series = series_sharpness(gradient, order)
     (slope,) = torch.autograd.grad(series, gradient)
+    (continued,) = torch.autograd.grad(sharpness_measure(gradient @ gradient, order), gradient)
     return {
         "Eq. 118": exact_sharpness(gradient).item(),
         "Eq. 120, summed": series.item(),
@@ -98,6 +99,7 @@ def sharpness_at(length: float, order: int = ORDER) -> dict[str, float]:
         "Eq. 125": 1 - (1 - length**2) ** (order + 1),
         "hnnlib": sharpness_measure(gradient @ gradient, order).item(),
         "Slope of Eq. 120": float(slope[0]),
+        "Slope in hnnlib": float(continued[0]),
         "Slope in Eq. 134": 2 * order * (1 - length) ** (order - 1) * length,
     }
 

@@ -128,7 +128,7 @@ class Minimum:
         return (high - low) / (2 * STEP * self.c)
 
     def estimate(self, **options: Any) -> Hypergradient:
-        """`hypergradient` here. Unrolled steps and the series get the size that is safe for this Hessian."""
+        """`hypergradient` here. Unrolling and the series get a step size that is safe."""
         return hypergradient(
             self.model.train_loss,
             self.model.val_loss,

@@ -1,18 +1,12 @@
-import base64
-import io
 import math
-import re
 
 import pytest
 import torch
-from PIL import Image
 from pytest import approx
 from torch.testing import assert_close
 
 from hnnbook import disk
-from hnnbook.chapters import Chapter, animation, geometry
-from hnnbook.evidence.unrecorded import Workbench
-from hnnlib.errors import SettingsError
+from hnnbook.lessons import geometry
 from hnnlib.nn.geometry import distance
 
 
@@ -54,26 +48,3 @@ def test_only_the_whole_rescaling_keeps_the_logits(clip):
     *_, whole, partial = geometry.rescaled(geometry.example_head(clip), 0.25).text.splitlines()
     assert whole.endswith("none, to rounding")
     assert float(partial.rpartition("|")[2]) > 1
-
-
-def test_a_frame_classifies_its_points_as_the_model_does():
-    bench = Workbench(Chapter(dataset="tree", profile="quick"), "tree")
-    objective, _ = bench.train({"geometry": "hnn", "method": "sgd", "c": 0.05})
-    frame, inputs = animation.frame(objective), objective.task.data.validation.inputs
-    assert_close(frame.logits(frame.points), objective.model(inputs))
-
-
-def test_the_animation_has_a_frame_for_each_epoch():
-    film = animation.film(Chapter(dataset="tree", profile="quick"))
-    assert film.frames[0].c == approx(1e-4) and film.frames[-1].c != film.frames[0].c
-    markup = animation.animation(film).markup
-    (encoded,) = re.findall(r'png;base64,([^"]+)', markup)
-    ((width, height),) = re.findall(r"aspect-ratio: (\d+) / (\d+)", markup)
-    assert Image.open(io.BytesIO(base64.b64decode(encoded))).size == (int(width), 3 * int(height))
-    assert "steps(3," in markup
-
-
-@pytest.mark.parametrize("settings", [{"dim": 3}, {"geometry": "euclidean"}, {"c": 0}])
-def test_a_head_that_cannot_be_filmed_is_refused(settings):
-    with pytest.raises(SettingsError, match="dim=2"):
-        animation.film(Chapter(dataset="tree", profile="quick", settings=settings))

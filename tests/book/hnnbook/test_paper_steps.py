@@ -8,7 +8,8 @@ import torch
 from support import miniatures
 from tqdm import tqdm
 
-from hnnbook.studies import paper
+from hnnbook.experiments import COSTS, PAPERS_ITEMS
+from hnnbook.listing import Parameters, list_runs
 from hnnlib.datasets.sources import SOURCES
 from hnnlib.experiments.folders import resolve_data_dir
 from hnnlib.experiments.planning.plan import make_plan
@@ -24,26 +25,26 @@ CPU = torch.device("cpu")
 CIFAR_FOLDERS = {"cifar10": "cifar-10-batches-py", "cifar100": "cifar-100-python"}
 DATA = ("dataset", "imbalance", "shots")
 ARM = ("geometry", "method", "rescale_gradient")
-#: The printed learner costs a dozen passes, so larger networks try it with one head only.
+#: The paper's method costs a dozen passes, so larger networks try it with one head only.
 SMALL_NETWORKS = ("resnet32", "wrn28_2")
 
 
 def covering_runs():
-    """For each network and objective of an experiment: every arm, and all its data in turn."""
-    for experiment in paper.EXPERIMENTS:
-        groups = defaultdict(dict)
-        for run in paper.runs(experiment, seed=0):
-            is_dear = run["method"] == "paper" and run["backbone"] not in SMALL_NETWORKS
-            if is_dear and run["geometry"] == "hnn":
-                continue
+    """For each network and objective: every kind of method, and all its data in turn."""
+    groups, given = defaultdict(dict), Parameters(profile="paper", seeds=0)
+    experiments = [item.experiment for name, item in PAPERS_ITEMS.items() if name not in COSTS]
+    for entry in (entry for each in experiments for entry in list_runs(each, given)):
+        run = entry.settings
+        is_dear = run["method"] == "paper" and run["backbone"] not in SMALL_NETWORKS
+        if not entry.is_control and not (is_dear and run["geometry"] == "hnn"):
             data, arm = (tuple(run[name] for name in names if name in run) for names in (DATA, ARM))
             groups[run["backbone"], run.get("objective", "ce")].setdefault((data, arm), run)
-        for group, runs in groups.items():
-            datas, arms = (list(dict.fromkeys(column)) for column in zip(*runs, strict=True))
-            for turn in range(max(len(datas), len(arms))):
-                data, arm = datas[turn % len(datas)], arms[turn % len(arms)]
-                name = "-".join(map(str, (experiment, *group, *data, *arm)))
-                yield pytest.param(runs[data, arm], id=name)
+    for group, runs in groups.items():
+        seen = set()
+        for (data, arm), run in runs.items():
+            if not {data, arm} <= seen:
+                seen |= {data, arm}
+                yield pytest.param(run, id="-".join(map(str, (*group, *data, *arm))))
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from hnnbook.evidence.unrecorded import InMemory
 from hnnbook.parameters import BOOK_RECORDS, NoParameters, read_parameters
+from hnnbook.theory.workbench import InMemory
 from hnnbook.training_report import Parameters
 from hnnlib.errors import SettingsError
 

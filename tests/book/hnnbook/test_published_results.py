@@ -1,23 +1,26 @@
-"""The records in data/results, and the studies that they belong to."""
+"""The records in data/results, and the items that they belong to."""
 
-import notebooks
 import pytest
 from pytest import approx
 
 import hnnlib
-from hnnbook.studies import FULL_SCALE, STUDIES, study_runs
-from hnnbook.studies.__main__ import main
-from hnnlib.errors import SettingsError
+from hnnbook.chapter import Chapter
+from hnnbook.commands.notebooks import BOOK
+from hnnbook.commands.publish import listed_ids
+from hnnbook.experiments import ITEMS
+from hnnbook.findings import FINDINGS
 from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.planning.versions import ALGORITHM_VERSION
-from hnnlib.experiments.store.records import read_record
+from hnnlib.experiments.store.records import packed_records
 from hnnlib.experiments.store.results_folder import recorded
+
+pytestmark = pytest.mark.xdist_group("published")
 
 SHORT_RUNS = [
     {"method": "learned", "c": 1e-4},
     {"method": "learned", "geometry": "hnn", "c": 1.0},
-    {"method": "sam", "geometry": "euclidean"},
+    {"method": "sam", "c": 0.01},
 ]
 # Trained from an unchanged export of e38ad8a, which had no .git to name it. Each costs hours.
 WITHOUT_A_COMMIT = {"963e3c6647db5abd", "2ca2b97decf585c9"}
@@ -40,32 +43,28 @@ def test_a_short_run_has_not_drifted_from_its_record(settings, tmp_path):
     assert new.metrics["accuracy"] == approx(old.metrics["accuracy"], abs=1.5)
 
 
-@pytest.mark.parametrize("study", STUDIES)
-def test_every_run_of_a_study_is_recorded_and_found_without_its_data(study, tmp_path):
-    assert [run for run in study_runs(study) if published(run, tmp_path) is None] == []
+@pytest.fixture(scope="module")
+def book(tmp_path_factory):
+    no_data = tmp_path_factory.mktemp("raw")
+    return Chapter(results_dir=published_results(), data_dir=no_data, train=False)
 
 
-def test_every_record_belongs_to_a_study_or_a_page(tmp_path):
-    runs = [run for study in (*STUDIES, FULL_SCALE) for run in study_runs(study)]
-    wanted = {make_plan(run | {"data_dir": tmp_path}).id for run in runs}
-    pages = "".join(path.read_text("utf-8") for path in notebooks.BOOK.glob("*.ipynb"))
-    ids = (path.stem for path in published_results().glob("*.json"))
-    assert [name for name in ids if name not in wanted and name not in pages] == []
+@pytest.mark.parametrize("item", ITEMS)
+def test_every_small_run_is_recorded_and_found_without_its_data(book, item):
+    assert set(book.runs(item).query('scale != "the paper\'s scale"').status) <= {"completed"}
 
 
-def test_every_record_is_small_current_and_from_committed_code():
-    paths = list(published_results().glob("*.json"))
-    assert paths
-    for path in paths:
-        run = read_record(path)
-        assert path.stat().st_size < 100_000
+@pytest.mark.parametrize("page", FINDINGS)
+def test_the_records_support_each_pages_answer(book, page):
+    assert FINDINGS[page](book).is_supported, "Rewrite it in findings.py."
+
+
+def test_every_record_is_current_from_committed_code_and_shown_somewhere():
+    runs, training = packed_records(published_results()), (BOOK / "train.ipynb").read_text("utf-8")
+    listed = listed_ids({run.settings["dataset"]: run.data["fingerprint"] for run in runs})
+    assert runs and not list(published_results().glob("*.json"))
+    for run in runs:
+        assert run.id in listed or run.id in training
         assert run.algorithm_version == ALGORITHM_VERSION
         commit = run.provenance["commit"]
-        assert commit is None if path.stem in WITHOUT_A_COMMIT else commit.isalnum()
-
-
-def test_the_command_reads_a_recorded_study(tmp_path, capsys):
-    assert main(["ablation", "--data-dir", str(tmp_path)]) == 0
-    assert capsys.readouterr().out == "141 of 141 runs are recorded.\n"
-    with pytest.raises(SettingsError, match="Did you mean 'sweeps'"):
-        main(["sweep"])
+        assert commit is None if run.id in WITHOUT_A_COMMIT else commit.isalnum()

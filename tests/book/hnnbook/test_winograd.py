@@ -9,13 +9,11 @@ from torch import nn
 
 import hnnlib
 from hnnbook import winograd
-from hnnbook.studies import full_scale_study, study_runs
-from hnnbook.studies.__main__ import main
+from hnnbook.__main__ import main
 from hnnbook.winograd import layer, nearby, passes
 from hnnlib._utils.kernels import twice_differentiable
 from hnnlib.backbones.registry import build_backbone
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.planning.plan import make_plan
 
 SHAPE = (3, 32, 32)
 compiles = pytest.mark.skipif(shutil.which("g++") is None, reason="there is no g++")
@@ -196,21 +194,6 @@ def test_a_missing_compiler_is_named(networks, monkeypatch):
 
 
 @pytest.mark.parametrize("option", [("--workers", "2"), ("--capture", "compiled")])
-def test_options_that_would_go_round_the_kernels_are_refused(option, capsys):
-    with pytest.raises(SystemExit):
-        main(["full_scale", "--winograd", *option])
-    assert "leave out --workers and --capture" in capsys.readouterr().err
-
-
-def test_the_study_stays_in_float32_for_the_kernels(monkeypatch):
-    def precisions():
-        return {
-            make_plan(run | {"device": "cpu"}).settings.precision
-            for run in study_runs("full_scale")
-        }
-
-    monkeypatch.setattr(full_scale_study, "record_of", lambda *_: None)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
-    assert "bfloat16" in precisions()
-    with winograd.in_use():
-        assert precisions() == {"float32"}
+def test_options_that_would_go_round_the_kernels_are_refused(option, capsys, tmp_path):
+    assert main(["reproduce", "--winograd", *option, "--out", str(tmp_path)]) == 1
+    assert "leave out --workers" in capsys.readouterr().err

@@ -66,6 +66,8 @@ def test_diagnostics_agree_with_the_metrics_and_with_each_other(recorded):
     found = SimpleNamespace(**record.diagnostics)
     accuracy = pytest.approx(record.metrics["accuracy"], abs=1e-3)
     assert found.attacks["clean"] == accuracy and found.profile["test_accuracy"][0] == accuracy
+    assert found.ood_noise["unknown_subset"]["split"] == "noise"
+    assert found.ood_noise["softmax"]["auroc"] > 60, "digits get surer predictions than noise"
     assert found.attacks["clean"] >= found.attacks["pgd"][0] > found.attacks["pgd"][2]
     at_radius = found.sharpness["sharpness"][found.sharpness["radii"].index(0.05)]
     assert at_radius == pytest.approx(record.metrics["sharpness"], rel=1e-3)

@@ -3,7 +3,6 @@ import pytest
 from bs4 import BeautifulSoup
 
 from hnnbook import report
-from hnnbook.report.markup import Cell
 
 NAMES = ["<b>bold</b>", "$5 & $9", r"\(x\)", '"q"']
 
@@ -51,12 +50,3 @@ def test_upper_headings_span_their_columns():
     upper, lower = parsed(report.table(frame, caption="T")).select("thead tr")
     assert [(th.text, th["colspan"]) for th in upper] == [("", "1"), ("Birds", "2"), ("Bees", "1")]
     assert [th.text for th in lower] == ["Method", "200", "50", "200"]
-
-
-def test_a_cell_names_its_run_but_holds_no_link_and_sets_the_published_figure_apart():
-    cell = Cell("<1>", run="abc", detail='"seeds"', note="c", published="2")
-    shown = report.table(pd.DataFrame({"Arm": ["SGD"], "Accuracy": [cell]}), caption="T")
-    page = parsed(shown)
-    assert page.a is None and page.span.attrs == {"data-run": "abc", "title": '"seeds"'}
-    assert (page.span.text, page.select_one(".hnn-published").text) == ("<1>", "2")
-    assert shown.text.endswith("SGD | <1> (c) [2]")

@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from hnnbook.chapters import cross_references
+from hnnbook.theory import cross_references
 
 
 def test_four_quoted_gains_differ_from_their_tables():

@@ -1,0 +1,3 @@
+from typing import Any
+
+FINDINGS: dict[str, Any] = {}
