@@ -28,7 +28,7 @@ $(READY): pyproject.toml constraints.txt | $(BIN)/python
 
 # What the user typed reaches the command as text, whatever quotes or dollars it holds.
 TEXTS := ITEMS OUT PROFILE DATASET ONLY SEEDS SETTINGS MINUTES WORKERS DEVICE DATA_DIR SLURM CAPTURE
-SWITCHES := DRY_RUN FRESH NO_SITE WINOGRAD
+SWITCHES := DRY_RUN FRESH NO_SITE NO_TRAIN WINOGRAD
 $(foreach name,$(TEXTS),$(eval override export $(name) := $$(value $(name))))
 flag = --$(shell echo $(1) | tr A-Z_ a-z-)
 texts = $(foreach name,$(1),$(if $($(name)),$(call flag,$(name))="$$$(name)"))

@@ -30,6 +30,7 @@ def parser() -> argparse.ArgumentParser:
     add("--minutes", type=float, help="train only the most valuable runs that fit")
     add("--fresh", action="store_true", help="use none of the published records")
     add("--no-site", action="store_true", help="train, but export and build nothing")
+    add("--no-train", dest="train", action="store_false", help="only show what is recorded")
     add("--slurm", metavar="JSON", help="train as Slurm jobs with these parameters, or {}")
     add("--capture", help="off, graph or compiled")
     add("--winograd", action="store_true", help="train ResNet-32 faster on a CPU")

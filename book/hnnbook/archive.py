@@ -6,24 +6,29 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, Literal
 
-from hnnbook.experiments import COSTS, PAPERS_ITEMS, Experiment
-from hnnbook.listing import Entry, Parameters, list_runs
+from hnnbook.experiments import ITEMS, Experiment
+from hnnbook.listing import Entry, Parameters, list_runs, require_tasks
 from hnnlib._utils.files import write_whole
 from hnnlib.datasets.sources import SOURCES
-from hnnlib.errors import HnnlibError, MissingDataError, RecordError
+from hnnlib.errors import HnnlibError, MissingDataError, RecordError, SettingsError
 from hnnlib.experiments import folders
 from hnnlib.experiments.executors.grids import Failure, run_grid
 from hnnlib.experiments.executors.timing import cost_key, estimate_seconds
 from hnnlib.experiments.planning.plan import Plan, Sources, make_plan
 from hnnlib.experiments.runner import checked_plan
-from hnnlib.experiments.store.records import Run
-from hnnlib.experiments.store.results_folder import recorded
+from hnnlib.experiments.store.checkpoints import CHECKPOINT
+from hnnlib.experiments.store.records import Run, read_record
+from hnnlib.experiments.store.results_folder import checkpoint_path, recorded
+from hnnlib.experiments.store.tensor_files import read_tensors
 
 #: A failure of these kinds lies in the data or the settings, so a second try would not help.
 _BLOCKING = ("DataError", "MissingDataError", "SettingsError")
+#: The file of those reasons. It also marks a folder as a reproduction's.
+PROBLEMS = "problems.json"
 
 
 @dataclass(frozen=True)
@@ -42,19 +47,32 @@ class Archive:
         self.folder = folders.resolve_results_dirs(given.results_dir)[0]
         self.where: dict[str, Any] = {"device": given.device, "data_dir": given.data_dir}
         self.where["results_dir"] = self.folder
-        self._problems_file = self.folder / "problems.json"
+        path = self.folder / PROBLEMS
+        self._earlier_problems = json.loads(path.read_bytes()) if path.exists() else {}
         #: Why runs could not be trained, by id. Pages that train nothing show the last reasons.
-        self.problems: dict[str, str] = {}
-        if not given.train and self._problems_file.exists():
-            self.problems = json.loads(self._problems_file.read_bytes())
+        self.problems: dict[str, str] = {} if given.train else self._earlier_problems
         self._trained: set[str] = set()
         self._seconds: dict[object, float] = {}
         self._data_problem = cache(self._try_loading)
-        if given.dataset or given.settings:  # a fault here is no single run's, so it stops them all
-            make_plan(given.settings | self.where | {"dataset": given.dataset or "digits"})
 
     def plan(self, entry: Entry) -> Plan:
-        return checked_plan(entry.settings | self.where, self.sources, check_device=False)
+        plan = checked_plan(entry.settings | self.where, self.sources, check_device=False)
+        if not self.given.train and _is_large(plan) and plan.settings.dataset in self._fingerprints:
+            return with_fingerprint(plan, self._fingerprints[plan.settings.dataset])
+        return plan
+
+    def require_a_run(self, experiments: Sequence[Experiment]) -> None:
+        """Raise the error of a reader's `only`, `dataset` or `settings` if it stops every item."""
+        require_tasks(experiments, self.given)
+        errors = []
+        for entry in (run for each in experiments for run in list_runs(each, self.given)[:1]):
+            try:
+                self.plan(entry)
+                return
+            except SettingsError as error:
+                errors.append(error)
+        if self.given.settings or self.given.dataset:
+            raise errors[0]
 
     def find(self, entry: Entry) -> Run | Missing:
         """Return the run's record, if that has every diagnostic that the entry asks for."""
@@ -78,7 +96,7 @@ class Archive:
     def to_train(self, entries: Iterable[Entry]) -> dict[str, Entry]:
         """Return the distinct runs that can be trained and need to be, the most valuable first."""
         wanted: dict[str, Entry] = {}
-        for entry in sorted(entries, key=lambda each: (each.is_control, each.settings["seed"])):
+        for entry in sorted(entries, key=lambda each: each.rank):
             found = self.find(entry)
             if found == Missing("not yet run") or (self.given.recompute and isinstance(found, Run)):
                 name = self.plan(entry).id
@@ -91,8 +109,11 @@ class Archive:
     def measuring_all(
         self, wanted: dict[str, Entry], others: Iterable[Experiment] = ()
     ) -> dict[str, Entry]:
-        """Add the diagnostics that other items ask of these runs, so that none is trained twice."""
-        items = (item.experiment for name, item in PAPERS_ITEMS.items() if name not in COSTS)
+        """Add the diagnostics that other items ask of these runs, so that none is trained twice.
+
+        Power iteration is left out unless it is among the `others`, since it is so slow.
+        """
+        items = (item.experiment for name, item in ITEMS.items() if name != "power_iteration")
         measuring = (each for each in (*items, *others) if wanted and each.diagnostics)
         wanted, everywhere = dict(wanted), self.given.model_copy(update={"only": None})
         for entry in (run for each in measuring for run in list_runs(each, everywhere)):
@@ -116,10 +137,11 @@ class Archive:
             run_grid([entry.settings for entry in entries], on_trained=note, **how)
 
     def keep_problems(self) -> None:
-        write_whole(self._problems_file, json.dumps(self.problems, indent=1).encode())
+        problems = self._earlier_problems | self.problems
+        write_whole(self.folder / PROBLEMS, json.dumps(problems, indent=1).encode())
 
     def seconds(self, entry: Entry) -> float:
-        """Estimate a run's training time, or return NaN if its steps fail.
+        """Estimate the training time that a run has left, or return NaN if its steps fail.
 
         Timing takes some real steps, so it is done once for all heads and imbalances.
         """
@@ -134,7 +156,15 @@ class Archive:
             except Exception as error:  # such as a batch that does not fit in memory
                 self.problems[plan.id] = f"{type(error).__name__}: {error}"
                 return math.nan
-        return self._seconds[key] * share
+        seconds, path = self._seconds[key] * share, checkpoint_path(plan)
+        attempts = read_tensors(path, CHECKPOINT)[0]["attempts"] if path.exists() else []
+        return max(seconds - sum(attempt["seconds"] for attempt in attempts), seconds / 20)
+
+    @cached_property
+    def _fingerprints(self) -> dict[str, str]:
+        """Those in the reader's records, which another machine may have trained."""
+        runs = map(read_record, loose_records(self.folder))
+        return {run.settings["dataset"]: run.data["fingerprint"] for run in runs}
 
     def _lacks_data(self, entry: Entry) -> str | None:
         plan = self.plan(entry)
@@ -157,6 +187,14 @@ def _also_measuring(entry: Entry, other: Entry) -> Entry:
     return replace(entry, settings=entry.settings | {"diagnostics": list(both)})
 
 
+def loose_records(folder: Path) -> list[Path]:
+    return sorted(folder.glob("?" * 16 + ".json"))
+
+
+def _is_large(plan: Plan) -> bool:
+    return plan.source.streams and plan.settings.dataset in SOURCES
+
+
 def with_fingerprint(plan: Plan, fingerprint: str) -> Plan:
     """Return the plan with its data's fingerprint given, so that its id needs no files."""
     return replace(plan, source=replace(plan.source, fingerprint=lambda _: fingerprint))
@@ -164,7 +202,7 @@ def with_fingerprint(plan: Plan, fingerprint: str) -> Plan:
 
 def _as_published(plan: Plan) -> Plan:
     folder = folders.published_results()
-    if plan.source.streams and plan.settings.dataset in SOURCES:
+    if _is_large(plan):
         fingerprint, pack = "", folder / f"{plan.settings.dataset}.jsonl"
         if pack.exists():
             with pack.open("rb") as lines:

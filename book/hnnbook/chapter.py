@@ -17,7 +17,7 @@ from tqdm import tqdm
 from hnnbook import costs, details, drawing
 from hnnbook.archive import Archive, Missing
 from hnnbook.experiments import COSTS, ITEMS, Experiment, find_item
-from hnnbook.listing import Parameters, list_runs, refuse_varied_settings, require_tasks
+from hnnbook.listing import Parameters, list_runs, refuse_varied_settings
 from hnnbook.progress import visible_progress
 from hnnbook.report.markup import Html, paragraph
 from hnnbook.report.style import use_style
@@ -98,7 +98,7 @@ class Chapter(Parameters):
             plt.close(shown)
         has_results = runs is None or runs.status.isin(["completed", "diverged"]).any()
         if name and runs is not None and has_results:
-            beneath += details.fold(runs, self._command(name, runs))
+            beneath += details.fold(runs, self._command(name.removesuffix("_part"), runs))
         display(beneath)
         if name and self.out is not None and has_results:
             count = self._shown[name] = self._shown[name] + 1
@@ -133,7 +133,7 @@ class Chapter(Parameters):
     def _train(self, item: str, experiment: Experiment) -> None:
         archive, page = self._archive, ITEMS[item].chapter if item in ITEMS else None
         neighbours = [each.experiment for each in ITEMS.values() if each.chapter == page]
-        require_tasks([experiment, *neighbours], self)
+        archive.require_a_run([experiment, *neighbours])
         refuse_varied_settings(experiment, self)
         if item in COSTS:
             for case in costs.cases(item, archive):
@@ -151,7 +151,7 @@ class Chapter(Parameters):
         given = self.model_dump(mode="json", include={"dataset", "only", "seeds", "settings"})
         values = {"PROFILE": "paper" if leads else self.profile, "ITEMS": item}
         values |= {name.upper(): _typed(value) for name, value in given.items() if value}
-        values |= {} if runs is None else {"FRESH": "1"}
+        values |= {} if runs is None else {"FRESH": "1", "OUT": "again"}
         return shlex.join(["make", "reproduce", *(f"{k}={v}" for k, v in values.items())])
 
 

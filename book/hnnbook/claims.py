@@ -1,7 +1,7 @@
 """The claims of the two papers, and the comparison of runs that tests each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, pstdev
 from typing import Any
 
@@ -102,9 +102,14 @@ def _over_best_fixed(number: int, statement: str) -> Claim:
     return Claim(f"table{number}", statement, _span(gains), "Ours", BEST_FIXED_C)
 
 
-def _over_gl_mixture(number: int, statement: str, **where: str) -> Claim:
-    gains = published.gains(number, "Ours", "GL-Mixture", **where)
+def _over_gl_mixture(number: int, statement: str, **cells: str) -> Claim:
+    gains = published.gains(number, "Ours", "GL-Mixture", **cells)
     return Claim(f"table{number}", statement, _span(gains), "Ours", "GL-Mixture", "SAM alone")
+
+
+def _on_own_data(claim: Claim) -> Claim:
+    """On other data, its item has the very runs of the item before it."""
+    return replace(claim, where="scale not in ['a quick check', 'other data']")
 
 
 def _cost(number: int, statement: str) -> Claim:
@@ -125,7 +130,9 @@ OF_THE_PAPER = [
     _gain(3, "The method is more accurate on balanced data"),
     _gain(4, "It is more accurate on long-tailed data"),
     _over_gl_mixture(5, "It beats Euclidean GL-Mixture on long tails"),
-    _over_gl_mixture(6, "It does so on ImageNet-LT", split="All"),
+    replace(
+        _over_gl_mixture(6, "It does so on ImageNet-LT", split="All"), where="data == 'ImageNet-LT'"
+    ),
     _gain(7, "It is more accurate under noisy labels"),
     _gain(8, "It is more accurate in few-shot learning"),
     _over_best_fixed(9, "It beats every fixed c in few-shot learning"),
@@ -155,7 +162,7 @@ OF_THE_PAPER = [
         Chosen("SGD", "the worst c", worst=True),
     ),
     _lower("figure2", "Its minimum is flatter than SAM's", "rise", *_FLATTER),
-    _lower("figure3", "That holds on a second network", "rise", *_FLATTER),
+    _on_own_data(_lower("figure3", "That holds on a second network", "rise", *_FLATTER)),
     _lower(
         "figure4",
         "Its top eigenvalue is lower on long tails",
@@ -166,7 +173,7 @@ OF_THE_PAPER = [
     _lower("figure7", "Its minimum is flatter in few-shot learning", "rise"),
     _lower("figure8", "Learning c makes sharpness fall", "fall", "Ours+C-HNNs", "SAM+C-HNNs", None),
     _lower("figure9", "Its test loss falls sooner", "mean_test_loss"),
-    _lower("figure10", "That holds on a second task", "mean_test_loss"),
+    _on_own_data(_lower("figure10", "That holds on a second task", "mean_test_loss")),
 ]
 OF_THE_POSTER = [
     Claim(

@@ -41,19 +41,22 @@ def cases(item: str, archive: Archive) -> list[list[Entry]]:
 
 
 def key(item: str, case: Sequence[Entry], archive: Archive) -> str:
-    return f"{archive.plan(case[0]).id} {COSTS[item]}"
+    return " ".join([COSTS[item], *(archive.plan(entry).id for entry in case)])
 
 
 def find(item: str, case: Sequence[Entry], archive: Archive) -> Measurement | Missing:
     """Return the task's measurement, from the reader's folder or else the published one."""
     published = read(published_benchmarks()) if archive.given.reuse_published else {}
     try:
-        name = key(item, case, archive)
+        name, own = key(item, case, archive), read(archive.folder)
+        if archive.given.train:  # a timing from another kind of device is made again
+            kind = resolve_device(archive.given.device).type
+            own = {k: found for k, found in own.items() if found["provenance"]["device"] == kind}
     except HnnlibError as error:
         return Missing("blocked", str(error))
     problem = archive.problems.get(name)
     missing = Missing("blocked" if problem else "not yet run", problem)
-    return (published | read(archive.folder)).get(name, missing)
+    return (published | own).get(name, missing)
 
 
 def measure(item: str, case: Sequence[Entry], archive: Archive) -> None:

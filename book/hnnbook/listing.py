@@ -92,6 +92,11 @@ class Entry:
     #: Whether its learning rate is from the table of tuned ones.
     is_tuned: bool
 
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """The paper's own rows train before the controls, and first seeds before second ones."""
+        return self.is_control, self.settings["seed"]
+
 
 def list_runs(experiment: Experiment, given: Parameters) -> list[Entry]:
     """Return the experiment's runs under these parameters. The seed changes fastest."""

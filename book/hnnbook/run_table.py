@@ -15,6 +15,7 @@ from hnnbook.report.style import wrapped
 from hnnlib.backbones.registry import frozen_name
 from hnnlib.errors import HnnlibError
 from hnnlib.experiments.executors.jobs import Failure
+from hnnlib.experiments.planning.settings import Execution
 from hnnlib.experiments.planning.versions import IMPLIED_SETTINGS
 from hnnlib.experiments.store.records import Run
 
@@ -147,8 +148,9 @@ def _labels(entry: Entry, settings: dict[str, Any], given: Parameters) -> dict[s
 def _scale(settings: dict[str, Any], given: Parameters) -> str:
     if given.profile == "quick":
         return "a quick check"
-    if given.dataset or given.settings:
-        return "other data" if given.dataset else "changed settings"
-    if given.profile == "paper":
-        return PAPER_SCALE
-    return "frozen features" if frozen_name(settings["backbone"]) else "a small network"
+    if given.dataset:
+        return "other data"
+    small = "frozen features" if frozen_name(settings["backbone"]) else "a small network"
+    if given.settings.keys() - Execution.model_fields:
+        return f"{'the paper profile' if given.profile == 'paper' else small} with changed settings"
+    return PAPER_SCALE if given.profile == "paper" else small

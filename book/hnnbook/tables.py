@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hnnbook import published
@@ -16,8 +17,12 @@ def mean_over_seeds(
 ) -> pd.Series:
     """Return each group's mean and its 95% interval as text, or the reason why it has none.
 
-    A run that diverged or failed leaves its group no mean, since the rest would flatter it.
+    A run that diverged or failed leaves its group no mean, since the rest would flatter it. Where
+    `by` would mix scales or tasks, the methods' names say which is which.
     """
+    if runs.get("scale", pd.Series()).nunique() > 1 and not {"task", "network"} & set(by):
+        runs = _told_apart(runs, runs.scale != runs.scale.iloc[0], runs.scale)
+    runs = _told_apart(runs, runs.duplicated([*by, "seed"], keep=False).to_numpy(), runs.case)
 
     def text(group: pd.DataFrame) -> str:
         if len(lost := group.status[group.status.isin(["diverged", "failed"])]):
@@ -69,6 +74,10 @@ def wide(cells: pd.Series, *across: str) -> pd.DataFrame:
         table.loc[row, order.index(column)] = cell
     heads = pd.MultiIndex.from_tuples(order, names=[None] * len(across))
     return table.set_axis(heads if len(across) > 1 else heads.get_level_values(0), axis="columns")
+
+
+def _told_apart(runs: pd.DataFrame, which: Any, label: pd.Series) -> pd.DataFrame:
+    return runs.assign(method=np.where(which, runs.method + " (" + label + ")", runs.method))
 
 
 def _headings(level: pd.Series) -> pd.Series:

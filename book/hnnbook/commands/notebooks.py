@@ -15,6 +15,7 @@ import papermill
 from nbformat import NotebookNode
 
 from hnnbook.answers import README_BLOCK, readme_findings
+from hnnbook.archive import loose_records
 from hnnbook.parameters import BOOK_RECORDS
 from hnnbook.training_report import Parameters
 from hnnlib.errors import SettingsError
@@ -36,9 +37,10 @@ def notebooks(pages: Sequence[str] = ()) -> None:
         _renew_training_page()
     execute_all([BOOK / f"{name}.ipynb" for name in pages or known], {}, BOOK)
     # The training page alone may train. Once its runs are packed, it reads them like any rebuild.
-    if loose := list(published_results().glob("*.json")):
-        pack_records(map(read_record, loose), published_results())
-        for path in loose:
+    loose = {path: read_record(path) for path in loose_records(published_results())}
+    if own := {path: run for path, run in loose.items() if run.settings["dataset"] == "digits"}:
+        pack_records(own.values(), published_results())
+        for path in own:
             path.unlink()
         execute(BOOK / "train.ipynb", {}, BOOK)
     if "index" in (pages or known):

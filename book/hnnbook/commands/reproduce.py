@@ -14,9 +14,9 @@ from pydantic import PositiveFloat
 from tqdm import tqdm
 
 from hnnbook import costs, winograd
-from hnnbook.archive import Archive, Missing
+from hnnbook.archive import PROBLEMS, Archive, Missing
 from hnnbook.experiments import COSTS, ITEMS, PAPERS_ITEMS, find_item
-from hnnbook.listing import Entry, Parameters, list_runs, refuse_varied_settings, require_tasks
+from hnnbook.listing import Entry, Parameters, list_runs, refuse_varied_settings
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.executors.dry_run import duration
 from hnnlib.experiments.folders import data_root
@@ -53,29 +53,34 @@ def reproduce(out: Path, items: Sequence[str] = (), **values: Any) -> int:
     given, names = validate(Parameters, values), _item_names(items)
     _check(options, given, out)
     experiments = [ITEMS[name].experiment for name in names]
-    require_tasks(experiments, given)
+    archive = Archive(given)
+    archive.require_a_run(experiments)
     for experiment in experiments:
         refuse_varied_settings(experiment, given)
-    archive = Archive(given)
     listed = {name: list_runs(ITEMS[name].experiment, given) for name in names if name not in COSTS}
-    wanted = archive.to_train(entry for entries in listed.values() for entry in entries)
+    runs = [entry for entries in listed.values() for entry in entries]
+    wanted = archive.to_train(runs) if given.train else {}
     unmeasured = [
         (name, case)
         for name in names
         for case in (costs.cases(name, archive) if name in COSTS else ())
-        if costs.find(name, case, archive) == Missing("not yet run")
+        if given.train and costs.find(name, case, archive) == Missing("not yet run")
     ]
     with winograd.in_use() if options.winograd else nullcontext():
         if options.dry_run:
             _print_dry_run(listed, wanted, unmeasured, archive)
             return 0
-        archive.folder.mkdir(parents=True, exist_ok=True)
+        archive.keep_problems()
         deadline = start + 60 * (options.minutes or math.inf)
         try:
-            _train(archive.measuring_all(wanted), archive, options, deadline)
+            wanted = archive.measuring_all(wanted, experiments)
+            # When time is short, Tables 13 and 14 rank with the first seed of the paper's rows.
+            urgent = _first_rank(wanted) if options.minutes and unmeasured else wanted
+            _train(urgent, archive, options, deadline)
             for name, case in tqdm(unmeasured, "Measuring costs", disable=not unmeasured):
                 if time.monotonic() < deadline:
                     costs.measure(name, case, archive)
+            _train({k: e for k, e in wanted.items() if k not in urgent}, archive, options, deadline)
         finally:
             archive.keep_problems()
     has_failed = _print_outcomes(names, listed, archive)
@@ -105,15 +110,20 @@ def _check(options: Options, given: Parameters, out: Path) -> None:
         )
     if options.on_slurm and options.minutes:
         raise SettingsError("Nobody can tell how long Slurm's queue is, so leave out --minutes.")
-    if not options.on_slurm:
+    if given.train and not options.on_slurm:
         resolve_device(given.device)
     if any(out.is_relative_to(data_root().parent / part) for part in ("book", "data/results")):
         raise SettingsError(f"{out} is part of the published edition. Choose another OUT.")
-    is_ours = (out / "records").is_dir()
+    is_ours = (out / "records" / PROBLEMS).exists()
     if out.exists() and not is_ours and (out.is_file() or any(out.iterdir())):
         raise SettingsError(
             f"{out} holds other files, which might be overwritten. Choose a new or empty folder."
         )
+
+
+def _first_rank(wanted: dict[str, Entry]) -> dict[str, Entry]:
+    first = min((entry.rank for entry in wanted.values()), default=None)
+    return {name: entry for name, entry in wanted.items() if entry.rank == first}
 
 
 def _train(wanted: dict[str, Entry], archive: Archive, options: Options, deadline: float) -> None:

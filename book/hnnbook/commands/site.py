@@ -25,10 +25,13 @@ def build_site(given: Parameters, out: Path) -> Path:
     source, html = out / "notebooks", out / "html"
     unwanted = shutil.ignore_patterns("_build", "hnnbook", "__pycache__", ".*")
     shutil.copytree(BOOK, source, ignore=unwanted, dirs_exist_ok=True)
-    _remove_exports(out)
-    parameters = given.model_dump(mode="json") | {"train": False, "out": str(out)}
-    execute_all([source / f"{name}.ipynb" for name in PAGES], parameters, Path.cwd())
+    # An earlier call's items and site stay until the new ones are whole.
     with TemporaryDirectory(dir=out) as scratch:
+        parameters = given.model_dump(mode="json") | {"train": False, "out": scratch}
+        execute_all([source / f"{name}.ipynb" for name in PAGES], parameters, Path.cwd())
+        _remove_exports(out)
+        for path in Path(scratch).iterdir():
+            path.rename(out / path.name)
         build = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build"]
         options = ["--quiet", "--path-output", scratch]
         subprocess.run([*build, source, *options], check=True, stdout=subprocess.DEVNULL)
@@ -41,5 +44,5 @@ def _remove_exports(out: Path) -> None:
     """An item of an earlier call, with other parameters, must not pass for one of this call."""
     names = "|".join(ITEMS)
     for path in out.iterdir():
-        if re.fullmatch(rf"({names})(_controls)?(_\d)?(_runs)?\.(csv|tex|pdf)", path.name):
+        if re.fullmatch(rf"({names})(_controls|_part)?(_\d)?(_runs)?\.(csv|tex|pdf)", path.name):
             path.unlink()

@@ -28,6 +28,7 @@ def tune(out: Path, items: Sequence[str] = (), **values: Any) -> None:
     """The trials are recorded in `out`, so a stopped search goes on where it was."""
     given = validate(Parameters, values | {"results_dir": out.expanduser() / "records"})
     archive = Archive(given)
+    archive.keep_problems()
     experiments = [find_item(name).experiment for name in items or ITEMS]
     tasks = {task.name: task for item in ITEMS.values() for task in item.experiment.tasks}
     entries = [run for each in experiments if each.tuned for run in list_runs(each, given)]

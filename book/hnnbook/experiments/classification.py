@@ -72,9 +72,10 @@ def timed(batches: dict[str, int]) -> Experiment:
         rows=pick("C-HNNs", "Ours+C-HNNs"),
         controls=pick("SAM+C-HNNs") | {"hnnlib's learner": LEARNER | CLIPPED},
         tasks=[
-            Task(name, {"dataset": dataset, "train_size": 2000, "batch_size": size}).showing(
-                backbone=backbone
-            )
+            Task(
+                f"{name} in small batches",
+                {"dataset": dataset, "train_size": 2000, "batch_size": size},
+            ).showing(backbone=backbone)
             for backbone, size in batches.items()
             for dataset, name in CIFAR.items()
         ],

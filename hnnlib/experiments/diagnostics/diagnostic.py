@@ -60,7 +60,7 @@ class Diagnostic(ABC):
         with seeded(self.seed, self.task.device), _as_a_whole(self.objective.model):
             try:
                 return plain(self.measure())
-            except HnnlibError as error:
+            except (HnnlibError, torch.OutOfMemoryError) as error:
                 warnings.warn(f"A diagnostic failed: {error}", RuntimeWarning, stacklevel=2)
                 return {"error": str(error)}
 

@@ -18,6 +18,7 @@ from hnnbook.chapter import Chapter
 from hnnbook.commands import reproduce
 from hnnbook.experiments import ITEMS, Experiment, Item, Task
 from hnnbook.experiments.methods import pick
+from hnnlib.errors import SettingsError
 from hnnlib.experiments import folders, runner
 from hnnlib.experiments.store.records import packed_records, read_record
 
@@ -94,6 +95,7 @@ def test_a_run_that_crashes_fails_the_command_and_is_tried_again(tmp_path, toy, 
     with monkeypatch.context() as patch:
         patch.setattr(runner, "_train", lambda *_: 1 / 0)
         assert command(tmp_path / "out", "reproduce", "toy", "--no-site") == 1
+    command(tmp_path / "out", "reproduce", "table12", "--no-site", "--no-train")
     runs = Chapter(results_dir=tmp_path / "out" / "records", train=False).runs("toy")
     assert set(runs.status) == {"failed"} and "ZeroDivisionError" in runs.problem[0]
     assert command(tmp_path / "out", "reproduce", "toy", "--no-site") == 0
@@ -152,7 +154,27 @@ def test_a_fault_is_named_before_anything_is_written(tmp_path, words, message, c
     assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    ("item", "given"),
+    [
+        ("table8", {"dataset": "cifar_fs"}),
+        ("table7", {"profile": "paper", "settings": {"pretrained": False}}),
+    ],
+)
+def test_input_that_suits_only_its_own_item_is_taken(tmp_path, item, given):
+    found = archive.Archive(Chapter(**given, results_dir=tmp_path))
+    found.require_a_run([ITEMS["table3"].experiment, ITEMS[item].experiment])
+    with pytest.raises(SettingsError, match="cannot learn it"):
+        archive.Archive(Chapter(dataset="cifar_fs")).require_a_run([ITEMS["table3"].experiment])
+
+
+def test_a_timing_is_not_served_for_other_settings():
+    other = Chapter(settings={"learner_options": {"steps": 8}}, train=False)
+    assert set(other.runs("table13").status) == {"not yet run"}
+
+
 def test_a_folder_of_other_files_is_left_alone(tmp_path, capsys):
+    (tmp_path / "records").mkdir()
     (tmp_path / "table3.csv").write_text("mine")
     for out in (tmp_path, ROOT / "book" / "out"):
         assert command(out, "reproduce", "table3") == 1

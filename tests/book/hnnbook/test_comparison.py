@@ -99,3 +99,11 @@ def test_the_papers_scale_leads_and_replaces_the_small_models_once_it_is_whole(s
     large = [runs_of("first", row=[1.0], control=["not yet run"]), runs_of("second", row=[second])]
     shown = largest_first(pd.concat(large, ignore_index=True), runs_of("small", row=[1.0]))
     assert list(shown.case.unique()) == cases
+
+
+def test_runs_of_two_scales_or_tasks_never_share_a_cell():
+    large, small = (runs_of(case, SGD=[1.0]).assign(scale=case, data="x") for case in ("a", "b"))
+    both = pd.concat([large, small])
+    assert list(mean_over_seeds(both, ["method", "data"]).index.levels[0]) == ["SGD", "SGD (b)"]
+    alike = mean_over_seeds(both.assign(scale="a"), ["method"])
+    assert list(alike.index.levels[0]) == ["SGD (a)", "SGD (b)"]
