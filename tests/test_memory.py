@@ -10,7 +10,7 @@ from support.small_runs import pictures, write_folder
 from torch import nn
 
 import hnnlib
-from benchmarks.meters import peak_tensor_bytes
+from hnnbook.meters import peak_tensor_bytes
 from hnnlib.datasets.batches import in_order, seeded_generator
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.assembly import make_objective

@@ -109,12 +109,14 @@ class Archive:
     def measuring_all(
         self, wanted: dict[str, Entry], others: Iterable[Experiment] = ()
     ) -> dict[str, Entry]:
-        """Add the diagnostics that other items ask of these runs, so that none is trained twice.
+        """Add the diagnostics that `others` ask of these runs, so that none is trained twice.
 
-        Power iteration is left out unless it is among the `others`, since it is so slow.
+        A run of the `paper` profile takes hours, so it gets those of every item, except the slow
+        power iteration. A small run is cheaper to train again than to measure needlessly.
         """
-        items = (item.experiment for name, item in ITEMS.items() if name != "power_iteration")
-        measuring = (each for each in (*items, *others) if wanted and each.diagnostics)
+        if self.given.profile == "paper":
+            others = [*others, *(v.experiment for k, v in ITEMS.items() if k != "power_iteration")]
+        measuring = (each for each in others if wanted and each.diagnostics)
         wanted, everywhere = dict(wanted), self.given.model_copy(update={"only": None})
         for entry in (run for each in measuring for run in list_runs(each, everywhere)):
             with suppress(HnnlibError):

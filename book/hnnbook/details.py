@@ -18,11 +18,12 @@ def describe(runs: pd.DataFrame) -> str:
         cut = f" of at most {_span(steps)} steps" if len(steps) else ""
         seeds = part.groupby(["case", "method"]).seed.nunique()
         sentences.append(
-            f"For {scale}, we trained {_listed('a ' + part.network)} on {_listed(part.data)}, with "
-            f"{samples} samples, {_span(part.epochs)} epoch{'s' * int(part.epochs.max() > 1)}{cut} "
+            f"For {scale}, we trained {_listed(part.network.map(_model))} on {_listed(part.data)}, "
+            f"with {samples} samples, {_span(part.epochs)} "
+            f"epoch{'s' * int(part.epochs.max() > 1)}{cut} "
             f"and {_span(seeds)} seed{'s' * int(seeds.max() > 1)}."
         )
-    return " ".join(sentences).replace(" a MLP", " an MLP")
+    return " ".join(sentences)
 
 
 def missing(runs: pd.DataFrame, command: str) -> Html:
@@ -35,7 +36,8 @@ def missing(runs: pd.DataFrame, command: str) -> Html:
     said = _listed(
         f"{count} {'are ' * (s in ('not yet run', 'blocked'))}{s}" for s, count in counts.items()
     )
-    notice = paragraph(f"Of these {len(runs)} runs, {said}.")
+    part = runs[runs.scale.isin(runs.scale[runs.status != "completed"])]
+    notice = paragraph(f"Of the {len(part)} runs for {_listed(part.scale)}, {said}.")
     reasons = bullets(runs.problem.dropna().unique())
     return notice + reasons + (code(command) if len(runs) == counts.sum() else Html())
 
@@ -67,6 +69,11 @@ def _steps_fold(steps: pd.DataFrame, command: str) -> Html:
     machines = (f"{made['hardware']} with {made['threads']} thread(s)" for made in steps.provenance)
     summary = f"Settings. These steps were measured on {_listed(machines)}."
     return folded(summary, code(command) + table(tasks, caption="Each task's settings."))
+
+
+def _model(network: str) -> str:
+    phrases = {"MLP": "an MLP", "head alone": "a head alone"}
+    return phrases.get(network, f"a {'head on a ' * network.startswith('frozen')}{network}")
 
 
 def _task_row(runs: pd.DataFrame) -> dict[str, str]:

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -56,12 +57,19 @@ def toy(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_shared_run_is_trained_once_even_across_calls(tmp_path, trained, capsys):
-    assert command(tmp_path, "reproduce", "figure8", *QUICK, "--seeds", "0") == 0
-    assert len(trained) == len(records(tmp_path)) == 4
-    assert command(tmp_path, "reproduce", "figure9 figure8", *QUICK, "--seeds", "0") == 0
-    assert len(trained) == len(records(tmp_path)) == 4 + 3
+def test_a_run_that_two_items_share_is_trained_once(tmp_path, trained, capsys):
+    for _ in range(2):
+        assert command(tmp_path, "reproduce", "figure8 figure9", *QUICK, "--seeds", "0") == 0
+        assert len(trained) == len(records(tmp_path)) == 4 + 6 - 3
     assert "figure9: 6 recorded" in capsys.readouterr().out
+
+
+def test_a_run_at_the_papers_scale_is_measured_for_later_items(tmp_path, toy, trained, monkeypatch):
+    watched = replace(ITEMS["toy"].experiment, diagnostics=("test_loss",))
+    monkeypatch.setitem(ITEMS, "later", Item("causes", watched))
+    for item in ("toy", "later"):
+        assert command(tmp_path / "out", "reproduce", item, "--profile", "paper", "--no-site") == 0
+        assert len(trained) == 3
 
 
 def test_a_dry_run_lists_and_times_the_runs_and_writes_nothing(tmp_path, toy, trained, capsys):
