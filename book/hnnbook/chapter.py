@@ -1,6 +1,7 @@
 """What a notebook calls: `load` for an item's runs, and `show` for its table or figure."""
 
 import json
+import re
 import shlex
 from collections import Counter
 from functools import cached_property
@@ -46,7 +47,6 @@ class Chapter(Parameters):
             item: A name such as "table3".
             experiment: A changed definition, in place of the item's own.
         """
-        use_style()
         runs = self.runs(item, experiment)
         if (notice := details.missing(runs, self._command(item))).text:
             display(notice)
@@ -54,6 +54,7 @@ class Chapter(Parameters):
 
     def runs(self, item: str, experiment: Experiment | None = None) -> pd.DataFrame:
         """Return what `load` does, with no notice."""
+        use_style()
         if experiment is None and item in self._loaded:
             return self._loaded[item].copy()
         defined = experiment or find_item(item).experiment
@@ -86,12 +87,18 @@ class Chapter(Parameters):
             caption: Plain text that says how to read it.
             runs: Its runs, whose settings and seeds are then folded beneath it.
         """
+        if numbered := re.fullmatch(r"(table|figure)(\d+)", name or ""):
+            caption = f"{numbered[1].capitalize()} {numbered[2]}. {caption}"
         shown: pd.DataFrame | Figure
         if isinstance(item, pd.DataFrame):
             if item.isin(["", "not yet run"]).all(axis=None):
                 return
-            styler = drawing.styled(item).set_caption(escape(caption))
-            shown, beneath = item, Html(styler.to_html(), f"{caption}\n{item.to_string()}")
+            # A cell may wrap before its published number, but not inside an interval.
+            markup = drawing.styled(item).set_caption(escape(caption)).to_html()
+            shown, beneath = (
+                item,
+                Html(markup.replace(" ± ", "&nbsp;±&nbsp;"), f"{caption}\n{item.to_string()}"),
+            )
         else:
             shown, beneath = drawing.finished(item), paragraph(caption)
             display(shown)

@@ -162,7 +162,7 @@ OF_THE_PAPER = [
         Chosen("SGD", "the worst c", worst=True),
     ),
     _lower("figure2", "Its minimum is flatter than SAM's", "rise", *_FLATTER),
-    _on_own_data(_lower("figure3", "That holds on a second network", "rise", *_FLATTER)),
+    _on_own_data(_lower("figure3", "It is flatter on a second network", "rise", *_FLATTER)),
     _lower(
         "figure4",
         "Its top eigenvalue is lower on long tails",
@@ -173,7 +173,9 @@ OF_THE_PAPER = [
     _lower("figure7", "Its minimum is flatter in few-shot learning", "rise"),
     _lower("figure8", "Learning c makes sharpness fall", "fall", "Ours+C-HNNs", "SAM+C-HNNs", None),
     _lower("figure9", "Its test loss falls sooner", "mean_test_loss"),
-    _on_own_data(_lower("figure10", "That holds on a second task", "mean_test_loss")),
+    _on_own_data(
+        _lower("figure10", "Its test loss falls sooner on a second task", "mean_test_loss")
+    ),
 ]
 OF_THE_POSTER = [
     Claim(

@@ -123,7 +123,7 @@ def gains(
 
 
 def _factor(value: float) -> str:
-    return f"{value:.2f}" if value > 0.05 else f"{value:.1g}"
+    return f"{value:.2f}" if value > 0.05 else np.format_float_positional(value, 1, False, False)
 
 
 def _rows(case: pd.DataFrame, method: Method) -> pd.DataFrame:

@@ -66,7 +66,7 @@ def fold(runs: pd.DataFrame, command: str) -> Html:
 
 def _steps_fold(steps: pd.DataFrame, command: str) -> Html:
     tasks = pd.DataFrame(_task_row(part) for _, part in steps.groupby("task", sort=False))
-    machines = (f"{made['hardware']} with {made['threads']} thread(s)" for made in steps.provenance)
+    machines = (f"{made['hardware']} ({made['device']})" for made in steps.provenance)
     summary = f"Settings. These steps were measured on {_listed(machines)}."
     return folded(summary, code(command) + table(tasks, caption="Each task's settings."))
 

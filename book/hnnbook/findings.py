@@ -60,7 +60,7 @@ def index(chapter: Chapter) -> Written:
     return Written(
         "We find a gain of the paper's size, but SAM alone gives it.",
         f"{sentence} We have not yet run the paper's own method at that scale. On small models, "
-        "its learned curvature adds nothing clear to SAM. A ball pays when the features already "
+        "its learned curvature adds no clear accuracy to SAM. A ball pays when the features "
         f"hold a hierarchy: on WordNet in two dimensions, it adds {ball.mean:.0f} points of F1.",
         holds
         and ball.verdict() == "agrees"
@@ -178,17 +178,23 @@ def causes(chapter: Chapter) -> Written:
 
 def sweep(chapter: Chapter) -> Written:
     runs = chapter.runs("sweep").query("scale != @PAPER_SCALE")
-    gains = pd.Series(
-        compare(task, start, BEST_FIXED_C).mean
-        for _, task in runs.groupby("task")
-        for start in ("Learned from 0.0001", "Learned from 1")
+
+    def over_the_best(*methods: str) -> pd.Series:
+        tasks = [task for _, task in runs.groupby("task")]
+        return pd.Series(
+            compare(task, name, BEST_FIXED_C).mean for task in tasks for name in methods
+        )
+
+    gains = over_the_best("Learned from 0.0001", "Learned from 1")
+    close, unmoved = (
+        (g > -LEAST_POINTS).sum() for g in (gains, over_the_best("c = 0.0001", "c = 1"))
     )
-    close = int((gains > -LEAST_POINTS).sum())
     return Written(
         "On small models it usually does.",
         f"It comes within half a point of the best fixed c, or beats it, in {close} of "
-        f"{len(gains)} comparisons. At worst it trails by {-gains.min():.1f} points.",
-        close > 0.8 * len(gains) and gains.min() < 0,
+        f"{len(gains)} comparisons, where never moving c does so in {unmoved}. At worst it trails "
+        f"by {-gains.min():.1f} points.",
+        close > max(0.8 * len(gains), unmoved) and gains.min() < 0,
     )
 
 
@@ -198,7 +204,7 @@ def hierarchies(chapter: Chapter) -> Written:
     learned = compare(nouns, "hnnlib's learner", "Fixed c = 1", "f1")
     images = compare(_at(chapter, "hierarchies", FROZEN), "SAM+C-HNNs", "SAM+flat C-HNNs")
     return Written(
-        "It pays on WordNet, whose points were fitted in a ball, and not on image features.",
+        "The ball pays on WordNet, whose points were fitted in a ball, and not on image features.",
         f"On WordNet, c = 1 adds {fixed.mean:.0f} points of F1 to a flat head, and hnnlib's "
         f"learner ends {-learned.mean:.0f} points below that. On images, c = 1 changes accuracy "
         f"by {images} points.",

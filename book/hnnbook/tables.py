@@ -49,7 +49,7 @@ def beside_published(
     if isinstance(theirs, int):
         theirs = published.table(theirs).set_index(list(measured.index.names)).text
     ours, quoted = measured.to_dict(), theirs.to_dict()
-    keys: list[Any] = list(quoted | ours if whole else ours)
+    keys: list[Any] = list(ours | quoted if whole else ours)
     texts = [f"{ours.get(k, '')} ({quoted[k]})".strip() if k in quoted else ours[k] for k in keys]
     return pd.Series(texts, pd.MultiIndex.from_tuples(keys, names=measured.index.names), object)
 
