@@ -33,7 +33,8 @@ def answer(page: str, chapter: Chapter) -> Html:
     claims = [claim for claim in CLAIMS if claim.item in items and page != "index"]
     tested = [(claim, claim.test(chapter.runs(claim.item))) for claim in claims]
     lines = [
-        f"{claim.statement}: {found.comparison} ({found.verdict}, for {found.scale})."
+        f"The claim is “{claim.statement}”. We measure {found.comparison}, and the verdict for "
+        f"{found.scale} is “{found.verdict}”."
         for claim, found in tested
         if found.verdict != "not tested"
     ]

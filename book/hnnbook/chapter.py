@@ -158,7 +158,10 @@ class Chapter(Parameters):
         given = self.model_dump(mode="json", include={"dataset", "only", "seeds", "settings"})
         values = {"PROFILE": "paper" if leads else self.profile, "ITEMS": item}
         values |= {name.upper(): _typed(value) for name, value in given.items() if value}
-        values |= {} if runs is None else {"FRESH": "1", "OUT": "again"}
+        if runs is not None:
+            values |= {"FRESH": "1", "OUT": "again"}
+        elif self._archive.folder.name == "records":
+            values["OUT"] = str(self._archive.folder.parent)
         return shlex.join(["make", "reproduce", *(f"{k}={v}" for k, v in values.items())])
 
 

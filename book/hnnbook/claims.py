@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from hnnbook import published
-from hnnbook.comparison import BEST_FIXED_C, Chosen, Comparison, Method, compare
+from hnnbook.comparison import BEST_FIXED_C, LEAST_POINTS, Chosen, Comparison, Method, compare
 from hnnbook.run_table import measured
 
 OURS = ("Ours+HNNs", "Ours+C-HNNs")
@@ -65,6 +65,7 @@ class Claim:
                 for rival in (self.second, self.control)
             )
             if found and (verdict := self._verdict(found)) != "not tested":
+                verdict = "unclear" if not self.ratio and _is_coarse(part) else verdict
                 return Finding(verdict, str(scale), found, over_control or None)
         return Finding("not tested", "", Comparison(None), None)
 
@@ -82,6 +83,12 @@ class Finding:
     scale: str
     comparison: Comparison
     over_control: Comparison | None
+
+
+def _is_coarse(runs: pd.DataFrame) -> bool:
+    """Whether one test sample outweighs the least difference. Seeds then tie by chance."""
+    sizes = [record.data["sizes"]["test"] for record in runs.record.dropna()]
+    return any(100 / size > LEAST_POINTS for size in sizes)
 
 
 def _span(values: pd.Series, form: str = "{:+.1f}") -> str:

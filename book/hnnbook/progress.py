@@ -40,13 +40,6 @@ def visible_progress() -> Iterator[None]:
         yield
 
 
-def announce(line: str) -> None:
-    """Under papermill, say on its terminal what the notebook will show only when it has ended."""
-    if _unattended():
-        with suppress(OSError):
-            os.write(_Relay(sys.stderr).terminal, f"\n{line}\n".encode(errors="replace"))
-
-
 def _unattended() -> bool:
     """Whether this is a kernel whose client, unlike Jupyter, has nobody to ask for input."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None

@@ -44,6 +44,7 @@ def test_one_command_trains_exports_and_shows_every_item(tmp_path):
         suffixes = {path.suffix for path in tmp_path.glob(f"{item}.*")}
         expected = {"table": [{".csv", ".tex"}], "figur": [{".pdf"}]}
         assert suffixes in expected.get(item[:5], [{".csv", ".tex"}, {".pdf"}]), item
+    assert not list(tmp_path.glob("causes*")), "It shares runs, but nobody asked for it."
     for page in PAGES:
         notebook = nbformat.read(tmp_path / "notebooks" / f"{page}.ipynb", as_version=4)
         text = shown_by(notebook).text + "".join(cell.source for cell in notebook.cells)

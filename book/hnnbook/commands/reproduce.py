@@ -91,7 +91,7 @@ def reproduce(out: Path, items: Sequence[str] = (), **values: Any) -> int:
         return has_failed
     from hnnbook.commands.site import build_site
 
-    print(f"The site is {build_site(given, out)}, and each item is in {out}.")
+    print(f"The site is {build_site(given, names, out)}, and each item is in {out}.")
     return has_failed
 
 

@@ -5,7 +5,6 @@ Everything passed in is text: it is escaped, and hidden from MathJax.
 
 import base64
 import io
-import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -38,15 +37,6 @@ class Html:
 
     def _repr_html_(self) -> str:
         return f'<div class="hnn-output tex2jax_ignore mathjax_ignore">\n{self.markup}</div>'
-
-
-def slug(text: str) -> str:
-    """A name for use in a link.
-
-    >>> slug("hnnlib's learner, at c = 1")
-    'hnnlib-s-learner-at-c-1'
-    """
-    return "-".join(re.findall("[a-z0-9]+", text.lower()))
 
 
 def paragraph(text: str, *, lead: str = "") -> Html:

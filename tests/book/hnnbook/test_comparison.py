@@ -1,5 +1,7 @@
 """Comparisons and tables, on made-up runs."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from pytest import approx
 from scipy import stats
 
 from hnnbook import drawing
+from hnnbook.claims import Claim
 from hnnbook.comparison import BEST_FIXED_C, compare
 from hnnbook.run_table import largest_first
 from hnnbook.tables import beside_published, mean_over_seeds, wide
@@ -107,3 +110,10 @@ def test_runs_of_two_scales_or_tasks_never_share_a_cell():
     assert list(mean_over_seeds(both, ["method", "data"]).index.levels[0]) == ["SGD", "SGD (b)"]
     alike = mean_over_seeds(both.assign(scale="a"), ["method"])
     assert list(alike.index.levels[0]) == ["SGD (a)", "SGD (b)"]
+
+
+@pytest.mark.parametrize(("samples", "verdict"), [(24, "unclear"), (1000, "agrees")])
+def test_seeds_that_tie_on_a_tiny_test_set_give_no_verdict(samples, verdict):
+    record = SimpleNamespace(data={"sizes": {"test": samples}})
+    runs = runs_of(new=[54.0, 54.0], old=[50.0, 50.0]).assign(scale="other data", record=record)
+    assert Claim("table3", "It gains", "+1", "new", "old").test(runs).verdict == verdict
