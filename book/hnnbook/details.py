@@ -33,11 +33,10 @@ def missing(runs: pd.DataFrame, command: str) -> Html:
     counts = runs.status[runs.status != "completed"].value_counts()
     if counts.empty:
         return Html()
-    said = _listed(
-        f"{count} {'are ' * (s in ('not yet run', 'blocked'))}{s}" for s, count in counts.items()
-    )
+    said = _listed(_so_many(count, str(status)) for status, count in counts.items())
     part = runs[runs.scale.isin(runs.scale[runs.status != "completed"])]
-    notice = paragraph(f"Of the {len(part)} runs for {_listed(part.scale)}, {said}.")
+    noun = "runs" if len(part) > 1 else "run"
+    notice = paragraph(f"Of the {len(part)} {noun} for {_listed(part.scale)}, {said}.")
     reasons = bullets(runs.problem.dropna().unique())
     return notice + reasons + (code(command) if len(runs) == counts.sum() else Html())
 
@@ -69,6 +68,11 @@ def _steps_fold(steps: pd.DataFrame, command: str) -> Html:
     machines = (f"{made['hardware']} ({made['device']})" for made in steps.provenance)
     summary = f"Settings. These steps were measured on {_listed(machines)}."
     return folded(summary, code(command) + table(tasks, caption="Each task's settings."))
+
+
+def _so_many(count: int, status: str) -> str:
+    verb = "" if status in ("diverged", "failed") else "are " if count > 1 else "is "
+    return f"{count} {verb}{status}"
 
 
 def _model(network: str) -> str:

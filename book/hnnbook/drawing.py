@@ -8,6 +8,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
 from pandas.io.formats.style import Styler
 
 from hnnbook.disk import colours
@@ -62,6 +63,12 @@ def _by_method(points: pd.DataFrame) -> dict[str, Any]:
 
 def finished(grid: sns.FacetGrid | Figure) -> Figure:
     """Return the figure with plain titles, and its legend above the panels."""
+    for axes in grid.axes if isinstance(grid, Figure) else grid.figure.axes:
+        low, high = axes.get_xlim()
+        if axes.get_xscale() == "log" and high < 30 * low:  # its minor labels would overlap
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_minor_formatter(NullFormatter())
     if isinstance(grid, Figure):
         return grid
     has_rows = bool(grid.row_names)
