@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -87,7 +88,9 @@ def finished(grid: sns.FacetGrid | Figure) -> Figure:
 
 def styled(table: pd.DataFrame, escape: str = "html") -> Styler:
     """Return a Styler whose cells and headings stay text."""
-    style = Styler(table, uuid="", cell_ids=False).format(escape=escape, na_rep="")
+    # A random id would change the notebook at every execution.
+    style = Styler(table, uuid=str(crc32(table.to_csv().encode())), cell_ids=False)
+    style = style.format(escape=escape, na_rep="")
     return style.format_index(escape=escape).format_index(escape=escape, axis="columns")
 
 
