@@ -9,6 +9,8 @@ from support.small_runs import small
 from torch import nn
 
 import hnnlib
+from hnnbook.experiments import ITEMS
+from hnnbook.listing import Parameters, list_runs
 from hnnlib.backbones.classifier import Classifier
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.planning import plan
@@ -44,10 +46,9 @@ def test_auto_on_a_gpu_spares_a_small_radius(with_gpu, settings, expected):
     assert make_plan(settings).settings.precision == expected
 
 
-def test_a_study_has_the_same_runs_on_a_gpu(with_gpu):
-    from hnnbook.studies import STUDIES, study_runs
-
-    assert {make_plan(study_runs(name)[0]).settings.precision for name in STUDIES} == {"float32"}
+def test_the_book_has_the_same_runs_on_a_gpu(with_gpu):
+    runs = (list_runs(item.experiment, Parameters())[0] for item in ITEMS.values())
+    assert {make_plan(run.settings).settings.precision for run in runs} == {"float32"}
 
 
 def test_a_released_record_says_what_its_device_trained_in(tmp_path):
