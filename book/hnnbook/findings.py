@@ -59,9 +59,10 @@ def index(chapter: Chapter) -> Written:
     ball = compare(wordnet_runs().query("dim == 2"), "Fixed c = 1", "Flat head", "f1")
     return Written(
         "We find a gain of the paper's size, but SAM alone gives it.",
-        f"{sentence} We have not yet run the paper's own method at that scale. On small models, "
-        "its learned curvature adds no clear accuracy to SAM. A ball pays when the features "
-        f"hold a hierarchy: on WordNet in two dimensions, it adds {ball.mean:.0f} points of F1.",
+        f"{sentence} We have not yet run the paper's own method at that scale. In short runs of "
+        "small models, it moves c little and adds no clear accuracy to SAM. A ball pays when the "
+        "features hold a hierarchy: on WordNet in two dimensions, it adds "
+        f"{ball.mean:.0f} points of F1.",
         holds
         and ball.verdict() == "agrees"
         and all(f.over_control and f.over_control.verdict() != "agrees" for f in found),

@@ -54,7 +54,7 @@ def test_every_geometry_and_method_trains(tmp_path, name, geometry, method):
     assert run.details["steps"] == 2
     assert run.metrics["accuracy"] - run.metrics["accuracy_ci95"] > 100 / 3
     start = 0 if geometry == "euclidean" else 0.05
-    assert (run.metrics["c"] == pytest.approx(start)) == (method in ("sgd", "sam"))
+    assert (run.metrics["c"] == torch.tensor(start).item()) == (method in ("sgd", "sam"))
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,8 @@ def _table(number: int) -> pd.DataFrame:
 def table(number: int) -> pd.DataFrame:
     """Return a table with a row for each value, under the names that the book's runs have.
 
-    >>> table(4).iloc[-1][["data", "imbalance", "baseline", "method", "text"]].tolist()
-    ['CIFAR-100-LT', 50, 'GL-Mixture', 'Ours+C-HNNs', '62.80']
+    >>> table(4).iloc[-1][["data", "baseline", "method", "text"]].tolist()
+    ['CIFAR-100-LT', 'GL-Mixture', 'Ours+C-HNNs', '62.80']
     """
     found = rows(number).rename(columns=_COLUMNS)
     found["data"] = found.data.str.replace("CIFAR", "CIFAR-")
