@@ -40,6 +40,10 @@ def _shows_no_gain(found: Finding, scale: str) -> bool:
     return found.scale == scale and found.verdict != "agrees"
 
 
+def _negligible_on_frozen_features(*found: Finding) -> bool:
+    return all(f.scale == FROZEN and f.comparison.verdict(0) == "agrees" for f in found)
+
+
 def _sams_gain(chapter: Chapter) -> tuple[str, bool]:
     """At the paper's scale, where its own method has not been run yet."""
     runs = _at(chapter, "table4", PAPER_SCALE)
@@ -129,7 +133,7 @@ def curvature(chapter: Chapter) -> Written:
         "On frozen features, c hardly matters once each value has its own learning rate.",
         f"The method differs from the best fixed c by {few.comparison} points in few-shot "
         f"learning, and by {tail.comparison} on long tails.",
-        all(f.scale == FROZEN and f.comparison.verdict(0) == "agrees" for f in (few, tail)),
+        _negligible_on_frozen_features(few, tail),
     )
 
 
@@ -139,7 +143,7 @@ def sensitivity(chapter: Chapter) -> Written:
         "On frozen features, neither setting matters.",
         f"The best radius beats the worst by {radius.comparison} points, and T = 2 beats T = 10 by "
         f"{period.comparison}.",
-        all(f.scale == FROZEN and f.comparison.verdict(0) == "agrees" for f in (radius, period)),
+        _negligible_on_frozen_features(radius, period),
     )
 
 

@@ -167,10 +167,8 @@ def _resumed(settings: dict[str, Any], device: torch.device) -> str:
     plan = make_plan(settings)
     with isolated(device), suppress(InterruptedError):
         objective = make_objective(plan.settings, load_data(plan, device)[0], device)
-        keeper, stepping = (
-            Checkpoints(checkpoint_path(plan), 0, {}, "torch"),
-            plan.settings.part(Stepping),
-        )
+        keeper = Checkpoints(checkpoint_path(plan), 0, {}, "torch")
+        stepping = plan.settings.part(Stepping)
         train(objective, stepping, History(), observers=[interrupt], checkpoints=keeper)
     resumed = run(**settings | {"recompute": False})
     if "earlier_attempts" not in resumed.provenance:

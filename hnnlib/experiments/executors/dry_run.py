@@ -97,13 +97,9 @@ def dry_run(runs: Iterable[Mapping[str, Any]], *, estimate: bool = True, **share
         estimate: Time a few real steps of each kind of run that has no record. That loads its
             data, so it downloads CIFAR and extracts frozen features if they are not cached yet.
     """
-    for placement in (
-        "workers",
-        "executor",
-        "slurm",
-        "on_trained",
-    ):  # so that any call of run_grid will do
-        shared.pop(placement, None)
+    # These are dropped so that any call of run_grid will do.
+    for option in ("workers", "executor", "slurm", "on_trained"):
+        shared.pop(option, None)
     sources, runs = Sources(), list(runs)
     plans = [check_run(n, run, shared, sources, estimate) for n, run in enumerate(runs, 1)]
     names = [_name(plan) for plan in plans]
