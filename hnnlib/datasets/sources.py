@@ -2,25 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from hnnlib.datasets.class_splits import CIFAR100_SPLITS
 from hnnlib.datasets.data import Data
 from hnnlib.datasets.layouts.catalogue import LARGE_SETS
-
-
-@dataclass(frozen=True)
-class Request:
-    """The settings that decide what a source loads."""
-
-    data_dir: Path
-    image_size: int
-    split_seed: int = 0
-    label_column: str | None = None
-    columns: tuple[str, ...] = ()
-    ignore_columns: tuple[str, ...] = ()
-    encoding: str | None = None
+from hnnlib.datasets.request import Request
 
 
 @dataclass(frozen=True)

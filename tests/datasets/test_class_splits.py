@@ -7,7 +7,8 @@ import torch
 from hnnlib.datasets.class_splits import CIFAR100_SPLITS, split_by_class
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import ImageFiles
-from hnnlib.datasets.sources import SOURCES, Request
+from hnnlib.datasets.request import Request
+from hnnlib.datasets.sources import SOURCES
 from hnnlib.errors import DataError
 from hnnlib.experiments.folders import resolve_data_dir
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from hnnlib.datasets.sources import Request
+from hnnlib.datasets.request import Request
 from hnnlib.errors import RunFailedError
 from hnnlib.experiments.planning.plan import Plan, Sources
 from hnnlib.experiments.planning.settings import Execution, Settings

@@ -71,7 +71,7 @@ def resolve(given: Settings, source: Source, image_size: int, has_bfloat16: bool
         gains = has_bfloat16 and not leaves_head_alone(values["backbone"])
         radius = None if values["method"] == "sgd" else values["rho"]
         safe = not rounds_away(radius, values["adaptive_sam"])
-        values["precision"] = "bfloat16" if gains and safe else "float32"
+        values["precision"] = ("bfloat16" if safe else "tf32") if gains else "float32"
     unused = _without_effect(values, source, objective.episodic)
     settings = validate(Settings, values | {name: IMPLIED_SETTINGS[name] for name in unused})
     _check_combination(settings)

@@ -10,7 +10,8 @@ from typing import Any
 
 from hnnlib.backbones.registry import frozen_name
 from hnnlib.datasets.data import Data, LazyImages
-from hnnlib.datasets.sources import SOURCES, Request, Source
+from hnnlib.datasets.request import Request
+from hnnlib.datasets.sources import SOURCES, Source
 from hnnlib.errors import MissingDataError, SettingsError
 from hnnlib.experiments import folders
 from hnnlib.experiments.planning import versions
@@ -81,8 +82,7 @@ class Sources:
                 f"dataset={dataset!r} is neither a known name nor an existing path. "
                 + nearest(dataset, SOURCES)
             )
-        names = ("label_column", "columns", "ignore_columns", "encoding")
-        choices = {name: getattr(request, name) for name in names}
+        choices = request.table_options
         size, seed = request.image_size, request.split_seed
         data = load_path(dataset, image_size=size, split_seed=seed, **choices)
         fingerprint = self._path_fingerprint(dataset, **choices) + data.revision

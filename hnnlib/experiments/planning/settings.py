@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from hnnlib.backbones.registry import BACKBONES, frozen_name
+from hnnlib.datasets.in_memory import as_setting
 from hnnlib.experiments.planning.validation import Validated, nearest
 from hnnlib.objectives.registry import OBJECTIVES
 from hnnlib.objectives.schedule import Decay, OptimizerName
@@ -28,8 +29,8 @@ from hnnlib.optim.bilevel import Scope
 from hnnlib.optim.estimators import EstimatorName
 
 Method = Literal["sgd", "sam", "learned", "paper", "joint"]
-Precision = Literal["float32", "bfloat16", "float16"]
-Capture = Literal["off", "graph", "compiled"]
+Precision = Literal["float32", "tf32", "bfloat16", "float16"]
+Capture = Literal["off", "auto", "graph", "compiled"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 #: NumPy's generators take no larger one.
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -127,16 +128,8 @@ class Settings(Validated):
     @field_validator("dataset", mode="wrap")
     @classmethod
     def _as_text(cls, value: Any, check: Callable[[Any], str]) -> str:
-        if hasattr(value, "iloc") and value.ndim == 2:
-            from hnnlib.datasets.user.frames import NamedFrame  # pandas is slow to import
-
-            return NamedFrame.of(value)
-        # pydantic would strip a NamedFrame of its frame.
-        return (
-            value
-            if hasattr(value, "frame")
-            else check(str(value) if isinstance(value, Path) else value)
-        )
+        # pydantic would strip such text of the data that it holds.
+        return as_setting(value) or check(str(value) if isinstance(value, Path) else value)
 
     @field_validator("encoding")
     @classmethod

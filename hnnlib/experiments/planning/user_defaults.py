@@ -10,7 +10,8 @@ import torch
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import FROZEN_PREFIX
 from hnnlib.backbones.small import FEATURE_NORM, LINEAR_NORM
-from hnnlib.datasets.sources import SOURCES, Request, Source
+from hnnlib.datasets.request import Request
+from hnnlib.datasets.sources import SOURCES, Source
 from hnnlib.errors import MissingDataError
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.nn.head import CLIPPED_SLOPE

@@ -8,7 +8,8 @@ from support import miniatures
 import hnnlib
 from hnnlib.datasets.images import ImageFiles
 from hnnlib.datasets.layouts.catalogue import LARGE_SETS
-from hnnlib.datasets.sources import SOURCES, Request
+from hnnlib.datasets.request import Request
+from hnnlib.datasets.sources import SOURCES
 from hnnlib.errors import DataError, MissingDataError
 
 
