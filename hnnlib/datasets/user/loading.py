@@ -38,6 +38,7 @@ def load_path(
     columns: Sequence[str] = (),
     ignore_columns: Sequence[str] = (),
     encoding: str | None = None,
+    **_: Any,
 ) -> Data:
     """Load an image folder, a table of features or of image paths, or an `.npz` file.
 

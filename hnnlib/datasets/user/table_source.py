@@ -29,6 +29,7 @@ class LabelledTable:
         columns: Sequence[str] = (),
         ignore_columns: Sequence[str] = (),
         encoding: str | None = None,
+        **_: object,
     ) -> None:
         name, self.encoding = label_column or "label", encoding
         files = dict(source) if isinstance(source, dict) else {"train": source}

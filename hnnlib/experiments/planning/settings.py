@@ -14,6 +14,7 @@ import torch
 from pydantic import (
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     field_validator,
@@ -103,7 +104,15 @@ class Settings(Validated):
     label_column: str | None = Field(None, description="A table's labels, if not `label`.")
     columns: tuple[str, ...] = Field((), description="A table's only features, if not all.")
     ignore_columns: tuple[str, ...] = Field((), description="A table's columns to leave out.")
+    categories: tuple[str, ...] = Field((), description="A table's columns to read as text.")
     encoding: str | None = Field(None, description="A text table's encoding, such as `cp1250`.")
+    sheet: str | None = Field(None, description="The name of a workbook's sheet.")
+    header_row: NonNegativeInt | None = Field(
+        None, description="The row of a table's header, from 1. It is 0 if there is none."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="A table's decimal mark.")
+    gap_marks: tuple[str, ...] = Field((), description="Cells that mean no value, such as -999.")
+    zero_marks: tuple[str, ...] = Field((), description="Cells that mean 0, such as a dash.")
     imbalance: Annotated[float, Field(ge=1)] = Field(
         1.0, description="The largest class's size over the smallest's."
     )
