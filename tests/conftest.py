@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from hnnlib.errors import MissingDataError
 from hnnlib.experiments.planning import user_defaults
 
 
@@ -12,9 +11,5 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def no_pretrained_default(monkeypatch):
-    """Photos get the ConvNet, whether or not this machine could download the usual network."""
-
-    def missing(name):
-        raise MissingDataError("Tests download nothing.")
-
-    monkeypatch.setattr(user_defaults, "FrozenExtractor", missing)
+    """Photos get the ConvNet, so that no test downloads the usual network."""
+    monkeypatch.setattr(user_defaults, "PHOTO_BACKBONE", "convnet")

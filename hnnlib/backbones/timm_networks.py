@@ -44,7 +44,10 @@ def timm_network(name: str, pretrained: bool, **options: Any) -> Any:
         return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
     except (OSError, RuntimeError, ValueError) as error:
         part = "pretrained weights" if pretrained else "configuration of"
+        model = name.partition(":")[2] or f"timm/{name}"
         raise MissingDataError(
-            f"The {part} {name if ':' in name else f'timm/{name}'} could not be loaded ({error}). "
-            "Fetch the model on a machine that reaches huggingface.co, and copy its HF_HOME."
+            f"The {part} {model} could not be loaded ({error}). Run `hf download {model}` on a "
+            "machine that reaches huggingface.co, and copy its cache (HF_HOME, by default "
+            "~/.cache/huggingface) to this one. Or choose backbone='convnet', which trains from "
+            "scratch and so needs far more images."
         ) from None

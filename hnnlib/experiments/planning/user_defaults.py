@@ -2,21 +2,17 @@
 
 import math
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
-import torch
-
-from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import FROZEN_PREFIX
 from hnnlib.backbones.small import FEATURE_NORM, LINEAR_NORM
 from hnnlib.datasets.request import Request
 from hnnlib.datasets.sources import SOURCES, Source
-from hnnlib.errors import MissingDataError
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.nn.head import CLIPPED_SLOPE
 
 PHOTO_NETWORK = "resnet18.a1_in1k"
+PHOTO_BACKBONE = FROZEN_PREFIX + PHOTO_NETWORK
 #: For logits of slope 1 on inputs of norm 1. It is half of what SGD with momentum 0.9 can bear.
 LINEAR_RATE = 3.7
 #: scikit-learn's C: the inverse of the penalty on the weights of standardised columns.
@@ -34,10 +30,7 @@ def suited_to_user(given: Settings, source: Source, request: Request) -> Source:
     wants_training = given.augment or given.pretrained or given.init != "own"
     if not source.streams or given.backbone or wants_training:
         return source
-    if (problem := _missing_weights(source.load)) is None:
-        return replace(source, defaults={"backbone": FROZEN_PREFIX + PHOTO_NETWORK})
-    note = f"A small ConvNet is trained from scratch, which is poor on few photos. {problem}"
-    return replace(source, load=lambda _: replace(data, notes=(*data.notes, note)))
+    return replace(source, defaults={"backbone": PHOTO_BACKBONE})
 
 
 def _as_logistic(given: Settings, samples: int, width: int) -> dict[str, Any]:
@@ -62,14 +55,3 @@ def _as_logistic(given: Settings, samples: int, width: int) -> dict[str, Any]:
         "shift_scale": 0.02,  # the constant gives the bias, and at 0.1 this rate upsets the shifts
         "learner_options": guard if given.method == "learned" else {},
     }
-
-
-@lru_cache(maxsize=1)
-def _missing_weights(_reading: object) -> str | None:
-    """Why they cannot be had, if so. It is asked once for each reading of the data."""
-    try:
-        with torch.random.fork_rng([]):
-            FrozenExtractor(PHOTO_NETWORK)
-    except MissingDataError as error:
-        return str(error)
-    return None
