@@ -63,10 +63,9 @@ def _cases(scratch: Path) -> dict[str, Values]:
     for rows, columns in TABLE_SHAPES:
         path = _write_table(scratch / f"{rows}.csv", (rows, columns))
         cases[f"A table, {rows:,} × {columns}"] = {"dataset": path}
-    # Their backbone is given, since the default depends on what the machine can download.
     photos = _write_photos(scratch / "photos")
-    cases[f"{PHOTOS} photos"] = {"dataset": photos, "backbone": FROZEN}
-    cases[f"{PHOTOS} photos, with no weights"] = {"dataset": photos, "backbone": IMAGE_BACKBONE}
+    cases[f"{PHOTOS} photos"] = {"dataset": photos}
+    cases[f"{PHOTOS} photos, from scratch"] = {"dataset": photos, "backbone": IMAGE_BACKBONE}
     for name, source in SOURCES.items():
         episodes = {"objective": "protonet"} if source.few_shot else {}
         cases[f"`{name}`"] = {"dataset": name, **episodes}
@@ -98,7 +97,8 @@ def defaults() -> Defaults:
     sources = Sources()
 
     def planned(given: Values) -> Values:
-        return make_plan(given | {"device": "cpu"}, sources).settings.model_dump()
+        plan = make_plan(given | {"device": "cpu"}, sources)
+        return plan.settings.model_dump() | {"learner_options": plan.asked_options}
 
     with TemporaryDirectory() as scratch:
         cases = _cases(Path(scratch))

@@ -89,6 +89,13 @@ def timm_preprocessing(backbone: str) -> dict[str, Any]:
         return resolve_model_data_config(build_backbone(backbone, (3, 224, 224))[0])
 
 
+def frozen_size(backbone: str) -> int | None:
+    """The side of a frozen network's own images, if timm knows it without a download."""
+    if (name := frozen_name(backbone)) is None or ":" in name:
+        return None
+    return max(timm_preprocessing(backbone)["input_size"][1:])
+
+
 def build_backbone(
     name: str, input_shape: tuple[int, ...], *, pretrained: bool = False
 ) -> tuple[nn.Module, int]:

@@ -3,12 +3,13 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from hnnlib.backbones.registry import frozen_name
+from hnnlib.backbones.registry import frozen_name, frozen_size
 from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.request import Request
 from hnnlib.datasets.sources import SOURCES, Source
@@ -17,6 +18,7 @@ from hnnlib.experiments import folders
 from hnnlib.experiments.planning import versions
 from hnnlib.experiments.planning.defaults import image_size, resolve
 from hnnlib.experiments.planning.devices import has_bfloat16
+from hnnlib.experiments.planning.learner_constants import identifying_options, usual_constants
 from hnnlib.experiments.planning.settings import Execution, Settings
 from hnnlib.experiments.planning.user_defaults import suited_to_user
 from hnnlib.experiments.planning.validation import nearest, validate
@@ -30,6 +32,8 @@ class Plan:
     execution: Execution
     source: Source
     request: Request
+    #: The `learner_options` that were asked for, before the other constants were filled in.
+    asked_options: dict[str, Any] | None = None
 
     @cached_property
     def data_fingerprint(self) -> str:
@@ -37,13 +41,39 @@ class Plan:
 
     @cached_property
     def id(self) -> str:
-        """A hash of the code's versions, the data's content and the settings."""
+        """A hash of the code's versions, the data's content and the settings.
+
+        A value that is given at its default does not change it. In release 0.2 it did, so a run
+        that is stored under such an id keeps it.
+        """
         values = self.settings.model_dump(mode="json", exclude={"dataset"})
+        shortest = values | {"learner_options": identifying_options(values)}
+        if values["label_column"] == "label":
+            shortest["label_column"] = None
+        if values["image_size"] and values["image_size"] == frozen_size(values["backbone"]):
+            shortest["image_size"] = None
+        if self.asked_options is not None:
+            values["learner_options"] = self.asked_options
+        if values != shortest and self._is_stored(released := self._hashed(values)):
+            return released
+        return self._hashed(shortest)
+
+    def _hashed(self, values: dict[str, Any]) -> str:
         named = {k: v for k, v in values.items() if v != versions.IMPLIED_SETTINGS[k]}
         identity = [versions.ALGORITHM_VERSION, self.data_fingerprint, named]
         raised = {part: n for part, n in versions.part_versions(self.settings).items() if n > 1}
         text = json.dumps([*identity, raised] if raised else identity, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def _is_stored(self, run_id: str) -> bool:
+        """Whether it is published, or a results folder has its record or its checkpoint."""
+        for folder in {*self.results_dirs, folders.published_results()}:
+            files = folder / f"{run_id}.json", folder / "checkpoints" / f"{run_id}.safetensors"
+            pack = folder / f"{self.settings.dataset}.jsonl"
+            with suppress(OSError):  # the store explains a folder that cannot be read
+                if any(map(Path.exists, files)) or f'"{run_id}"'.encode() in pack.read_bytes():
+                    return True
+        return False
 
     @property
     def results_dirs(self) -> list[Path]:
@@ -122,4 +152,7 @@ def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan
     if frozen_name(str(settings.backbone)) and given.image_size is None:
         # It is the network's own, which a name must do without: timm may need to download it.
         settings = settings.model_copy(update={"image_size": None})
-    return Plan(settings, execution, source, request)
+    asked = settings.learner_options
+    constants = usual_constants(dict(settings)) | asked
+    settings = settings.model_copy(update={"learner_options": constants})
+    return Plan(settings, execution, source, request, asked)

@@ -8,8 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from support.small_runs import pictures, write_folder
 
 import hnnlib
-from hnnlib.backbones.frozen import FrozenExtractor
-from hnnlib.experiments.planning import user_defaults
+from hnnlib.errors import MissingDataError
 from hnnlib.experiments.planning.plan import make_plan
 
 
@@ -38,8 +37,9 @@ def test_a_few_columns_do_as_well_as_logistic_regression(tmp_path, data):
 
 def test_what_the_user_gives_wins_even_at_the_usual_default(tmp_path):
     path, _ = written(tmp_path, *one_column())
-    given = {"shift_scale": 0.1, "lr": 0.5, "epochs": 3, "learner_options": {"guard": 2.5}}
-    assert given.items() <= make_plan({"dataset": path} | given).settings.model_dump().items()
+    given = {"shift_scale": 0.1, "lr": 0.5, "epochs": 3}
+    settings = make_plan({"dataset": path, "learner_options": {"guard": 2.5}} | given).settings
+    assert given.items() <= dict(settings).items() and settings.learner_options["guard"] == 2.5
     own = make_plan({"dataset": path}).settings
     assert (own.backbone, own.shift_scale) == ("linear", 0.02)
 
@@ -50,20 +50,27 @@ def test_a_records_settings_name_the_same_run_again(tmp_path, changes):
     assert make_plan(plan.settings.model_dump(mode="json")).id == plan.id
 
 
-def test_photos_get_the_run_that_naming_the_pretrained_network_gives(tmp_path, monkeypatch):
-    monkeypatch.setattr(user_defaults, "FrozenExtractor", lambda name: None)
-    photos = {"dataset": write_folder(tmp_path, *pictures(30))}
-    named = make_plan(photos | {"backbone": "frozen:resnet18.a1_in1k"})
-    assert make_plan(photos).id == named.id
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    monkeypatch.undo()  # of the suite's own default for photos
+    places = {"data_dir": tmp_path / "raw", "results_dir": tmp_path / "results"}
+    return {"dataset": write_folder(tmp_path / "photos", *pictures(30))} | places
+
+
+def test_photos_get_the_run_that_naming_the_pretrained_network_gives(photos):
+    named = photos | {"backbone": "frozen:resnet18.a1_in1k"}
+    assert make_plan(photos).id == make_plan(named).id == make_plan(named | {"image_size": 224}).id
+    assert make_plan(photos).id != make_plan(named | {"image_size": 160}).id
     assert make_plan(photos | {"augment": True}).settings.backbone == "convnet"
 
 
-def test_without_the_weights_photos_get_the_convnet_and_a_note(tmp_path, monkeypatch):
+def test_without_the_weights_photos_are_refused_with_both_ways_out(photos, monkeypatch):
     def offline(*args, **options):
         raise OSError("no route to the hub")
 
-    monkeypatch.setattr(timm, "create_model", offline)
-    monkeypatch.setattr(user_defaults, "FrozenExtractor", FrozenExtractor)
-    plan = make_plan({"dataset": write_folder(tmp_path, *pictures(30))})
-    assert plan.settings.backbone == "convnet"
-    assert "no route to the hub" in plan.source.load(plan.request).notes[-1]
+    monkeypatch.setattr(timm.models._builder, "load_pretrained", offline)
+    message = "no route to the hub.*hf download timm/resnet18.a1_in1k.*backbone='convnet'"
+    with pytest.raises(MissingDataError, match=message):
+        hnnlib.run(**photos)
+    assert not list(photos["results_dir"].glob("*.json"))
+    assert hnnlib.run(**photos, backbone="convnet", epochs=1).status == "completed"
