@@ -13,7 +13,10 @@ from hnnlib._utils.precision import fresh_casts
 
 
 class Copies:
-    """The values that some tensors have now, copied in one kernel for each type."""
+    """The values that some tensors have now.
+
+    Those of one device and type share a block of memory, so one kernel serves them all.
+    """
 
     def __init__(self, tensors: Iterable[Tensor]) -> None:
         groups: dict[object, list[Tensor]] = {}
@@ -21,20 +24,33 @@ class Copies:
             # Through .data, so that a graph which saved the tensor earlier stays valid.
             if not is_lazy(tensor) and _is_writable(data := tensor.data):
                 groups.setdefault((data.device, data.dtype), []).append(data)
-        self._pairs = [(group, list(map(torch.empty_like, group))) for group in groups.values()]
-        for group, copies in self._pairs:
+        self.blocks: list[Tensor] = []
+        self._pairs: list[tuple[list[Tensor], list[Tensor]]] = []
+        for group in groups.values():
+            sizes = [tensor.numel() for tensor in group]
+            block = group[0].new_empty(sum(sizes))
+            copies = list(map(_laid_out_like, block.split_with_sizes(sizes), group))
             torch._foreach_copy_(copies, group)
+            self.blocks.append(block)
+            self._pairs.append((group, copies))
 
     def restore(self) -> None:
         for group, copies in self._pairs:
             torch._foreach_copy_(group, copies)
 
     def restore_if(self, flag: Tensor) -> None:
-        """Without reading `flag` from its device."""
-        for group, copies in self._pairs:
-            own_flag = flag.to(group[0].device)
-            for tensor, copy in zip(group, copies, strict=True):
-                torch.where(own_flag, copy, tensor, out=tensor)
+        """Restore them if `flag` is true, without reading it from its device."""
+        now = Copies(tensor for group, _ in self._pairs for tensor in group)
+        for old, new in zip(self.blocks, now.blocks, strict=True):
+            torch.where(flag.to(new.device), old, new, out=new)
+        now.restore()
+
+
+def _laid_out_like(part: Tensor, tensor: Tensor) -> Tensor:
+    """A foreach kernel takes its tensors one at a time unless their strides agree."""
+    if tensor.is_contiguous(memory_format=torch.channels_last):
+        return part.as_strided(tensor.shape, tensor.stride())
+    return part.view(tensor.shape)
 
 
 def _is_writable(tensor: Tensor) -> bool:

@@ -1,11 +1,11 @@
-"""Noticing when SAM's work is lost: steps that it skips, and gradients that it has to drop."""
+"""Noticing when SAM's work is lost: steps that it skips, and gradients that it cannot use."""
 
 import warnings
 
 import torch
 from torch import Tensor
 
-from hnnlib.optim.second_pass import total_norm
+from hnnlib.optim.second_pass import not_finite, total_norm
 
 #: So many skips within a window give a warning. A scaler skips up to 16 more as it settles.
 SKIPS_BEFORE_WARNING, WINDOW, SCALER_HALVINGS = 10, 100, 16
@@ -25,7 +25,7 @@ class Skips:
 
     def note(self, norm: Tensor) -> Tensor:
         """Whether a gradient of this norm calls for a skip."""
-        skip = ~norm.isfinite()
+        skip = not_finite(norm)
         self.count, self.last = self.count.to(skip.device), self.last.to(skip.device)
         self.count.add_(self.last.copy_(skip))
         return skip
@@ -33,8 +33,7 @@ class Skips:
     def review(self, step: int, scaled: bool, known: bool) -> None:
         """Warn of many. It reads the count at a window's end, or if this skip is `known` anyway."""
         ends = step % WINDOW == 0
-        capturing = self.count.is_cuda and torch.cuda.is_current_stream_capturing()
-        if not (ends or known) or capturing or self.count.is_meta:
+        if not (ends or known) or not _is_readable(self.count):
             return
         (count,) = self.count.view(1).tolist()
         many = count - self._excused >= SKIPS_BEFORE_WARNING + SCALER_HALVINGS * scaled
@@ -49,24 +48,23 @@ class Skips:
             )
 
 
-class StrayGradients:
-    """Tells the gradients that a step left from any that were accumulated since."""
+def excuse_gradients(gradients: list[Tensor]) -> None:
+    """Mark gradients that the next step may drop, unless they change before it."""
+    for gradient in gradients:  # a mark, since a reference would keep it in memory
+        vars(gradient)["_seen_by_sam"] = gradient._version
 
-    _has_looked = False
 
-    def excuse(self, gradients: list[Tensor]) -> None:
-        for gradient in gradients:  # a mark, since a reference would keep it in memory
-            vars(gradient)["_seen_by_sam"] = gradient._version
+def refuse_stray_gradients(gradients: list[Tensor]) -> None:
+    """Raise if a gradient has changed since it was excused, to anything but zero."""
+    new = [g for g in gradients if vars(g).get("_seen_by_sam") != g._version]
+    if new and _is_readable(new[0]) and total_norm(new) != 0:
+        raise RuntimeError(
+            "The weights have gradients from outside SAM's closure. SAM cannot take those batches "
+            "again, so they would have no effect. To accumulate, go through the batches inside the "
+            "closure. To drop these gradients, call optimizer.zero_grad() before step. "
+            + USE_TRAINERS
+        )
 
-    def warn_of(self, gradients: list[Tensor]) -> None:
-        new = [g for g in gradients if vars(g).get("_seen_by_sam") != g._version]
-        if not new or self._has_looked:
-            return
-        self._has_looked = True  # they may be zeros, and looking is a wait
-        if total_norm(new) != 0:
-            warnings.warn(
-                "SAM drops gradients that were accumulated outside its closure, since it cannot "
-                f"take those batches again. Accumulate inside the closure. {USE_TRAINERS}",
-                RuntimeWarning,
-                stacklevel=3,
-            )
+
+def _is_readable(tensor: Tensor) -> bool:
+    return not (tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()))

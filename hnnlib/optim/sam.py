@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 
 from hnnlib._utils.model_state import Copies
 from hnnlib._utils.model_wrappers import find_ddp, refuse_sharded
-from hnnlib.optim.lost_steps import USE_TRAINERS, Skips, StrayGradients
+from hnnlib.optim.lost_steps import USE_TRAINERS, Skips, excuse_gradients, refuse_stray_gradients
 from hnnlib.optim.second_pass import (
     gradients_of,
     take_pass,
@@ -90,8 +90,8 @@ class SAM(Optimizer):
         self.steps = 0
         if needs_closure(optimizer) and (self.scaler or max_grad_norm):
             raise ValueError(f"{type(optimizer).__name__} cannot take a scaler or max_grad_norm.")
-        self.skips, self._strays = Skips(), StrayGradients()
-        self._strays.excuse(gradients_of(self))
+        self.skips = Skips()
+        excuse_gradients(gradients_of(self))
 
     @property
     def skipped_last(self) -> Tensor:
@@ -124,7 +124,7 @@ class SAM(Optimizer):
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)
         if not set_to_none:
-            self._strays.excuse(gradients_of(self))
+            excuse_gradients(gradients_of(self))
 
     def state_dict(self) -> dict[str, Any]:
         counts = {"steps": self.steps, "skipped_steps": self.skipped_steps}
@@ -142,25 +142,26 @@ class SAM(Optimizer):
 
         Args:
             closure: Computes the whole batch's loss, calls backward and returns the loss.
-                Gradients from outside it are dropped, with a warning.
+                Gradients from outside it are an error, since SAM cannot take their batches again.
         """
         if closure is None:
             raise TypeError(
                 "SAM.step needs a closure that computes the loss, calls backward and returns it. "
                 + USE_TRAINERS
             )
-        self._strays.warn_of(gradients_of(self))
+        refuse_stray_gradients(gradients_of(self))
         perturbs, before = self.perturbs, Copies(self.model.buffers())
         self.steps += 1
-        if needs_closure(self.optimizer):
-            loss = self._search(closure, perturbs)
-        else:
+        try:
+            if needs_closure(self.optimizer):
+                return self._search(closure, perturbs)
             loss, _ = self._passes(closure, perturbs, before)
             skip = self._finish()
             if not perturbs:
                 before.restore_if(skip)
-        self._strays.excuse(gradients_of(self))
-        return loss
+            return loss
+        finally:  # a step that was interrupted can be taken again
+            excuse_gradients(gradients_of(self))
 
     def _passes(self, closure: Callable[[], Any], perturbs: bool, before: Copies) -> list[Any]:
         """The unperturbed loss, and the loss whose gradient the weights are left with."""

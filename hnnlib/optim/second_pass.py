@@ -38,13 +38,11 @@ def take_second_pass(
     weights, ddp = weights_with_gradients(optimizer), find_ddp(model)
     direction, norm = _ascent(weights, adaptive)
     # Every rank must agree to skip, or their weights would part.
-    failed = ~(norm if ddp is None else distributed.average(norm, ddp.process_group)).isfinite()
+    failed = not_finite(norm if ddp is None else distributed.average(norm, ddp.process_group))
     before.restore_if(failed)
+    _scale(direction, rho / norm.clamp(min=1e-30))
     with restored(model, weights):  # exact, where subtracting the perturbation is not
         with torch.no_grad():
-            torch._foreach_mul_(direction, rho / norm.clamp(min=1e-30))
-            for part in direction:  # a failed step takes its second pass too, but not at NaN
-                (part._values() if part.is_sparse else part).nan_to_num_(0, 0, 0)
             torch._foreach_add_(weights, direction)  # Eq. 131
             for weight in weights:
                 if hasattr(weight, "manifold"):  # geoopt's must stay on theirs
@@ -67,6 +65,21 @@ def _ascent(weights: list[Any], adaptive: bool) -> tuple[list[Tensor], Tensor]:
     sizes = [weight.abs() + ADAPTIVE_FLOOR for weight in weights]
     scaled = list(torch._foreach_mul(gradients, sizes))
     return list(torch._foreach_mul(scaled, sizes)), total_norm(scaled)
+
+
+@torch.no_grad()
+def _scale(direction: list[Tensor], factor: Tensor) -> None:
+    """Scale in place, with 0 for what is not finite: a failed step takes its second pass too."""
+    torch._foreach_mul_(direction, factor)
+    cleaned = Copies(part._values() if part.is_sparse else part for part in direction)
+    for block in cleaned.blocks:
+        block.nan_to_num_(0, 0, 0)
+    cleaned.restore()
+
+
+def not_finite(norm: Tensor) -> Tensor:
+    """Return `~norm.isfinite()`, in two kernels instead of five."""
+    return ~(norm < math.inf)
 
 
 def weights_of(optimizer: Optimizer) -> list[Tensor]:

@@ -3,7 +3,6 @@
 import copy
 import pickle
 import random
-import warnings
 
 import pytest
 import torch
@@ -178,16 +177,36 @@ def test_many_skipped_steps_are_named(fused, steps):
 
 
 @pytest.mark.parametrize("set_to_none", [True, False])
-def test_gradients_from_outside_the_closure_give_a_warning_and_nothing_else_does(set_to_none):
+@pytest.mark.parametrize("zeroed_by", ["model", "optimizer"])
+def test_gradients_from_outside_the_closure_are_refused_every_time(zeroed_by, set_to_none):
     model = network()
     optimizer = SAM(torch.optim.SGD(model.parameters()), model)
+    zero_grad = (model if zeroed_by == "model" else optimizer).zero_grad
 
     def closure():
         F.cross_entropy(model(X), Y).backward()
 
-    with warnings.catch_warnings(action="error"):
-        for _ in range(2):
-            optimizer.step(closure), optimizer.step(closure), optimizer.zero_grad(set_to_none)
+    for _ in range(2):
+        optimizer.step(closure), optimizer.step(closure), zero_grad(set_to_none)
     closure()
-    with pytest.warns(RuntimeWarning, match="accumulated outside its closure"):
-        optimizer.step(closure)
+    before = copy.deepcopy([model.state_dict(), model[0].weight.grad])
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="from outside SAM's closure"):
+            optimizer.step(closure)
+    assert_close([model.state_dict(), model[0].weight.grad], before, rtol=0, atol=0)
+    zero_grad(set_to_none)
+    optimizer.step(closure)
+    assert optimizer.steps == 5
+
+
+def test_an_interrupted_step_can_be_taken_again():
+    def weights(interrupted):
+        model = network()
+        optimizer = SAM(torch.optim.SGD(model.parameters(), 0.1), model)
+        if interrupted:
+            with pytest.raises(ZeroDivisionError):
+                optimizer.step(lambda: model(X).sum().backward() or 1 / 0)
+        optimizer.step(lambda: F.cross_entropy(model(X), Y).backward())
+        return list(model.parameters())
+
+    assert_close(weights(True), weights(False), rtol=0, atol=0)

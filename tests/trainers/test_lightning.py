@@ -118,14 +118,14 @@ class WithSAM(Module):
         return hnnlib.SAM(super().configure_optimizers(), self)
 
 
-def test_a_bare_sam_steps_as_in_a_plain_loop_or_warns_of_accumulation():
+def test_a_bare_sam_steps_as_in_a_plain_loop_or_refuses_accumulation():
     class Kept(WithSAM):
         def training_step(self, batch):
             return super().training_step(dict(batch), 0)
 
     found = fit(Kept(), callback(rho=0), accumulate_grad_batches=1)
     assert_close(found, plain(Module(), size=1))
-    with pytest.warns(RuntimeWarning, match=r"accumulated outside.*hnnlib\.trainers"):
+    with pytest.raises(RuntimeError, match=r"from outside.*hnnlib\.trainers"):
         fit(Kept(), max_epochs=1)
 
 
