@@ -7,7 +7,6 @@ depend on the size of the images or of the batch.
 
 from collections import Counter
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode

@@ -53,6 +53,7 @@ class HyperbolicHead(ToBall):
     gain: Tensor
     #: Whether `steady_gain` takes c's effect on the logits' scale away.
     can_steady: ClassVar[bool] = True
+    _version = 2
 
     def __init__(
         self,
@@ -80,11 +81,21 @@ class HyperbolicHead(ToBall):
         self.c = self.c.reshape(()) if balls == 1 else self.c.expand(balls).clone()
         self.num_classes = num_classes
         self.shift_scale, self.logit_scale = shift_scale, logit_scale
-        self.register_buffer("gain", self.c.new_tensor(logit_scale))
+        self._add_scalar("gain", logit_scale)
         self.rescale_gradient = rescale_gradient
+        self.shift = nn.Parameter(torch.empty(num_classes, self.dim))
+        self.normal = nn.Parameter(torch.empty(num_classes, self.dim))
+        self._draw_hyperplanes()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self._draw_hyperplanes()
+
+    @torch.no_grad()
+    def _draw_hyperplanes(self) -> None:
         bound = self.dim**-0.5
-        self.shift = nn.Parameter(torch.empty(num_classes, self.dim).uniform_(-bound, bound))
-        self.normal = nn.Parameter(torch.empty(num_classes, self.dim).uniform_(-bound, bound))
+        self.shift.uniform_(-bound, bound)
+        self.normal.uniform_(-bound, bound)
 
     def forward(self, features: Tensor) -> Tensor:
         u = self.tangent(features).reshape(-1, self.dim)
@@ -117,9 +128,13 @@ class HyperbolicHead(ToBall):
         factor = geometry.conformal_factor(geometry.expmap0(fixed, c), c) ** -2
         return (fixed + factor * (u - fixed)).flatten(-2)
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        state.setdefault(f"{prefix}gain", torch.tensor(1.0))  # the first release had none
-        super()._load_from_state_dict(state, prefix, *rest)
+    def _load_from_state_dict(
+        self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any
+    ) -> None:
+        whole = all(prefix + name in state for name in ("c", "shift", "normal"))
+        if whole and metadata.get("version", 1) < 2:  # the first release's head had no gain
+            state.setdefault(f"{prefix}gain", torch.tensor(1.0))
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
 
     def extra_repr(self) -> str:
         clip = self.clip if self.clip is None or self.clip.is_meta else f"{self.clip:.4g}"

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from hnnlib._utils.model_state import Copies
 from hnnlib._utils.precision import at_least_float32, autocasts
 from hnnlib.nn import geometry
 from hnnlib.nn.numerics import narrowed, product, projected
@@ -31,6 +32,35 @@ class CurvedModule(nn.Module):
         own = torch.as_tensor(c, dtype=wide, device="cpu").detach().clone()
         geometry.check_curvature(own)
         self.register_buffer("c", own.to(torch.get_default_device()))
+        #: What `reset_parameters` gives the buffers, as numbers, which the meta device cannot lose.
+        self._first_values: dict[str, Any] = {"c": own.flatten().tolist()}
+        self._built_empty = self.c.is_meta
+
+    def _add_scalar(self, name: str, value: float) -> None:
+        self.register_buffer(name, self.c.new_tensor(value))
+        self._first_values[name] = [float(value)]
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Draw fresh weights, and give c and the other buffers the values they were built with."""
+        for name, values in self._first_values.items():
+            buffer = self.get_buffer(name)
+            buffer.view(-1).copy_(buffer.new_tensor(values))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        # `from_pretrained` initialises only the layers that it knows, and just marks the others.
+        if name == "_is_hf_initialized" and value and self._built_empty:
+            self._reset_unloaded()
+
+    def _reset_unloaded(self) -> None:
+        """Reset the tensors that transformers has neither loaded nor written to."""
+        own = [*self.parameters(recurse=False), *self.buffers(recurse=False)]
+        unloaded = [t for t in own if not hasattr(t, "_is_hf_initialized")]
+        if empty := {t for t in unloaded if t.is_inference() or not t._version}:
+            others = Copies(t for t in (*self.parameters(), *self.buffers()) if t not in empty)
+            self.reset_parameters()
+            others.restore()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         before = dict(self.named_buffers(recurse=False))
@@ -91,7 +121,15 @@ class ToBall(CurvedModule):
         self.in_features = in_features
         self.dim = dim or in_features
         self.projection = None if dim is None else nn.Linear(in_features, dim)
-        self.register_buffer("clip", None if clip is None else self.c.new_tensor(clip))
+        if clip is None:
+            self.register_buffer("clip", None)
+        else:
+            self._add_scalar("clip", clip)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if self.projection is not None:
+            self.projection.reset_parameters()
 
     def tangent(self, features: Tensor) -> Tensor:
         """The vectors that the exponential map receives, in float32 or wider."""
@@ -146,6 +184,10 @@ class HyperbolicLinear(CurvedModule):
         self.in_features, self.out_features = in_features, out_features
         self.weight = initial.weight
         self.bias: nn.Parameter | None = initial.bias
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        nn.Linear.reset_parameters(self)  # type: ignore[arg-type]
 
     def forward(self, x: Tensor) -> Tensor:
         points, weight, c = at_least_float32(x, self.weight, self.c)

@@ -26,6 +26,9 @@ class CosineHead(nn.Module):
         self.normal = nn.Linear(dim or in_features, num_classes, bias=False).weight
         self.register_buffer("scale", torch.tensor(float(scale)))
 
+    def reset_parameters(self) -> None:
+        nn.init.kaiming_uniform_(self.normal, a=5**0.5)  # as `nn.Linear` does
+
     def forward(self, features: Tensor) -> Tensor:
         # Half precision would blur the margins.
         u, normal = at_least_float32(projected(features, self.projection), self.normal)
@@ -52,7 +55,11 @@ class HyperbolicCosineHead(HyperbolicHead):
         super().__init__(in_features, num_classes, **ball)
         del self.shift
         self.register_buffer("shift", torch.zeros_like(self.normal))
-        self.register_buffer("scale", torch.tensor(float(scale)))
+        self._add_scalar("scale", scale)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.shift.zero_()
 
     def _logits(self, u: Tensor) -> Tensor:
         u, normal = at_least_float32(u, self.normal)

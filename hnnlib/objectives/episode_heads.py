@@ -71,6 +71,10 @@ class PrototypeClassifier(nn.Module):
         else:
             self.register_buffer("log_temperature", torch.tensor([math.log(temperature)]))
 
+    def reset_parameters(self) -> None:
+        for weight in self.parameters():
+            nn.init.zeros_(weight)
+
     @property
     def shots(self) -> Tensor:
         """Where an episode's queries begin. Set it with `fill_`. It is saved in `state_dict`."""

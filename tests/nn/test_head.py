@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support.ball import ball_points
+from support.head_forms import FORMS, build
 from torch import nn
 from torch.testing import assert_close
 
@@ -155,6 +156,62 @@ def test_a_head_that_was_saved_with_no_gain_predicts_as_it_did():
     old, x = HyperbolicHead(4, 3, c=0.3), torch.randn(5, 4)
     expected = old(x)
     del old.gain, old.logit_scale
+    old._version = 1
     loaded = HyperbolicHead(4, 3, logit_scale=7.0)
     loaded.load_state_dict(old.state_dict())
     assert loaded(x).equal(expected)
+
+
+@pytest.mark.parametrize("kept", [(), ("0.weight",), ("1.c", "1.clip"), ("1.shift", "1.normal")])
+def test_loading_part_of_a_state_leaves_the_rest_alone_and_lists_it(kept):
+    source, model = (
+        nn.Sequential(nn.Linear(4, 4), HyperbolicHead(4, 3, c=c, logit_scale=3 * c)) for c in (1, 2)
+    )
+    part = {name: source.state_dict()[name] for name in kept}
+    expected = copy.deepcopy(model.state_dict()) | part
+    missing, _ = model.load_state_dict(part, strict=False)
+    assert set(missing) == expected.keys() - part.keys()
+    assert_close(model.state_dict(), expected, rtol=0, atol=0)
+
+
+def test_a_gain_that_was_deleted_from_a_state_is_missing():
+    head = HyperbolicHead(4, 3, logit_scale=7.0)
+    state = head.state_dict()
+    del state["gain"]
+    assert head.load_state_dict(state, strict=False).missing_keys == ["gain"] and head.gain == 7
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_resetting_every_module_leaves_nothing_that_was_learned(form):
+    def reset_after_learning(change):
+        model = build(form)
+        learned = [b for name, b in model.named_buffers() if name.endswith(("c", "clip", "gain"))]
+        for tensor in (*model.parameters(), *learned):
+            tensor.data.add_(change)
+        torch.manual_seed(1)
+        model.apply(lambda module: getattr(module, "reset_parameters", lambda: None)())
+        return model
+
+    model = reset_after_learning(5.0)
+    assert_close(model.state_dict(), reset_after_learning(0.0).state_dict(), rtol=0, atol=0)
+    assert_close(dict(model.named_buffers()), dict(build(form).named_buffers()), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: HyperbolicHead(6, 3, dim=4, c=[0.1, 2.0], balls=2, clip=0.7, logit_scale=3),
+        lambda: HyperbolicHead(6, 3, c=0.3, balls=3, clip=None),
+        lambda: HyperbolicLinear(6, 3, c=0.3),
+        lambda: HyperbolicLinear(6, 3, bias=False),
+        lambda: ToBall(6, dim=2, c=0.2),
+        lambda: FromBall(c=0.2),
+    ],
+)
+def test_a_layer_from_the_meta_device_is_reset_to_a_new_one(make):
+    with torch.device("meta"):
+        layer = make()
+    torch.manual_seed(1)
+    layer.to_empty(device="cpu").reset_parameters()
+    torch.manual_seed(1)
+    assert_close(layer.state_dict(), make().state_dict(), rtol=0, atol=0)
