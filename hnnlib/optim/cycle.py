@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from hnnlib._utils.randomness import generator_states
+
 
 class Cycle:
     """Unlike itertools.cycle it keeps no batch, and a DataLoader reshuffles on each lap.
@@ -77,12 +79,9 @@ def _without_workers(batches: Iterable[Any]) -> Iterable[Any]:
 
 def _seeded(seed: int, generators: list[torch.Generator]) -> ExitStack:
     """Seed these, NumPy's and Python's generators, until the stack is closed."""
-    stack = ExitStack()
+    stack = generator_states(generators)
     for generator in generators:
-        stack.callback(generator.set_state, generator.get_state())
         generator.manual_seed(seed)
-    stack.callback(np.random.set_state, np.random.get_state())
-    stack.callback(random.setstate, random.getstate())
     np.random.seed(seed)
     random.seed(seed)
     return stack

@@ -1,7 +1,7 @@
 """SAM and the learner for a trainer that owns the loop, and accumulates gradients in it."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from copy import copy
 from functools import partial
 from typing import Any
@@ -11,8 +11,9 @@ from torch.optim import Optimizer
 from torch.utils._pytree import tree_map
 
 from hnnlib._utils.calling import unpacked
-from hnnlib._utils.model_state import Copies
+from hnnlib._utils.model_state import Copies, device_of
 from hnnlib._utils.model_wrappers import find_ddp, unwrapped
+from hnnlib._utils.randomness import generator_states, generators_of
 from hnnlib.optim.bilevel import Criterion
 from hnnlib.optim.curvature import CurvatureLearner
 from hnnlib.optim.sam import SAM, needs_closure
@@ -22,7 +23,8 @@ from hnnlib.optim.second_pass import gradients_of, take_second_pass, total_norm
 class Accumulation:
     """Keeps the batches of one optimiser step, so that SAM can take them all again.
 
-    The trainer's own pass is SAM's first. It still unscales, clips and steps as it always does.
+    The trainer's own pass is SAM's first. The second draws the same random numbers, so that both
+    see one loss, also with mixup or dropout. The trainer still unscales, clips and steps.
     """
 
     sam: SAM
@@ -77,14 +79,19 @@ class Accumulation:
         self.forget()
 
     def forget(self) -> None:
-        self._kept: list[tuple[Any, ...]] = []
+        self._kept: list[tuple[tuple[Any, ...], ExitStack]] = []
         self._sharpened = False
 
-    def keep(self, batch: Any, *others: Any) -> None:
-        """Call it before each of the trainer's passes, with that pass's arguments."""
+    def keep(self, owner: object, batch: Any, *others: Any) -> None:
+        """Call it before each pass, with the owner of `training_step` and that pass's arguments."""
         if not self._kept:
-            self._buffers = Copies(self.sam.model.buffers() if self.rho else ())
-        self._kept.append((_copied(batch), *others))
+            model = self.sam.model
+            self._buffers = Copies(model.buffers() if self.rho else ())
+            own = generators_of([owner, *model.modules()])
+            self._generator_states = partial(generator_states, own, device_of(model))
+        if not self.sam.perturbs:
+            self._kept.clear()  # the learner needs only the last
+        self._kept.append(((_copied(batch), *others), self._generator_states()))
 
     def sharpen(self, take_pass: Callable[..., Any], scaled: bool) -> None:
         """After a step's last backward pass, turn its gradients into SAM's.
@@ -92,18 +99,20 @@ class Accumulation:
         If they are not finite the step is skipped: by the trainer if it is `scaled`, or else here.
         """
         sam, ddp = self.sam, find_ddp(self.sam.model)
-        if self._sharpened or not (self.rho and gradients_of(sam)):
+        if self._sharpened or not (self.rho and self._kept and gradients_of(sam)):
             return
 
         def closure() -> None:
-            for count, (batch, *others) in enumerate(self._kept, 1):
+            for count, ((batch, *others), first_states) in enumerate(self._kept, 1):
+                first_states.close()
                 with ddp.no_sync() if ddp and count < len(self._kept) else nullcontext():
                     take_pass(_copied(batch), *others)
 
         self._sharpened, perturbs = True, sam.perturbs
         sam.steps += 1
         if perturbs:
-            take_second_pass(sam, sam.model, closure, sam.rho, sam.adaptive, self._buffers)
+            with self._generator_states():
+                take_second_pass(sam, sam.model, closure, sam.rho, sam.adaptive, self._buffers)
         skip = sam.skips.note(total_norm(gradients_of(sam)))
         if not perturbs:
             self._buffers.restore_if(skip)
@@ -114,7 +123,8 @@ class Accumulation:
     def finish(self) -> None:
         """Call it after the optimiser's step. The learner sees that step's last batch."""
         if self.learner is not None and self._kept:
-            self.learner.step(*self._unpack(self._kept[-1][0]))
+            (batch, *_), _ = self._kept[-1]
+            self.learner.step(*self._unpack(batch))
         self.forget()
 
     def state_dict(self) -> dict[str, Any]:

@@ -24,8 +24,8 @@ STATE_FILE = "hnnlib_state.json"
 class HyperbolicTrainer(Trainer):
     """A `transformers.Trainer` that trains with SAM, and learns c.
 
-    Its optimiser is a plain one. Before each of that one's steps, every batch that was accumulated
-    is taken again at the perturbed weights.
+    Its optimiser is a plain one. Before each of that one's steps, `training_step` runs again at
+    the perturbed weights, on every batch that was accumulated and with the same random numbers.
 
     Args:
         args: `Trainer`'s own arguments.
@@ -53,6 +53,8 @@ class HyperbolicTrainer(Trainer):
         self._val_dataset = val_dataset
         super().__init__(*args, **kwargs)
         self.add_callback(_Hooks(self._start, self._finish_step))
+        # Around a subclass's own `training_step` too, which may change the gradients.
+        vars(self)["training_step"] = self._both_passes
 
     @property
     def learner(self) -> CurvatureLearner | None:
@@ -73,14 +75,13 @@ class HyperbolicTrainer(Trainer):
             path = Path(output_dir or str(self.args.output_dir), STATE_FILE)
             path.write_text(json.dumps(self._accumulation.state_dict()), encoding="utf-8")
 
-    def training_step(
-        self, model: nn.Module, inputs: Any, num_items_in_batch: Any = None
-    ) -> Tensor:
-        take_pass = partial(super().training_step, model)
-        self._accumulation.keep(self._prepare_inputs(inputs), num_items_in_batch)
-        loss = take_pass(inputs, num_items_in_batch)
+    def _both_passes(self, model: nn.Module, inputs: Any, *others: Any, **named: Any) -> Tensor:
+        take_pass = partial(type(self).training_step, self, model, **named)
+        self._accumulation.keep(self, self._prepare_inputs(inputs), *others)
+        loss = take_pass(inputs, *others)
         if self.accelerator.sync_gradients:
-            self._accumulation.sharpen(take_pass, scaled=self.accelerator.scaler is not None)
+            with patch.object(self, "log", lambda *_, **__: None):
+                self._accumulation.sharpen(take_pass, scaled=self.accelerator.scaler is not None)
         return loss
 
     def _start(self) -> None:

@@ -2,12 +2,11 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import nn
 from torchmetrics import Metric
@@ -20,8 +19,9 @@ from hnnlib.trainers.accumulation import Accumulation
 class HyperbolicCallback(Callback):
     """Trains with SAM, and learns c, under Lightning's automatic optimisation.
 
-    `configure_optimizers` returns a plain optimiser. Before each of its steps, `training_step` runs
-    again at the perturbed weights on every batch that was accumulated, and logs nothing.
+    `configure_optimizers` returns a plain optimiser. Before each of its steps, `training_step` and
+    the hooks around `backward` run again at the perturbed weights, on every batch that was
+    accumulated. They draw the same random numbers, and log nothing.
 
     Args:
         criterion: The training loss, as `criterion(model(x), y)`, for the learner.
@@ -59,16 +59,27 @@ class HyperbolicCallback(Callback):
             return strategy.batch_to_device(pl_module._on_before_batch_transfer(batch))
 
         def training_step(*args: Any) -> Any:
-            accumulation.keep(*args)
+            if not trainer.fit_loop._skip_backward:  # as in weight averaging's last epoch
+                accumulation.keep(pl_module, *args)
             return type(strategy).training_step(strategy, *args)
+
+        def optimizer_step(optimizer: Any, closure: Any, *args: Any, **kwargs: Any) -> Any:
+            def both_passes() -> Any:
+                loss = closure()
+                scaled = getattr(trainer.precision_plugin, "scaler", None) is not None
+                accumulation.sharpen(partial(_pass_again, trainer), scaled)
+                return loss
+
+            self._stepped = True
+            return type(strategy).optimizer_step(strategy, optimizer, both_passes, *args, **kwargs)
 
         if trainer.global_step:  # a second `fit` goes on from the first
             accumulation.saved = accumulation.state_dict()
         model = pl_module if self._model is None else self._model
         wrapper = pl_module if strategy.model is None else strategy.model
         accumulation.start(trainer.optimizers[0], wrapper, model, self._val_batches, prepare)
-        # No hook sees a batch as `training_step` does, after every other hook has changed it.
-        vars(strategy)["training_step"] = training_step
+        # Hooks would not do: others may change the batch after ours, or the gradients before it.
+        vars(strategy).update(training_step=training_step, optimizer_step=optimizer_step)
 
     def _refuse_unsuitable(self, module: LightningModule) -> None:
         arguments = inspect.signature(module.training_step).parameters
@@ -85,20 +96,11 @@ class HyperbolicCallback(Callback):
             )
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        vars(trainer.strategy).pop("training_step", None)
+        for name in ("training_step", "optimizer_step"):
+            vars(trainer.strategy).pop(name, None)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._accumulation.forget()  # an epoch may have been left early
-
-    def on_after_backward(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # By the next hook, a scaler has unscaled the gradients and judged them.
-        if _scaler(trainer) is not None and not trainer.fit_loop._should_accumulate():
-            self._accumulation.sharpen(partial(_pass_again, trainer), scaled=True)
-
-    def on_before_optimizer_step(self, trainer: Trainer, *_: Any) -> None:
-        self._stepped = True
-        if _scaler(trainer) is None:
-            self._accumulation.sharpen(partial(_pass_again, trainer), scaled=False)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         if self._stepped:
@@ -113,30 +115,28 @@ class HyperbolicCallback(Callback):
         self._accumulation.saved = state_dict
 
 
-def _scaler(trainer: Trainer) -> torch.amp.GradScaler | None:
-    return getattr(trainer.precision_plugin, "scaler", None)
-
-
 def _pass_again(trainer: Trainer, *args: Any) -> None:
-    strategy, module, scaler = trainer.strategy, trainer.lightning_module, _scaler(trainer)
-    with _unrecorded(module):
+    strategy = trainer.strategy
+    with _unrecorded(trainer):
         output: Any = type(strategy).training_step(strategy, *args)
-    if output is not None:
-        loss = output["loss"] if isinstance(output, Mapping) else output
-        loss = loss / trainer.accumulate_grad_batches
-        module.backward(loss if scaler is None else scaler.scale(loss))
+        if output is not None:
+            loss = output["loss"] if isinstance(output, Mapping) else output
+            strategy.backward(loss / trainer.accumulate_grad_batches, trainer.optimizers[0])
 
 
 @contextmanager
-def _unrecorded(module: LightningModule) -> Iterator[None]:
+def _unrecorded(trainer: Trainer) -> Iterator[None]:
     """Keep a pass at perturbed weights out of the logs and the metrics."""
+    module = trainer.lightning_module
     metrics = [metric for metric in module.modules() if isinstance(metric, Metric)]
     states = [metric.metric_state | {"_update_count": metric.update_count} for metric in metrics]
     for metric in metrics:  # a list of results is appended to, and a sum is added to in place
         for name, state in metric.metric_state.items():
             setattr(metric, name, [] if isinstance(state, list) else state.clone())
     try:
-        with patch.object(module, "log", lambda *_, **__: None):
+        with ExitStack() as stack:
+            for owner in (module, *trainer.callbacks):  # type: ignore[attr-defined]
+                stack.enter_context(patch.object(owner, "log", lambda *_, **__: None, create=True))
             yield
     finally:
         for metric, before in zip(metrics, states, strict=True):

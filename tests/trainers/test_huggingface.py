@@ -1,3 +1,4 @@
+import random
 import runpy
 from pathlib import Path
 
@@ -129,3 +130,69 @@ def test_the_manuals_example_learns_and_its_model_loads(arguments, tmp_path):
     batch = default_data_collator(VAL)
     assert (loaded(**batch).logits.argmax(1) == batch["labels"]).float().mean() > 0.9
     assert loaded.classifier.c == model.classifier.c != 1
+
+
+class HyperbolicBert(BertForSequenceClassification):
+    def __init__(self, config):
+        super().__init__(config)
+        self.classifier = torch.nn.Sequential(
+            hnnlib.ToBall(8, c=0.3),
+            hnnlib.HyperbolicLinear(8, 8, c=0.3),
+            hnnlib.FromBall(c=0.3),
+            hnnlib.HyperbolicHead(8, config.num_labels, dim=4, c=0.3, clip=2.0, logit_scale=3.0),
+        )
+        self.post_init()
+
+
+@pytest.fixture
+def empty_memory_is_nan():
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.usefixtures("empty_memory_is_nan")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_layers_that_a_checkpoint_lacks_get_their_first_values(tmp_path, dtype):
+    bert().bert.save_pretrained(tmp_path)
+    model = HyperbolicBert.from_pretrained(tmp_path, dtype=dtype)
+    new = HyperbolicBert(BertConfig(**CONFIG)).classifier
+    assert_close(dict(model.classifier.named_buffers()), dict(new.named_buffers()))
+    linear, head = model.classifier[1], model.classifier[3]
+    for weight in (linear.weight, linear.bias, head.shift, head.normal):
+        assert 0.1 < weight.abs().max() <= 0.5
+    assert model(**default_data_collator(VAL)).loss.isfinite()
+
+
+@pytest.mark.usefixtures("empty_memory_is_nan")
+@pytest.mark.parametrize("classes", [3, 5])
+def test_what_a_checkpoint_holds_of_a_head_is_kept(tmp_path, classes):
+    saved = HyperbolicBert(BertConfig(**CONFIG))
+    hnnlib.set_curvature(saved, 0.7)
+    saved.save_pretrained(tmp_path)
+    options = {"num_labels": classes, "ignore_mismatched_sizes": True}
+    found = HyperbolicBert.from_pretrained(tmp_path, **options).state_dict()
+    for name, tensor in saved.state_dict().items():
+        fits = tensor.shape == found[name].shape
+        assert found[name].equal(tensor) if fits else 0.1 < found[name].abs().max() <= 0.5
+
+
+def test_a_subclass_repeats_its_random_numbers_and_its_changes_to_gradients(arguments):
+    draws, biases = [], []
+
+    class Own(HyperbolicTrainer):
+        def compute_loss(self, model, inputs, *args, **kwargs):
+            draws.append((float(torch.rand(())), self.rng.random()))
+            biases.append(model.bert.pooler.dense.bias.detach().clone())
+            return super().compute_loss(model, inputs, *args, **kwargs)
+
+        def training_step(self, model, *args):
+            loss = super().training_step(model, *args)
+            model.bert.pooler.dense.bias.grad.zero_()
+            return loss
+
+    trainer = Own(bert(), arguments(max_steps=2), train_dataset=TRAIN)
+    trainer.rng = random.Random(0)
+    trainer.train()
+    assert draws[0:2] == draws[2:4] and draws[4:6] == draws[6:8] and len(set(draws)) == 4
+    assert not torch.stack(biases).any()

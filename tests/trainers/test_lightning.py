@@ -1,11 +1,13 @@
+import random
 import runpy
 from pathlib import Path
 
 import lightning
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint, StochasticWeightAveraging
 from lightning.pytorch.plugins import MixedPrecision
 from support.plain_loop import LEARNER, in_groups, train_plainly
 from torch import nn
@@ -20,15 +22,16 @@ X = torch.randn(80, 4, generator=torch.Generator().manual_seed(1))
 ROWS = [{"image": x + 2 * torch.eye(4)[i % 3], "label": i % 3} for i, x in enumerate(X)]
 BATCHES = list(DataLoader(ROWS[:56], 8))  # seven, so an epoch's last step is short
 VAL = DataLoader(ROWS[56:], 8, shuffle=True)
+GLOBAL_GENERATOR = np.random.default_rng(0)
 QUIET = {"accelerator": "cpu", "logger": False, "enable_checkpointing": False}
 QUIET |= {"enable_progress_bar": False, "enable_model_summary": False}
 
 
 class Module(lightning.LightningModule):
-    def __init__(self, dropout=0.0):
+    def __init__(self):
         super().__init__()
         torch.manual_seed(0)
-        layers = nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Tanh(), nn.Dropout(dropout)
+        layers = nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Tanh()
         self.net = nn.Sequential(*layers, hnnlib.HyperbolicHead(6, 3))
 
     def forward(self, image):
@@ -64,8 +67,8 @@ def plain(module, batches=BATCHES, size=3, **options):
 @pytest.mark.parametrize("size", [1, 3])
 @pytest.mark.parametrize("options", [{}, {"adaptive": True, "every": 2}])
 def test_accumulation_gives_a_plain_loops_weights_and_c(size, options):
-    found = fit(Module(0.2), callback(sam_options=options), accumulate_grad_batches=size)
-    assert_close(found, plain(Module(0.2), size=size, **options), rtol=0, atol=0)
+    found = fit(Module(), callback(sam_options=options), accumulate_grad_batches=size)
+    assert_close(found, plain(Module(), size=size, **options), rtol=0, atol=0)
 
 
 def test_so_does_bfloat16_with_clipping():
@@ -106,11 +109,59 @@ def test_logs_and_metrics_see_only_the_unperturbed_pass():
             self.log_dict({"passes": 1.0}, on_step=False, on_epoch=True, reduce_fx="sum")
             return super().training_step(batch, 0)
 
+    class Counting(lightning.Callback):
+        def on_after_backward(self, *_):
+            self.log("backwards", 1.0, on_step=False, on_epoch=True, reduce_fx="sum")
+
     module = Logging()
     module.total, module.listed = SumMetric(), CatMetric()
-    fit(module, HyperbolicCallback(), max_epochs=1)
+    fit(module, HyperbolicCallback(), Counting(), max_epochs=1)
+    assert module.trainer.callback_metrics["backwards"] == 7
     assert module.trainer.callback_metrics["passes"] == module.total.compute() == 7
     assert len(module.listed.compute()) == 7 and module.net[-1].c == 1
+
+
+@pytest.mark.parametrize("hook", ["on_after_backward", "on_before_optimizer_step"])
+@pytest.mark.parametrize("owner", ["module", "earlier callback", "later callback"])
+@pytest.mark.parametrize("scaled", [False, True])
+def test_weights_whose_gradients_a_hook_masks_stay(hook, owner, scaled):
+    def mask(*_):
+        module.net[0].weight.grad[:3] = 0
+
+    module, callbacks = Module(), [HyperbolicCallback()]
+    if owner == "module":
+        setattr(module, hook, mask)
+    else:
+        callbacks.insert(owner == "later callback", LambdaCallback(**{hook: mask}))
+    plugin = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu", 8.0)) if scaled else None
+    found = fit(module, *callbacks, max_epochs=1, plugins=plugin)["net.0.weight"]
+    assert (found == Module().net[0].weight).all(1).tolist() == [True] * 3 + [False] * 3
+
+
+def test_both_passes_draw_the_same_numbers_and_leave_the_generators_as_one_would():
+    class Mixing(Module):
+        def training_step(self, batch):
+            own = torch.rand((), generator=self.generator).item(), GLOBAL_GENERATOR.random()
+            self.draws.append((torch.rand(()).item(), np.random.rand(), random.random(), *own))
+            return super().training_step(batch, 0)
+
+    def draws(*callbacks):
+        module = Mixing()
+        module.draws, module.generator = [], torch.Generator().manual_seed(0)
+        lightning.seed_everything(0, verbose=False)
+        GLOBAL_GENERATOR.bit_generator.state = np.random.PCG64(0).state
+        fit(module, *callbacks, max_epochs=1)
+        return module.draws
+
+    steps = in_groups(draws(), 3)
+    assert draws(HyperbolicCallback()) == [numbers for step in steps for numbers in 2 * step]
+
+
+def test_no_batch_is_kept_in_the_last_epoch_of_weight_averaging():
+    ours, kept = callback(), []
+    watch = LambdaCallback(on_train_batch_end=lambda *_: kept.append(len(ours._accumulation._kept)))
+    fit(Module(), ours, StochasticWeightAveraging(0.01, swa_epoch_start=1), watch)
+    assert kept == 2 * [1, 2, 0, 1, 2, 0, 0] + 7 * [0]
 
 
 class WithSAM(Module):
