@@ -27,7 +27,7 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
+DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
 _Result = TypeVar("_Result")
 
@@ -66,7 +66,7 @@ def opened(path: Path | str, min_side: int) -> Iterator[Image.Image]:
         )
     except MemoryError:
         cause = "there is not enough memory for it. Scale it down"
-    except _DECODER_ERRORS as error:
+    except DECODER_ERRORS as error:
         cause = str(error).rstrip(".")
     raise DataError(f"Cannot read the image {path}: {cause}.")
 
@@ -106,7 +106,7 @@ def to_rgb(image: Image.Image, levels: Levels | None = None) -> Image.Image:
     image.load()
     turn = None
     # Unlike ImageOps.exif_transpose, this survives the malformed tags that some cameras write.
-    with suppress(*_DECODER_ERRORS, TypeError):
+    with suppress(*DECODER_ERRORS, TypeError):
         turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     if deep is not None:
         original, image = image, Image.fromarray(to_8_bits(deep, levels))

@@ -14,9 +14,14 @@ from hnnlib.errors import DataError
 Levels = tuple[float, float]
 
 
+def is_deep(image: Image.Image) -> bool:
+    """Whether Pillow holds it in more than 8 bits, as it does only with grey images."""
+    return image.mode == "F" or image.mode.startswith("I")
+
+
 def deep_pixels(image: Any, colour: bool = True) -> np.ndarray | None:
     """The values of a deep grey image or, with `colour`, of a 16-bit RGB file not yet loaded."""
-    if image.mode == "F" or image.mode.startswith("I"):
+    if is_deep(image):
         return np.asarray(image)
     file, tiles = getattr(image, "filename", ""), getattr(image, "tile", None)
     if not (colour and file and tiles and re.search("RGB[AX]?;16[BLN]", str(tiles[0][3]))):

@@ -52,6 +52,8 @@ class ImageFiles(LazyImages):
     def __init__(self, paths: Sequence[Path | str], size: int, *, jitter: float = 0.0) -> None:
         self.paths = np.array([os.fspath(path) for path in paths], dtype=object)
         self.size, self.jitter, self.framing = size, jitter, USUAL
+        #: Whether random reads mirror half of the images.
+        self.mirror = True
         #: A `Seal` for each of a user's files, which every read of it verifies.
         self.seals: np.ndarray | None = None
         self._fingerprint: str | None = None
@@ -118,7 +120,7 @@ class ImageFiles(LazyImages):
         # A share of the largest box of this aspect always fits, so no draw is ever rejected.
         width = scale * min(image.width, image.height * aspect)
         image = _crop(image, (width, width / aspect), (left, top), self.size, self.framing)
-        if flip < 0.5:
+        if self.mirror and flip < 0.5:
             image = v2.horizontal_flip(image)
         if self.jitter:
             jitters = v2.adjust_brightness, v2.adjust_contrast, v2.adjust_saturation

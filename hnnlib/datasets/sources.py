@@ -1,11 +1,11 @@
-"""The data sets that a run can name."""
+"""The built-in data sets, whose records are found without their files."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from hnnlib.datasets.class_splits import CIFAR100_SPLITS
-from hnnlib.datasets.data import Data
+from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.layouts.catalogue import LARGE_SETS
 from hnnlib.datasets.request import Request
 
@@ -25,6 +25,15 @@ class Source:
     defaults: dict[str, Any] = field(default_factory=dict)
     #: Whether its splits have no class in common, so that only episodic objectives suit it.
     few_shot: bool = False
+    #: Whether a pretrained network's features suit it better than training from scratch.
+    photos: bool = False
+
+    @classmethod
+    def of(cls, data: Data, fingerprint: str) -> Self:
+        """The source of data that is already loaded."""
+        files = isinstance(data.train.inputs, LazyImages)
+        known = lambda _: data, lambda _: fingerprint
+        return cls(*known, len(data.train), data.is_images, streams=files, photos=files)
 
 
 def _cifar(name: str, archive_md5: str) -> Source:

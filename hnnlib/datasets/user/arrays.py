@@ -1,7 +1,5 @@
 """Arrays in any usual type and layout, as inputs and labels."""
 
-from pathlib import Path
-
 import numpy as np
 
 from hnnlib.datasets.image_listing import composed
@@ -10,13 +8,15 @@ from hnnlib.errors import DataError
 _USUAL_CHANNELS = (1, 3, 4)
 
 
-def to_inputs(arrays: dict[str, np.ndarray], path: Path, notes: list[str]) -> dict[str, np.ndarray]:
+def to_inputs(
+    arrays: dict[str, np.ndarray], origin: str, notes: list[str]
+) -> dict[str, np.ndarray]:
     """Floats (N, D), or uint8 or float32 (N, C, H, W), by one rule for all the splits."""
     for name, array in arrays.items():
-        _check_numbers(array, f"{path}: {name}")
+        _check_numbers(array, f"{origin}: {name}")
     if len({array.shape[1:] for array in arrays.values()}) > 1:
         shapes = ", ".join(f"{name} is {array.shape}" for name, array in arrays.items())
-        raise DataError(f"{path}: the splits' samples differ in shape: {shapes}.")
+        raise DataError(f"{origin}: the splits' samples differ in shape: {shapes}.")
     shape = next(iter(arrays.values())).shape[1:]
     if len(shape) < 2:
         exact = np.result_type(np.float32, *arrays.values()) == np.float32
@@ -25,7 +25,7 @@ def to_inputs(arrays: dict[str, np.ndarray], path: Path, notes: list[str]) -> di
             for name, array in arrays.items()
         }
     axis = _channel_axis(shape, notes) if len(shape) == 3 else None
-    dtype = _pixel_type(arrays, path, notes)
+    dtype = _pixel_type(arrays, origin, notes)
     images: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         array = array[:, None] if axis is None else np.moveaxis(array, axis, 1)
@@ -89,14 +89,14 @@ def _channel_axis(shape: tuple[int, ...], notes: list[str]) -> int:
     return axis
 
 
-def _pixel_type(arrays: dict[str, np.ndarray], path: Path, notes: list[str]) -> type:
+def _pixel_type(arrays: dict[str, np.ndarray], origin: str, notes: list[str]) -> type:
     if all(array.dtype == np.uint8 for array in arrays.values()):
         return np.uint8
     highs = {name: float(array.max()) for name, array in arrays.items()}
     high = max(highs.values())
     if high >= 128 and any(0 < highs[n] <= 1 and a.dtype.kind == "f" for n, a in arrays.items()):
         ranges = ", ".join(f"{name} reaches {value:g}" for name, value in highs.items())
-        raise DataError(f"{path}: the splits' pixels are in different units: {ranges}.")
+        raise DataError(f"{origin}: the splits' pixels are in different units: {ranges}.")
     if not 1 < high <= 255 or any(array.min() < 0 for array in arrays.values()):
         return np.float32
     # Fractions are left by resizing, but in a narrow range they are the signal.

@@ -35,7 +35,7 @@ def read_npz(path: Path) -> Reading:
     notes = [f"Arrays that were not used: {some_of(unused)}."] if unused else []
     with _archive(path) as archive:
         arrays = {name: _array(archive, name) for pair in members.values() for name in pair}
-    inputs = to_inputs({x: arrays.pop(x) for x, _ in members.values()}, path, notes)
+    inputs = to_inputs({x: arrays.pop(x) for x, _ in members.values()}, str(path), notes)
     splits = {}
     for split, (x, y) in members.items():
         labels = to_labels(arrays[y], f"{path}: {y}")

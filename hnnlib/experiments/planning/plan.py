@@ -4,20 +4,20 @@ import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from hnnlib.backbones.registry import frozen_name, frozen_size
-from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.request import Request
-from hnnlib.datasets.sources import SOURCES, Source
-from hnnlib.errors import MissingDataError, SettingsError
+from hnnlib.datasets.sources import Source
+from hnnlib.errors import SettingsError
 from hnnlib.experiments import folders
 from hnnlib.experiments.planning import versions
 from hnnlib.experiments.planning.defaults import image_size, resolve
 from hnnlib.experiments.planning.devices import has_bfloat16
+from hnnlib.experiments.planning.finding import Sources
 from hnnlib.experiments.planning.learner_constants import identifying_options, usual_constants
 from hnnlib.experiments.planning.settings import Execution, Settings
 from hnnlib.experiments.planning.user_defaults import suited_to_user
@@ -80,74 +80,22 @@ class Plan:
         return folders.resolve_results_dirs(self.execution.results_dir)
 
 
-class Sources:
-    """Finds data sets, and keeps what it loads and hashes.
-
-    It never sees a later edit of a user's files, so it lasts for one call of `run` or `run_grid`.
-    """
-
-    def __init__(self) -> None:
-        self._path_source = cache(self._read_path)
-        self._path_fingerprint = cache(_path_fingerprint)
-        self._load_named = lru_cache(maxsize=2)(_load_named)
-        self._named_fingerprint = cache(lambda name, request: SOURCES[name].fingerprint(request))
-
-    def find(self, dataset: str, request: Request) -> Source:
-        if dataset not in SOURCES:
-            return self._path_source(dataset, request)
-        return replace(
-            SOURCES[dataset],
-            load=lambda asked: self._load_named(dataset, asked),
-            fingerprint=lambda asked: self._named_fingerprint(dataset, asked),
-        )
-
-    def _read_path(self, dataset: str, request: Request) -> Source:
-        from hnnlib.datasets.user import load_path
-        from hnnlib.datasets.user.frames import NamedFrame
-
-        path = Path(dataset)
-        unknown = not dataset.strip() or (path.stem == dataset != "~" and not path.exists())
-        if unknown and not isinstance(dataset, NamedFrame):
-            raise MissingDataError(
-                f"dataset={dataset!r} is neither a known name nor an existing path. "
-                + nearest(dataset, SOURCES)
-            )
-        choices = request.table_options
-        size, seed = request.image_size, request.split_seed
-        data = load_path(dataset, image_size=size, split_seed=seed, **choices)
-        fingerprint = self._path_fingerprint(dataset, **choices) + data.revision
-        return Source(
-            lambda _: data,
-            lambda _: fingerprint,
-            len(data.train),
-            is_images=data.is_images,
-            streams=isinstance(data.train.inputs, LazyImages),
-        )
-
-
-def _load_named(dataset: str, request: Request) -> Data:
-    return SOURCES[dataset].load(request)
-
-
-def _path_fingerprint(dataset: str, **choices: Any) -> str:
-    from hnnlib.datasets.user import path_fingerprint
-
-    return path_fingerprint(dataset, **choices)
-
-
 def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan:
-    """Check and resolve the keywords of `run`. A named data set is not loaded."""
+    """Check and resolve the keywords of `run`. A built-in data set is not loaded."""
     unknown = [name for name in values if name not in SETTING_NAMES]
     if unknown:
         faults = (f"Unknown setting {name!r}. {nearest(name, SETTING_NAMES)}" for name in unknown)
         raise SettingsError("\n".join(faults))
+    sources = sources or Sources()
+    if "dataset" in values:
+        values = {**values, "dataset": sources.as_setting(values["dataset"])}
     given = validate(Settings, {k: v for k, v in values.items() if k in Settings.model_fields})
     execution = validate(
         Execution, {k: v for k, v in values.items() if k in Execution.model_fields}
     )
     data_dir = folders.resolve_data_dir(execution.data_dir)
     request = given.part(Request, data_dir=data_dir, image_size=image_size(given))
-    source = suited_to_user(given, (sources or Sources()).find(given.dataset, request), request)
+    source = suited_to_user(given, sources.find(given.dataset, request), request)
     settings = resolve(given, source, request.image_size, has_bfloat16(execution.device))
     if frozen_name(str(settings.backbone)) and given.image_size is None:
         # It is the network's own, which a name must do without: timm may need to download it.

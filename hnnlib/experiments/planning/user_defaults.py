@@ -28,7 +28,7 @@ def suited_to_user(given: Settings, source: Source, request: Request) -> Source:
     if not data.is_images:
         return replace(source, defaults=_as_logistic(given, len(data.train), data.input_shape[0]))
     wants_training = given.augment or given.pretrained or given.init != "own"
-    if not source.streams or given.backbone or wants_training:
+    if not source.photos or given.backbone or wants_training:
         return source
     return replace(source, defaults={"backbone": PHOTO_BACKBONE})
 

@@ -1,0 +1,140 @@
+"""Samples that a library or a caller has already parsed, as `Data`."""
+
+import hashlib
+import io
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from hnnlib._utils.files import write_failure, write_whole
+from hnnlib.datasets.data import Data
+from hnnlib.datasets.image_decoding import DECODER_ERRORS, to_rgb
+from hnnlib.datasets.image_levels import is_deep
+from hnnlib.datasets.request import Request
+from hnnlib.datasets.user.arrays import to_inputs, to_labels
+from hnnlib.datasets.user.numbering import assemble
+from hnnlib.datasets.user.reading import Reading, Samples
+from hnnlib.errors import DataError
+
+#: Pictures of one size, up to this side, are held as an array. Others are read as photos are.
+SMALL_SIDE = 64
+
+#: A file's path, a file's content, or an image.
+Picture = str | bytes | Image.Image
+#: An array of numbers, or pictures that can be gone through twice. Then a label for each.
+Pair = tuple[np.ndarray | Iterable[Picture], Any]
+
+
+def from_samples(splits: Mapping[str, Pair], origin: str, request: Request) -> Data:
+    """Read each split's inputs and labels by the rules for a user's files."""
+    given = [name for name, value in request.table_options.items() if value]
+    notes = [f"{name} was not used, since the data is not a table." for name in given]
+    inputs: dict[str, Any] = {name: x for name, (x, _) in splits.items()}
+    labels = {
+        name: to_labels(np.asarray(y), f"{origin}: y_{name}") for name, (_, y) in splits.items()
+    }
+    numeric = [isinstance(x, np.ndarray) for x in inputs.values()]
+    if all(numeric):
+        arrays = to_inputs({f"x_{name}": x for name, x in inputs.items()}, origin, notes)
+        inputs = dict(zip(inputs, arrays.values(), strict=True))
+    elif any(numeric):
+        raise DataError(f"{origin}: one split holds numbers, and another holds image files.")
+    else:
+        inputs = _small_pixels(inputs) or _files(inputs, request.data_dir / "images")
+    for name in splits:
+        if len(inputs[name]) != len(labels[name]):
+            counts = f"{len(inputs[name])} samples, but {len(labels[name])} labels"
+            raise DataError(f"{origin}: the {name} split has {counts}.")
+    reading = Reading({name: Samples(inputs[name], labels[name]) for name in splits}, notes)
+    return assemble(reading, Path(origin), request.image_size, request.split_seed)
+
+
+def with_class_names(data: Data, names: Sequence[str]) -> Data:
+    """Name the classes, if the labels were positions in `names`. They keep their order."""
+    by_label = {str(position): str(name) for position, name in enumerate(names)}
+    if not by_label.keys() >= set(data.classes):
+        return data
+    return replace(data, classes=tuple(by_label[label] for label in data.classes))
+
+
+def stacked(inputs: Any) -> np.ndarray | list[Picture]:
+    """Return numbers as one array, and pictures as a list of them."""
+    inputs = plain(inputs)
+    if isinstance(inputs, list | tuple) or np.asarray(inputs).dtype.kind in "OU":
+        inputs = [plain(item) for item in inputs]
+        if all(isinstance(item, str | Image.Image) for item in inputs):
+            return inputs
+    try:
+        return np.require(inputs, requirements=["ENSUREARRAY", "WRITEABLE"])
+    except ValueError:
+        shapes = " and ".join(map(str, list(dict.fromkeys(map(np.shape, inputs)))[:2]))
+        raise DataError(f"The samples must be of one shape, but there are {shapes}.") from None
+
+
+def plain(value: Any) -> Any:
+    """Return a tensor as an array, a path as text, and masked numbers as NaN."""
+    if isinstance(value, Tensor):
+        value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
+        return value.numpy(force=True)
+    if np.ma.is_masked(value):
+        return value.astype(float).filled(np.nan)
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _small_pixels(splits: dict[str, Iterable[Picture]]) -> dict[str, np.ndarray] | None:
+    """Return (N, C, H, W) for each split, or None unless all are small 8-bit images of one size."""
+    pixels: dict[str, list[np.ndarray]] = {name: [] for name in splits}
+    size = None
+    for name, pictures in splits.items():
+        for picture in pictures:
+            if isinstance(picture, str):
+                return None
+            try:
+                image = Image.open(io.BytesIO(picture)) if isinstance(picture, bytes) else picture
+                size = size or image.size
+                if image.size != size or max(size) > SMALL_SIDE or is_deep(image):
+                    return None
+                pixels[name].append(np.atleast_3d(image if image.mode == "L" else to_rgb(image)))
+            except (*DECODER_ERRORS, Image.DecompressionBombError):
+                return None  # the reader of files says what is wrong with it
+    channels = max(image.shape[2] for images in pixels.values() for image in images)
+    return {name: _channels_first(images, channels) for name, images in pixels.items()}
+
+
+def _channels_first(images: list[np.ndarray], channels: int) -> np.ndarray:
+    array = np.empty((len(images), channels, *images[0].shape[:2]), np.uint8)
+    for row, image in enumerate(images):
+        array[row] = image.transpose(2, 0, 1)  # grey among colour fills all three channels
+    return array
+
+
+def _files(splits: dict[str, Iterable[Picture]], folder: Path) -> dict[str, np.ndarray]:
+    return {
+        name: np.array([_as_file(picture, folder) for picture in pictures], dtype=object)
+        for name, pictures in splits.items()
+    }
+
+
+def _as_file(picture: Picture, folder: Path) -> str:
+    """Return a picture's path. One that has none is written to `folder`, once."""
+    if isinstance(picture, str):
+        return str(Path(picture).expanduser().absolute())
+    if isinstance(picture, Image.Image):
+        image = picture if is_deep(picture) else to_rgb(picture)
+        image.save(buffer := io.BytesIO(), "TIFF", compression="raw")
+        picture = buffer.getvalue()
+    name = hashlib.sha256(picture).hexdigest()
+    path = folder / name[:2] / name[2:32]
+    try:
+        if not path.exists():
+            write_whole(path, picture)
+    except OSError as error:
+        cause = write_failure("the data set's images", folder, error)
+        raise DataError(f"{cause} Choose another data_dir.") from None
+    return str(path)

@@ -1,0 +1,125 @@
+"""Finding the data that the setting `dataset` stands for."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from hnnlib.datasets.data import Data, tensor_fingerprint
+from hnnlib.datasets.in_memory import as_setting
+from hnnlib.datasets.request import Request
+from hnnlib.datasets.sources import SOURCES, Source
+from hnnlib.datasets.torchvision_sets import VISION_SETS
+from hnnlib.errors import MissingDataError
+from hnnlib.experiments.planning.validation import nearest
+
+TORCHVISION, HUGGING_FACE = "torchvision:", "hf:"
+#: torchvision's sets that need no prefix. A file or folder of such a name comes first.
+COMMON_NAMES = ("mnist", "fashion_mnist", "svhn", "flowers102")
+#: These are built in, so with the prefix they are the same runs.
+_ALSO_BUILT_IN = ("cifar10", "cifar100", "imagenet")
+
+
+class Sources:
+    """Finds data sets, and keeps what it loads and hashes.
+
+    It never sees a later edit of a user's data, so it lasts for one call of `run` or `run_grid`.
+    """
+
+    def __init__(self) -> None:
+        self._loaded = cache(self._load)
+        self._path_fingerprint = cache(_path_fingerprint)
+        self._load_named = lru_cache(maxsize=2)(lambda name, request: SOURCES[name].load(request))
+        self._named_fingerprint = cache(lambda name, request: SOURCES[name].fingerprint(request))
+        #: Each object is kept beside its setting, or another object could get its `id`.
+        self._objects: dict[int, tuple[Any, Any]] = {}
+
+    def as_setting(self, given: Any) -> Any:
+        """Return what a caller gave as `dataset` in the form that `find` takes."""
+        if isinstance(given, str) and given.startswith(TORCHVISION):
+            return _spelt(given.removeprefix(TORCHVISION), _ALSO_BUILT_IN) or given
+        if id(given) not in self._objects:  # the runs of a grid read a Dataset once
+            self._objects[id(given)] = given, as_setting(given) or given
+        return self._objects[id(given)][1]
+
+    def find(self, dataset: str, request: Request) -> Source:
+        if dataset not in SOURCES:
+            return self._loaded(dataset, request)
+        return replace(
+            SOURCES[dataset],
+            load=lambda asked: self._load_named(dataset, asked),
+            fingerprint=lambda asked: self._named_fingerprint(dataset, asked),
+        )
+
+    def _load(self, dataset: str, request: Request) -> Source:
+        from hnnlib.datasets.user import load_path  # pandas is slow to import
+        from hnnlib.datasets.user.frames import NamedFrame
+        from hnnlib.datasets.user.objects import NamedSamples
+
+        if isinstance(dataset, NamedSamples):
+            return _by_content(dataset.load(request))
+        if dataset.startswith(HUGGING_FACE):
+            from hnnlib.datasets.hugging_face import load_hugging_face  # it needs an extra
+
+            return _by_content(load_hugging_face(dataset.removeprefix(HUGGING_FACE), request))
+        if not isinstance(dataset, NamedFrame) and not _is_path(dataset):
+            vision_set = VISION_SETS[_vision_name(dataset)]
+            return replace(_by_content(vision_set.load(request)), photos=vision_set.photos)
+        choices = request.table_options
+        size, seed = request.image_size, request.split_seed
+        data = load_path(dataset, image_size=size, split_seed=seed, **choices)
+        return Source.of(data, self._path_fingerprint(dataset, **choices) + data.revision)
+
+
+def _is_path(dataset: str) -> bool:
+    if not dataset.strip() or dataset.startswith(TORCHVISION):
+        return False
+    return dataset == "~" or Path(dataset).stem != dataset or Path(dataset).exists()
+
+
+def _vision_name(dataset: str) -> str:
+    """Return the key of `VISION_SETS` that the name stands for, or raise MissingDataError."""
+    name, has_prefix = dataset.removeprefix(TORCHVISION), dataset.startswith(TORCHVISION)
+    if known := _spelt(name, VISION_SETS if has_prefix else COMMON_NAMES):
+        return known
+    if has_prefix:
+        raise MissingDataError(
+            f"dataset={dataset!r} is not one of torchvision's classification sets with their own "
+            f"splits, which are {', '.join([*_ALSO_BUILT_IN, *VISION_SETS])}. In Python, dataset "
+            "takes any other as a Dataset."
+        )
+    known = _spelt(name, VISION_SETS)
+    advice = nearest(name, [TORCHVISION + known] if known else [*SOURCES, *COMMON_NAMES])
+    raise MissingDataError(
+        f"dataset={dataset!r} is neither a known name nor an existing path. {advice} "
+        f"Other data sets are named {TORCHVISION}NAME or {HUGGING_FACE}NAME."
+    )
+
+
+def _spelt(name: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that differs from `name` only in letter case and separators.
+
+    >>> _spelt("FashionMNIST", COMMON_NAMES)
+    'fashion_mnist'
+    """
+    letters = re.sub("[-_ ]", "", name.lower())
+    return next((choice for choice in choices if choice.replace("_", "") == letters), None)
+
+
+def _by_content(data: Data) -> Source:
+    """Return the source of `data`, whose fingerprint is the same wherever it came from."""
+    splits = [
+        split and (split.inputs_fingerprint(), tensor_fingerprint(split.labels))
+        for split in (data.train, data.val, data.test)
+    ]
+    content = splits, data.classes, data.feature_names, data.offsets, data.mirror
+    return Source.of(data, hashlib.sha256(ascii(content).encode()).hexdigest())
+
+
+def _path_fingerprint(dataset: str, **choices: Any) -> str:
+    from hnnlib.datasets.user import path_fingerprint
+
+    return path_fingerprint(dataset, **choices)
