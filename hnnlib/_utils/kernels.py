@@ -1,4 +1,4 @@
-"""Steering round the fast kernels whose second derivative is missing or wrong."""
+"""Steering round the fast kernels whose second derivative is missing, wrong or slow."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
+
+from hnnlib._utils import second_order
 
 _RECURRENT = {torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu}
 _ATTENTION = {F.scaled_dot_product_attention, F.multi_head_attention_forward}
@@ -43,6 +45,11 @@ _REWRITTEN: dict[object, Callable[..., Tensor]] = {
     # The fused kernel's second derivative takes the norms for constants.
     torch._weight_norm: lambda v, g, dim=0: v * (g / torch.norm_except_dim(v, 2, dim)),
 }
+_FASTER: dict[object, Callable[..., Tensor]] = {
+    F.conv2d: second_order.conv2d,
+    F.batch_norm: second_order.batch_norm,
+    F.relu: second_order.relu,
+}
 
 
 class _PlainKernels(TorchFunctionMode):
@@ -50,6 +57,8 @@ class _PlainKernels(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if func in _FASTER and args and second_order.suits(args[0]):
+            return _FASTER[func](*args, **kwargs)
         if func in _ATTENTION:  # call by call, since a model may ask for a kernel itself
             with sdpa_kernel(SDPBackend.MATH):
                 return func(*args, **kwargs)
