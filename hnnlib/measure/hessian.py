@@ -34,7 +34,7 @@ def top_eigenvalues(
     """The k algebraically largest eigenvalues of ∇²L, descending, by Lanczos iteration.
 
     With fewer than k weights, all the eigenvalues. `tolerance` bounds each relative residual.
-    Memory is one batch's graph and about 3k + 16 copies of the weights, those on the CPU.
+    Memory is one batch's graph and about 2k + 30 copies of the weights, on the weights' device.
 
     >>> w = torch.ones(3, requires_grad=True)
     >>> top_eigenvalues(lambda: torch.tensor([1.0, -5.0, 2.0]) @ w**2, [w], 2)
@@ -44,15 +44,7 @@ def top_eigenvalues(
     if not 0 < tolerance < 1:
         raise SettingsError(f"`tolerance` must lie between 0 and 1: {tolerance!r}.")
     probe = LossProbe(loss_fn, params, batches, model, seed)
-    values = largest_eigenvalues(
-        lambda vector: probe.hessian_product(torch.tensor(vector)).cpu().numpy(),
-        probe.size,
-        k,
-        dtype=np.float64 if probe.dtype == torch.float64 else np.float32,
-        tolerance=tolerance,
-        seed=seed,
-    )
-    return torch.tensor(values, dtype=probe.dtype)
+    return largest_eigenvalues(probe.hessian_product, probe.random_vector, k, tolerance)
 
 
 def power_eigenvalues(
@@ -79,13 +71,13 @@ def power_eigenvalues(
     probe = LossProbe(loss_fn, params, batches, model, seed)
 
     def product(vectors: list[Tensor]) -> tuple[float, list[Tensor]]:
-        image = probe.hessian_product(vectors[0]).cpu()
+        image = probe.hessian_product(vectors[0])
         return float(image @ vectors[0].to(image)), [image]
 
     # PyHessian changes the mode and gradients of the model that it is given, so it gets a stand-in.
     stand_in = nn.ParameterList([torch.zeros(probe.size)])
     solver = pyhessian.hessian(stand_in, criterion=None, dataloader=[], cuda=False)
-    solver.dataloader_hv_product = product
+    solver.dataloader_hv_product, solver.device = product, probe.device
     with seeded(seed, torch.device("cpu")):
         values, _ = solver.eigenvalues(top_n=min(k, probe.size))
     return torch.tensor(sorted(values, reverse=True), dtype=probe.dtype)

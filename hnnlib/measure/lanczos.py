@@ -1,110 +1,111 @@
 """The largest eigenvalues of a symmetric matrix that is known only by its products."""
 
-import inspect
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+import torch
+from torch import Tensor
 
 from hnnlib.errors import DataError
 
-Array = NDArray[Any]
-Product = Callable[[Array], Array]
+#: Takes vectors as rows, and returns the matrix's product with each.
+Product = Callable[[Tensor], Tensor]
 
-#: Basis vectors beyond the wanted ones. ARPACK tests convergence only when the basis is full, so
-#: its usual 2k + 1 overshoots: these take fewer products, and less memory.
+#: The vectors that are multiplied at once. They share one pass through the model.
+BLOCK = 3
 _SPARE_VECTORS = 16
-_SEARCH_SPARE_VECTORS = 8
 _MAX_RESTARTS = 300
-#: ARPACK's test is relative, so it never accepts an eigenvalue of 0. This shift, in units of the
-#: typical eigenvalue, gives it an absolute floor.
-_SHIFT = 0.01
-#: The search for a missed copy is loose while nothing suggests that any eigenvalue repeats.
-_SEARCH_TOLERANCE = 0.03
+#: A relative test never accepts an eigenvalue of 0, so this share of the typical one is its floor.
+_FLOOR = 0.01
 
 
 def largest_eigenvalues(
-    product: Product, size: int, k: int, *, dtype: DTypeLike, tolerance: float, seed: int
-) -> Array:
-    """The min(k, size) algebraically largest eigenvalues, descending, each as often as it occurs.
+    product: Product, draw: Callable[[], Tensor], k: int, tolerance: float
+) -> Tensor:
+    """Return the k algebraically largest eigenvalues, descending, each as often as it occurs.
 
-    One Lanczos run sees one copy of a repeated eigenvalue, so a short run from a new start
-    searches the space that is left, and anything that it turns up is solved for. A second copy
-    within a few percent of the k-th value can escape that search.
+    This is block Lanczos iteration with thick restarts (Wu and Simon, 2000). `draw` returns a
+    random vector, and the basis is kept in that vector's type and on its device. A block of b
+    vectors sees at most b copies of a repeated eigenvalue, so if it sees b, a wider one is tried.
 
-    >>> diagonal = np.r_[5.0, 5.0, -9.0, np.linspace(0, 1, 97)]
-    >>> largest_eigenvalues(diagonal.__mul__, 100, 3, dtype=float, tolerance=1e-6, seed=0).round(3)
-    array([5., 5., 1.])
+    >>> diagonal = torch.cat([torch.tensor([5.0, 5.0, -9.0]), torch.linspace(0, 1, 97)])
+    >>> largest_eigenvalues(diagonal.mul, lambda: torch.randn(100), 3, 1e-4).round(decimals=3)
+    tensor([5., 5., 1.])
     """
-    if size <= 2 * (k + _SPARE_VECTORS):  # the whole matrix costs no more products
-        matrix = np.stack([product(unit) for unit in np.eye(size, dtype=dtype)]).astype(float)
-        return np.linalg.eigvalsh((matrix + matrix.T) / 2)[::-1][:k].copy()
-
-    rng = np.random.default_rng(seed)
-    sample = product(rng.standard_normal(size).astype(dtype))
-    scale = float(np.sqrt(np.square(sample, dtype=float).mean()))  # the root-mean-square eigenvalue
-    if scale == 0:
-        return np.zeros(k)
-
-    def shifted(vector: Array) -> Array:
-        return product(vector) / scale + _SHIFT * vector
-
-    def solve(
-        matvec: Product, count: int, tol: float, spare: int = max(_SPARE_VECTORS, k // 3)
-    ) -> tuple[Array, Array]:
-        return _arpack(LinearOperator((size, size), matvec, dtype=dtype), count, spare, tol, rng)
-
-    values, vectors = solve(shifted, k, tolerance)
-    for round_ in range(k - 1):  # each round finds at least one more copy
-        least = float(values.min())
-        rest = _deflated(shifted, vectors, floor=least - abs(least))
-        noise = 10 * np.finfo(vectors.dtype).eps * np.abs(values).max()
-        repeats = np.diff(np.sort(values)).min() <= noise
-        search_tolerance = tolerance if repeats or round_ else _SEARCH_TOLERANCE
-        (best_left,), _ = solve(rest, 1, search_tolerance, _SEARCH_SPARE_VECTORS)
-        if best_left <= least + tolerance * abs(least) + noise:
-            break
-        more_values, more_vectors = solve(rest, min(k, 4**round_), tolerance)
-        values = np.concatenate([values, more_values])
-        keep = np.argsort(values)[-k:]
-        values, vectors = values[keep], np.hstack([vectors, more_vectors])[:, keep]
-    return (np.sort(values)[::-1].astype(float) - _SHIFT) * scale
+    like, block = draw(), min(BLOCK, k)
+    while (rows := 2 * (k + block) + _SPARE_VECTORS) < len(like):
+        values, slack = _iterate(
+            product, _Basis(like.new_empty(rows, len(like)), draw), k, block, tolerance
+        )
+        highest, lowest = values[: k - block + 1], values[block - 1 :]
+        repeats = highest - lowest <= slack[block - 1 :]
+        # A further copy of the last value would change nothing.
+        if not (repeats & (highest > values[-1] + slack[-1])).any():
+            return values.to(like.dtype)
+        block = min(4 * block, k)
+    matrix = product(torch.eye(len(like)).to(like)).cpu().double()
+    return torch.linalg.eigvalsh((matrix + matrix.T) / 2).flip(0)[:k].to(like.dtype)
 
 
-def _deflated(product: Product, found: Array, floor: float) -> Product:
-    """The same matrix, but with the eigenvalue of each column of `found` lowered to `floor`."""
+class _Basis:
+    """Orthonormal vectors, which fill the rows of `vectors` from the top."""
 
-    def deflated(vector: Array) -> Array:
-        inside = found @ (vector @ found)
-        image = product(vector - inside)
-        return image - found @ (image @ found) + floor * inside
+    def __init__(self, vectors: Tensor, draw: Callable[[], Tensor]) -> None:
+        self.vectors, self.draw, self.count = vectors, draw, 0
 
-    return deflated
+    def add(self, vector: Tensor) -> Tensor:
+        """Add the part of `vector` that is new, and return its coordinates in the longer basis."""
+        known = self.vectors[: self.count]
+        once = vector - (coordinates := known @ vector) @ known
+        # A second pass removes what rounding left. If that is most of it, nothing was new.
+        vector = once - (correction := known @ once) @ known
+        coordinates += correction
+        if (rest := _length(vector)) > _length(once) / 2 + torch.finfo(vector.dtype).tiny:
+            self.vectors[self.count] = vector / rest
+            self.count += 1
+        else:  # the basis spans an invariant subspace, so go on from somewhere else
+            self.add(self.draw())
+        return torch.cat([coordinates.cpu().double(), torch.tensor([rest], dtype=torch.float64)])
+
+    def restart(self, combinations: Tensor) -> None:
+        """Replace the first vectors by fewer combinations of them, and move the others up."""
+        kept, old = combinations.shape
+        combinations, count = combinations.to(self.vectors), kept + self.count - old
+        for part in self.vectors.split(2**16, dim=1):  # in parts, so that it needs no second basis
+            part[:count] = torch.cat([combinations @ part[:old], part[old : self.count]])
+        self.count = count
 
 
-def _arpack(
-    operator: LinearOperator, count: int, spare: int, tolerance: float, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    size = operator.shape[0]
-    # Newer releases of SciPy draw their restart vectors from `rng`.
-    seeding = {"rng": rng} if "rng" in inspect.signature(eigsh).parameters else {}
-    for basis_size in (
-        count + spare,
-        min(4 * (count + spare), size),
-    ):  # tight clusters can need more room
-        try:
-            return eigsh(
-                operator,
-                count,
-                which="LA",
-                v0=rng.standard_normal(size).astype(operator.dtype),
-                ncv=basis_size,
-                tol=tolerance,
-                maxiter=_MAX_RESTARTS,
-                **seeding,
-            )
-        except ArpackError as error:
-            failure = str(error)
-    raise DataError(f"Lanczos did not converge ({failure}). Raise `tolerance`, or lower `k`.")
+def _iterate(
+    product: Product, basis: _Basis, k: int, block: int, tolerance: float
+) -> tuple[Tensor, Tensor]:
+    """Return the k largest Ritz values, and the error that each is allowed."""
+    rows, eps = len(basis.vectors), torch.finfo(basis.vectors.dtype).eps
+    # Column j holds the coordinates of the product with vector j.
+    projected = torch.zeros(rows, rows, dtype=torch.float64)
+    for _ in range(block):
+        basis.add(basis.draw())
+    typical = None
+    for _ in range(_MAX_RESTARTS):
+        while basis.count + block <= rows:
+            done = basis.count
+            for column, image in enumerate(
+                product(basis.vectors[done - block : done]), done - block
+            ):
+                coordinates = basis.add(image)
+                projected[: basis.count, column] = coordinates
+            typical = typical or float(projected[:, 0].norm())
+            values, vectors = (t.flip(-1) for t in torch.linalg.eigh(projected[:done, :done]))
+            residuals = projected[done : basis.count, :done] @ vectors
+            slack = tolerance * (values.abs() + _FLOOR * typical) + 10 * eps * values.abs().max()
+            if done >= k and (residuals.norm(dim=0) <= slack)[:k].all():
+                return values[:k], slack[:k]
+        kept = (k + done - block) // 2
+        basis.restart(vectors[:, :kept].T)
+        projected.zero_()[: basis.count, :kept] = torch.cat([values.diag()[:kept], residuals])[
+            :, :kept
+        ]
+    raise DataError("Lanczos did not converge. Raise `tolerance`, or lower `k`.")
+
+
+def _length(vector: Tensor) -> float:
+    return float(torch.linalg.vector_norm(vector, dtype=torch.float64))

@@ -92,21 +92,24 @@ class LossProbe:
         return self._checked(self._mean(self._loss_gradient), "gradient")
 
     def hessian_product(self, vector: Tensor) -> Tensor:
-        """∇²L·vector, by differentiating ⟨∇L, vector⟩."""
-        vector = vector.to(self.device, self.dtype)
+        """Return ∇²L·vector. The rows of a matrix share each batch's forward pass and gradient."""
+        rows = vector.to(self.device, self.dtype).reshape(-1, self.size)
 
         def differentiable_gradient(loss: Tensor) -> Tensor:
             require_second_derivatives(loss)
             return self._loss_gradient(loss, create_graph=True)
 
-        if not (isinstance(self._batches, list | tuple) and len(self._batches) == 1):
-            product = self._mean(lambda loss: self._grad(differentiable_gradient(loss) @ vector))
-            return self._checked(product, "Hessian")
-        if self._kept_gradient is None:  # one batch's graph can serve every product
-            self._kept_gradient = self._mean(differentiable_gradient)
-        with torch.enable_grad(), true_float32(self.device):
-            product = self._grad(self._kept_gradient @ vector, retain_graph=True)
-        return self._checked(product, "Hessian")
+        def products(gradient: Tensor) -> Tensor:
+            return torch.stack([self._grad(gradient @ row, retain_graph=True) for row in rows])
+
+        if isinstance(self._batches, list | tuple) and len(self._batches) == 1:
+            if self._kept_gradient is None:  # one batch's graph can serve every product
+                self._kept_gradient = self._mean(differentiable_gradient)
+            with torch.enable_grad(), true_float32(self.device):
+                found = products(self._kept_gradient)
+        else:
+            found = self._mean(lambda loss: products(differentiable_gradient(loss)))
+        return self._checked(found.view(vector.shape), "Hessian")
 
     def weights(self) -> Tensor:
         return self.flatten(p.detach() for p in self.params)

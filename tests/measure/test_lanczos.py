@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from hnnlib.measure.lanczos import largest_eigenvalues
 
@@ -11,6 +12,7 @@ SPECTRA = {
     "tenfold repeats": np.repeat(1 / np.arange(1, 21), 10),
     "close pairs": np.repeat(np.linspace(0, 1, SIZE // 2), 2),
     "one repeat": np.r_[1 / np.arange(1, SIZE), 1 / 3],
+    "a tight cluster": np.r_[2 + 1e-5 * np.arange(8), np.linspace(0, 1, SIZE - 8)],
     "two values": np.r_[np.full(30, 5.0), np.ones(SIZE - 30)],
     "negative": -np.linspace(1, 2, SIZE),
     "zeros on top": np.r_[-np.linspace(1, 2, 150), np.zeros(50)],
@@ -19,14 +21,14 @@ SPECTRA = {
 }
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("name", SPECTRA)
 def test_planted_spectra_are_recovered(name, dtype):
     spectrum = SPECTRA[name]
     rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((SIZE, SIZE)))[0]
     for matrix in (np.diag(spectrum), (rotation * spectrum) @ rotation.T):
-        product = matrix.astype(dtype).__matmul__
+        product = torch.tensor(matrix, dtype=dtype).__rmatmul__
         for k in (1, 5, 50, SIZE):
-            found = largest_eigenvalues(product, SIZE, k, dtype=dtype, tolerance=1e-3, seed=0)
+            found = largest_eigenvalues(product, lambda: torch.randn(SIZE, dtype=dtype), k, 1e-3)
             floor = 1e-5 * abs(spectrum).max()
             np.testing.assert_allclose(found, np.sort(spectrum)[::-1][:k], rtol=1e-3, atol=floor)
