@@ -11,7 +11,17 @@ from hnnlib._utils.files import atomic_path
 from hnnlib.experiments.folders import published_benchmarks
 from hnnlib.experiments.store.provenance import provenance
 
-BENCHMARKS = ("mlr", "epoch", "learner", "workers", "kernels", "defaults", "wordnet")
+BENCHMARKS = (
+    "mlr",
+    "epoch",
+    "learner",
+    "workers",
+    "kernels",
+    "hessian",
+    "spectrum",
+    "defaults",
+    "wordnet",
+)
 
 
 def main() -> None:

@@ -11,10 +11,12 @@ import torch
 from benchmarks import (
     defaults,
     epoch,
+    hessian,
     kernels,
     learner,
     mlr,
     small_data,
+    spectrum,
     wordnet,
     wordnet_embedding,
 )
@@ -94,6 +96,15 @@ def test_only_one_side_of_the_kernels_benchmark_uses_them(tmp_path, monkeypatch)
     found = kernels.measure({"dataset": tmp_path / "noise.npz", "batch_size": 2}, rounds=3)
     assert list(map(len, found["seconds"].values())) == [3, 3]
     assert len(passes) == 3 + 2  # with the two that warm up
+
+
+@pytest.mark.slow
+def test_the_three_libraries_measure_the_same_hessian():
+    settings = DIGITS | {"backbone": "convnet_tiny", "epochs": 1}
+    found = spectrum.measure(settings, k=4)["eigenvalues"]
+    assert found["hnnlib"] == pytest.approx(found["curvlinops"], rel=1e-3)
+    assert 0.5 < found["pyhessian"][0] / found["hnnlib"][0] < 1.001  # it stops early, from below
+    assert list(map(len, hessian.measure(settings, rounds=2)["seconds"].values())) == [2] * 5
 
 
 def test_the_defaults_and_their_baseline_both_solve_an_easy_table():
