@@ -18,13 +18,14 @@ class FastResNet32(nn.Sequential):
         norms: list[Any] = [layer for layer in self.modules() if isinstance(layer, nn.BatchNorm2d)]
         suits = x.is_cpu and x.dtype == torch.float32 and x.shape[1:] == (3, 32, 32)
         mixed = len({norm.training for norm in norms}) > 1
-        if torch.is_autocast_enabled("cpu") or x.requires_grad or mixed or not suits:
+        # A mode of torch functions is how hnnlib asks for a second derivative.
+        twice = torch.overrides.has_torch_function([x])
+        measures = twice and not norms[0].training  # a diagnostic gets exact derivatives
+        if torch.is_autocast_enabled("cpu") or x.requires_grad or mixed or measures or not suits:
             return super().forward(x)
         pairs = list(zip(convs, norms, strict=True))
         weights = [w for conv, norm in pairs for w in (conv.weight, norm.weight, norm.bias)]
         forms = [Form(conv.stride[0], norm.eps, _running(norm)) for conv, norm in pairs]
-        # A mode of torch functions is how hnnlib asks for a second derivative.
-        twice = torch.overrides.has_torch_function([x])
         with torch.no_grad():
             made = KernelPass(x, forms, weights)
             if norms[0].training:

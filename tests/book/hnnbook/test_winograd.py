@@ -78,9 +78,15 @@ def test_a_pass_is_torchs_in_float64(networks, images, threads, layout):
 
 @compiles
 @pytest.mark.filterwarnings("error:The Winograd kernels")
-@pytest.mark.parametrize("training", [True, False])
-def test_first_and_second_derivatives_through_a_head_are_torchs_in_float64(networks, training):
-    fast, plain = (network.train(training) for network in networks)
+def test_a_measurement_of_a_trained_model_is_left_to_torch(networks):
+    fast, x = networks[0].eval(), torch.randn(2, 3, 32, 32)
+    with twice_differentiable():
+        assert torch.equal(fast(x), torch.nn.Sequential.forward(fast, x))
+    assert type(fast(x).grad_fn).__name__ == "_OnceBackward"
+
+
+def test_first_and_second_derivatives_through_a_head_are_torchs_in_float64(networks):
+    fast, plain = (network.train() for network in networks)
     x, y, head = torch.randn(8, *SHAPE), torch.arange(8), torch.randn(64, 8, dtype=torch.float64)
 
     def derivatives(network, features):
