@@ -30,3 +30,7 @@ class DivergedError(HnnlibError, RuntimeError):
 
 class RunFailedError(HnnlibError, RuntimeError):
     """Results were asked of a grid's run that failed."""
+
+
+class CaptureError(HnnlibError, RuntimeError):
+    """A step could not be captured as a CUDA graph, and the process may not use the GPU again."""

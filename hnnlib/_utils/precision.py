@@ -8,22 +8,48 @@ from typing import Any
 import torch
 from torch import Tensor
 
+#: How to read and write a flag, and its value for true float32.
+_Switch = tuple[Callable[[], Any], Callable[[Any], None], object]
 
-def _float32_switches() -> list[tuple[Callable[[], Any], Callable[[Any], None], object]]:
-    """How to read and set each flag that lets float32 kernels round, and the value that forbids it.
+
+def _switches(convolutions: bool, products: bool) -> list[_Switch]:
+    """The flags that let cuDNN's float32 kernels round, and those that let the others round.
 
     torch 2.9 added a second set of flags, and raises an error wherever the two disagree.
     """
     backends: Any = torch.backends
-    flags: list[tuple[Any, str, object]] = [(backends.cudnn, "allow_tf32", False)]
+    flags: list[tuple[Any, str, object]] = [(backends.cudnn, "allow_tf32", False)] * convolutions
     if hasattr(backends.cudnn, "conv"):
-        owners = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
-        owners += [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+        owners = [backends.cudnn.conv, backends.cudnn.rnn] * convolutions
+        if products:
+            mkldnn = backends.mkldnn
+            owners += [backends.cuda.matmul, mkldnn.matmul, mkldnn.conv, mkldnn.rnn]
         flags += [(owner, "fp32_precision", "ieee") for owner in owners]
-    return [
-        (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"),
-        *((partial(getattr, *flag), partial(setattr, *flag), exact) for *flag, exact in flags),
+    matmul = torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"
+    return [matmul] * products + [
+        (partial(getattr, *flag), partial(setattr, *flag), exact) for *flag, exact in flags
     ]
+
+
+@contextmanager
+def _switched(switches: list[_Switch]) -> Iterator[None]:
+    changes = []
+    for read, write, value in switches:
+        with suppress(RuntimeError):  # an old flag, after the user has set its successor
+            changes.append((write, read(), value))
+    try:
+        for write, _, value in changes:
+            write(value)
+        yield
+    finally:
+        for write, before, _ in changes:
+            write(before)
+
+
+def tf32_convolutions() -> AbstractContextManager[None]:
+    """Let cuDNN use TF32, as it does by torch's default. Matrix products stay as they are."""
+    switches = _switches(convolutions=True, products=False)
+    return _switched([(read, write, "tf32" if exact else True) for read, write, exact in switches])
 
 
 @contextmanager
@@ -37,20 +63,17 @@ def fresh_casts() -> Iterator[None]:
 
 
 @contextmanager
-def true_float32(device: torch.device) -> Iterator[None]:
-    """Turn autocast and TF32 off. Differentiate inside the block: the flags are read then too."""
-    changes = []
-    for read, write, exact in _float32_switches():
-        with suppress(RuntimeError):  # an old flag, after the user has set its successor
-            changes.append((write, read(), exact))
-    try:
-        for write, _, exact in changes:
-            write(exact)
-        with fresh_casts(), without_autocast(torch.empty(0, device=device)):
-            yield
-    finally:
-        for write, before, _ in changes:
-            write(before)
+def true_float32(device: torch.device, *, convolutions: bool = True) -> Iterator[None]:
+    """Turn autocast and TF32 off. Differentiate inside the block: the flags are read then too.
+
+    With `convolutions=False`, cuDNN keeps the caller's choice.
+    """
+    with (
+        _switched(_switches(convolutions, products=True)),
+        fresh_casts(),
+        without_autocast(torch.empty(0, device=device)),
+    ):
+        yield
 
 
 def without_autocast(like: Tensor) -> AbstractContextManager[object]:

@@ -15,6 +15,7 @@ from hnnlib.measure.loss_probe import require_count
 
 Bounds = tuple[float, float] | None
 PIXEL_RANGE = (0.0, 1.0)
+PGD_STEPS = 7
 
 
 def fgsm(
@@ -36,7 +37,7 @@ def pgd(
     y: Tensor,
     epsilon: float,
     *,
-    steps: int = 7,
+    steps: int = PGD_STEPS,
     step_size: float | None = None,
     bounds: Bounds = PIXEL_RANGE,
 ) -> Tensor:

@@ -108,7 +108,8 @@ def hypergradient(
         return flatten(perturbation, train.c).detach()
 
     losses = twice_differentiable()(train_loss), twice_differentiable()(val_loss)
-    return estimate(*losses, params, c, estimator, perturb, sharpness_weight, sharpness_order)
+    with true_float32(c.device):
+        return estimate(*losses, params, c, estimator, perturb, sharpness_weight, sharpness_order)
 
 
 def estimate(
@@ -122,7 +123,8 @@ def estimate(
     order: int,
 ) -> Hypergradient:
     """`hypergradient` for checked arguments, where `perturb` gives ε̂ from the training loss."""
-    with torch.enable_grad(), true_float32(c.device):
+    # The backbone's convolutions stay in the precision that the caller trains them in.
+    with torch.enable_grad(), true_float32(c.device, convolutions=False):
         train, response = estimator.respond(train_loss, params, c)
         params = train.params
         val = Expansion(val_loss, params, c, second_order=False)

@@ -65,9 +65,12 @@ def install(monkeypatch):
         "graph_pool_handle": lambda: None,
         "Stream": lambda device: stream,
         "current_stream": lambda device: stream,
+        "set_stream": lambda chosen: vars(stream).update(was_restored=chosen is stream),
+        "is_initialized": lambda: False,
         "stream": lambda _: nullcontext(),
     }
     own_torch = SimpleNamespace(cuda=SimpleNamespace(**fakes), full=torch.full)
     monkeypatch.setattr(replay, "torch", own_torch)
     monkeypatch.setattr(replay, "can_capture", lambda device: True)
+    monkeypatch.setattr(replay, "_capture_has_failed", False)
     return graphs

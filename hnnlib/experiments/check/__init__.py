@@ -5,42 +5,68 @@ import tempfile
 import traceback
 import warnings
 from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import torch
 
+from hnnlib.errors import SettingsError
 from hnnlib.experiments.check import pace, trials
+from hnnlib.experiments.executors.worker import Worker
 from hnnlib.experiments.planning.devices import choose_device
 from hnnlib.experiments.store.provenance import provenance
 
 
-def self_check(device: str = "auto", report: Path | str = "hnnlib-check.txt") -> bool:
-    """Print a line for each trial as it ends, write them all to `report`, and say if all passed."""
+def self_check(
+    device: str = "auto", report: Path | str = "hnnlib-check.txt", only: str = ""
+) -> bool:
+    """Print a line for each trial as it ends, write them all to `report`, and say if all passed.
+
+    `only` keeps the trials whose titles hold that text.
+    """
+    titles = list(_every_trial(choose_device(device).device, Path()))
+    if not (chosen := [title for title in titles if only in title]):
+        raise SettingsError(f"only={only!r} is in no trial's title. They are: {'; '.join(titles)}.")
     failures: list[str] = []
     with Path(report).open("w", encoding="utf-8") as file:
-        for line in _lines(device, failures):
+        for line in _lines(device, chosen, failures):
             print(line, flush=True)
             print(line, file=file, flush=True)  # a trial may crash the process
     return not failures
 
 
-def _lines(name: str, failures: list[str]) -> Iterator[str]:
+def _every_trial(device: torch.device, folder: Path) -> dict[str, trials.Trial]:
+    return trials.every_trial(device, folder) | pace.every_trial(device)
+
+
+def _attempt(title: str, device: torch.device, folder: Path) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return f"ok    {title}: {_every_trial(device, folder)[title]()}"
+    except trials.NotApplicable as why:
+        return f"skip  {title}: {why}"
+
+
+def _lines(name: str, titles: list[str], failures: list[str]) -> Iterator[str]:
     device, reason = choose_device(name)
     made = provenance(device, 0)
     yield f"Device: {device} ({made['hardware']}, {made['threads']} threads). {reason}"
     yield f"Commit: {made['commit']}. CUDA: {torch.version.cuda}. Date: {made['date']}."
     yield f"Versions: {json.dumps(made['versions'])}\n"
-    with tempfile.TemporaryDirectory() as folder:
-        every = trials.every_trial(device, Path(folder)) | pace.every_trial(device)
-        for title, trial in every.items():
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        attempt = partial(_attempt, device=device, folder=Path(folder))
+        if (
+            device.type == "cuda"
+        ):  # a failure can spoil its process, so the next trial gets a new one
+            stack.callback((worker := Worker()).stop)
+            attempt = partial(worker.call, attempt)
+        for title in titles:
             try:
-                with warnings.catch_warnings(action="ignore"):
-                    outcome = f"ok    {title}: {trial()}"
-            except trials.NotApplicable as why:
-                outcome = f"skip  {title}: {why}"
+                outcome = attempt(title)
             except Exception as error:
                 outcome = f"FAIL  {title}: {type(error).__name__}: {error}"
                 failures.append(f"{title}\n{traceback.format_exc(limit=-4)}")
             yield outcome
     yield from (f"\n{failure}" for failure in failures)
-    yield f"\n{len(failures)} of {len(every)} trials failed."
+    yield f"\n{len(failures)} of {len(titles)} trials failed."

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import cycle
-from typing import Any, get_args
+from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch.nn.utils import get_total_norm
 
+from hnnlib.datasets.batches import Batch
 from hnnlib.datasets.data import Data, Split
 from hnnlib.experiments.check.trials import Trial, require_capture
 from hnnlib.experiments.executors.timing import timed
@@ -25,47 +27,58 @@ SIZES = {"cuda": (128, 100, 80), "other": (4, 2, 20)}
 
 
 def every_trial(device: torch.device) -> dict[str, Trial]:
-    seconds = cache(partial(_step_seconds, device))
-
     def compared(capture: Capture) -> str:
         if capture != "off":
             require_capture(device)
-        bare = seconds("bare", "off")
-        sgd, sam, learned = (seconds(method, capture) for method in ("sgd", "sam", "learned"))
+        bare_sgd, bare_sam = (_step_seconds(device, method, None) for method in ("sgd", "sam"))
+        sgd, sam, learned = (_step_seconds(device, m, capture) for m in ("sgd", "sam", "learned"))
         return (
-            f"SGD takes {1000 * sgd:.1f} ms, which is {bare / sgd:.2f} times as fast as a bare "
-            f"loop. SAM takes {sam / sgd:.2f} times as long, and learned {learned / sam:.2f} "
-            "times SAM's."
+            f"SGD takes {1000 * sgd:.1f} ms and SAM {1000 * sam:.1f} ms, so they are "
+            f"{bare_sgd / sgd:.2f} and {bare_sam / sam:.2f} times as fast as bare loops. "
+            f"hnnlib's learner takes {learned / sam:.2f} times as long as SAM."
         )
 
-    return {f"speed, capture={c}": partial(compared, c) for c in get_args(Capture)}
+    captures: tuple[Capture, ...] = ("off", "graph", "compiled")
+    return {f"speed, capture={capture}": partial(compared, capture) for capture in captures}
 
 
-def _step_seconds(device: torch.device, method: str, capture: Capture) -> float:
+@cache
+def _step_seconds(device: torch.device, method: str, capture: Capture | None) -> float:
+    """With no `capture`, it is a bare loop's step, on a Euclidean head."""
     batch_size, warm_up, steps = SIZES.get(device.type, SIZES["other"])
     given: dict[str, Any] = {"dataset": "cifar100", "backbone": "resnet32", "device": device}
-    given |= {"geometry": "euclidean", "method": "sgd"} if method == "bare" else {"method": method}
+    given |= {"method": method} | ({} if capture else {"geometry": "euclidean"})
     settings = make_plan(given | {"batch_size": batch_size}).settings
     with isolated(device):
         pixels = torch.randint(256, (1000, 3, 32, 32), dtype=torch.uint8, device=device)
         noise = Split(pixels, torch.arange(1000) % 100)
         data = Data(noise, noise, noise, tuple(map(str, range(100))))
         objective, stepping = make_objective(settings, data, device), settings.part(Stepping)
-        trainer = StageTrainer(objective, objective.stages()[0], stepping, capture)
+        trainer = StageTrainer(objective, objective.stages()[0], stepping, capture or "off")
         batches = cycle(list(trainer.stage.batches(0, torch.Generator())))
         sgd = torch.optim.SGD(objective.parameters(), 0.01, 0.9, weight_decay=5e-4)
 
-        def bare() -> None:
-            batch = next(batches)
+        weights = list(objective.parameters())
+
+        def backward(batch: Batch) -> list[Any]:
             sgd.zero_grad()
             with autocast(device, stepping.precision):
                 loss = F.cross_entropy(objective.model(batch.x), batch.y)
             loss.backward()
+            return [weight.grad for weight in weights]
+
+        def bare() -> None:
+            gradients = backward(batch := next(batches))
+            if method == "sam":
+                uphill = torch._foreach_mul(gradients, 0.05 / get_total_norm(gradients))
+                torch._foreach_add_([weight.data for weight in weights], uphill)
+                backward(batch)
+                torch._foreach_sub_([weight.data for weight in weights], uphill)
             sgd.step()
 
         def ours() -> None:
             trainer.step(next(batches), Position(0, 0.01))
 
-        step: Callable[[], object] = bare if method == "bare" else ours
+        step: Callable[[], object] = ours if capture else bare
         timed(lambda: [step() for _ in range(warm_up)], device)
         return timed(lambda: [step() for _ in range(steps)], device) / steps

@@ -40,7 +40,7 @@ TOLERANCE, REDUCED_TOLERANCE = 0.02, 0.2
 _CAPTURED: list[tuple[Capture, str, str]] = [
     *(("graph", "method", name) for name in get_args(Method)),
     *(("graph", "objective", name) for name in ("drw", "glmc", "maml")),
-    *(("graph", "precision", name) for name in ("bfloat16", "float16")),
+    *(("graph", "precision", name) for name in ("tf32", "bfloat16", "float16")),
     ("graph", "optimizer", "adam"),
     *(("compiled", "precision", name) for name in ("float32", "bfloat16")),
 ]
@@ -62,14 +62,13 @@ def every_trial(device: torch.device, folder: Path) -> dict[str, Trial]:
         f"{key}={name}": partial(_against_float64, base | {key: name}, device)
         for key, name in cases
     }
-    for name in ("bfloat16", "float16"):
+    for name in ("tf32", "bfloat16", "float16"):
         plain, changes = base | _BACKBONES.get(name, {}), {"precision": name}
         trials[f"precision={name}"] = partial(_against_plain, plain, changes, REDUCED_TOLERANCE)
     for name in DIAGNOSTICS:
         trials[f"diagnostic {name.rstrip(':')}"] = partial(_measured, base, name, folder)
     trials["image files"] = partial(_from_files, base, device, folder / "files")
     trials["resuming"] = partial(_resumed, base, device)
-    # These come last, since a capture that fails can leave the device unusable.
     for capture, key, name in _CAPTURED:
         trial = partial(_captured, base | {key: name} | _BACKBONES.get(name, {}), capture, device)
         trials[f"capture={capture}, {key}={name}"] = trial

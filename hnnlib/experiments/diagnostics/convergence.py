@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, plain, split_subset
+import torch
+
+from hnnlib.datasets.batches import in_order
+from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, plain, split_subset
 from hnnlib.objectives.base import Stage
 
 
@@ -19,6 +22,11 @@ class Convergence(Diagnostic):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.losses = tuple(state["losses"])
+
+    def piece_of_work(self, epochs: int) -> Work:
+        model, test = self.objective.model, self.task.data.test
+        x, _ = next(in_order(test, self.task.device))
+        return torch.no_grad()(lambda: model.features(x)), epochs * len(test) / len(x)
 
     def measure(self) -> dict[str, Any]:
         return {"loss": self.losses, "subset": split_subset("test", self.task.data.test)}

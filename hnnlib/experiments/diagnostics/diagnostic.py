@@ -3,12 +3,12 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from hnnlib._utils.model_state import preserved
 from hnnlib.datasets.batches import in_order, seeded_generator
@@ -19,6 +19,7 @@ from hnnlib.measure.loss_probe import seeded
 from hnnlib.nn.head import true_gradients
 from hnnlib.objectives.base import Objective, Stage
 
+Work = tuple[Callable[[], object], float]
 Batches = list[tuple[Tensor, Tensor]]
 #: So few input values fit in memory anyway, and splitting them would only cost time.
 _SAFE_VALUES = 2**15
@@ -55,9 +56,31 @@ class Diagnostic(ABC):
     def measure(self) -> dict[str, Any]:
         """The result, which may hold tensors, with its `subset`."""
 
+    def piece_of_work(self, epochs: int) -> Work:
+        """Return something short to time, and how many times as long the whole will take."""
+        return self.measure, 1
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Evaluation mode, with true gradients for every weight, however it was last trained."""
+        model = self.objective.model
+        frozen = [p for p in model.parameters() if not p.requires_grad]
+        try:
+            for parameter in frozen:
+                parameter.requires_grad_(True)
+            with (
+                seeded(self.seed, self.task.device),
+                preserved(model, training=False),
+                true_gradients(model),
+            ):
+                yield
+        finally:
+            for parameter in frozen:
+                parameter.requires_grad_(False)
+
     def result(self) -> dict[str, Any]:
         """Plain JSON. A measurement that fails gives its `error`, so that the run is not lost."""
-        with seeded(self.seed, self.task.device), _as_a_whole(self.objective.model):
+        with self.measuring():
             try:
                 return plain(self.measure())
             except (HnnlibError, torch.OutOfMemoryError) as error:
@@ -113,17 +136,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return float(f"{value:.6g}") if math.isfinite(value) else None
     return value
-
-
-@contextmanager
-def _as_a_whole(model: nn.Module) -> Iterator[None]:
-    """Evaluation mode, with true gradients for every weight, however the last stage trained it."""
-    frozen = [p for p in model.parameters() if not p.requires_grad]
-    try:
-        for parameter in frozen:
-            parameter.requires_grad_(True)
-        with preserved(model, training=False), true_gradients(model):
-            yield
-    finally:
-        for parameter in frozen:
-            parameter.requires_grad_(False)

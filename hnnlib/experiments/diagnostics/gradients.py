@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from hnnlib._utils.derivatives import flatten
 from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.classifier import Classifier
-from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, plain, subset
+from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, plain, subset
 from hnnlib.experiments.diagnostics.embeddings import unit_ball_radii, unit_ball_tangents
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.measure.loss_probe import seeded
@@ -42,6 +42,9 @@ class Gradients(Diagnostic):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rows, self.points = list(state["rows"]), state["points"]
+
+    def piece_of_work(self, epochs: int) -> Work:
+        return lambda: self._observe(self.objective.model), epochs
 
     def measure(self) -> dict[str, Any]:
         kept = torch.linspace(0, len(self.rows) - 1, min(len(self.rows), MAX_EPOCHS)).round().int()

@@ -15,7 +15,7 @@ from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import USUAL, ImageFiles, list_images
 from hnnlib.datasets.sources import SOURCES
 from hnnlib.errors import DataError, SettingsError
-from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, fixed_sample, split_subset
+from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, fixed_sample, split_subset
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.planning.validation import nearest
 from hnnlib.experiments.training.views import as_backbone_inputs, framed
@@ -66,12 +66,22 @@ class ImageDiagnostic(Diagnostic):
 class Attacks(ImageDiagnostic):
     name = "attacks"
 
-    def measure(self) -> dict[str, Any]:
+    def _target(self) -> tuple[nn.Module, Split]:
+        """The whole model, from pixels to logits, and the images to attack."""
         model: nn.Module = self.objective.model
         if self.frozen:
             model = nn.Sequential(FrozenExtractor(self.frozen).to(self.task.device), model)
         count = FROZEN_ATTACK_SAMPLES if self.frozen else ATTACK_SAMPLES
-        sample = fixed_sample(self.test_images, count)
+        return model, fixed_sample(self.test_images, count)
+
+    def piece_of_work(self, epochs: int) -> Work:
+        model, sample = self._target()
+        x, y = self.batches_of(sample)[0]
+        gradients = len(EPSILONS) * (attacks.PGD_STEPS + 2)
+        return lambda: attacks.fgsm(model, x, y, EPSILONS[0]), gradients * len(sample) / len(x)
+
+    def measure(self) -> dict[str, Any]:
+        model, sample = self._target()
         batches = self.batches_of(sample)
 
         def accuracy(attack: Any, epsilon: float) -> float:

@@ -2,14 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hnnlib.experiments.diagnostics.diagnostic import Batches, Diagnostic, fixed_sample, subset
+from hnnlib.experiments.diagnostics.diagnostic import (
+    Batches,
+    Diagnostic,
+    Work,
+    fixed_sample,
+    subset,
+)
 from hnnlib.measure import hessian, landscape
+from hnnlib.measure.loss_probe import LossProbe
 
 RADII = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 GRID_POINTS = 21
@@ -20,6 +28,19 @@ TRACE_PROBES = 64
 class LossDiagnostic(Diagnostic):
     #: Hundreds of passes are made over these, so they are few.
     samples = 512
+    #: About how many forward passes it takes over them, or else how many Hessian products.
+    passes: float = 0
+    products = 0
+
+    def piece_of_work(self, epochs: int) -> Work:
+        batches = self.training_batches(self.samples)
+        probe = self.apply(LossProbe, batches=batches[:1])
+        share = len(batches[0][1]) / sum(len(labels) for _, labels in batches)
+        if not self.products:
+            return probe.value, self.passes / share
+        product = partial(probe.hessian_product, probe.random_vector())
+        product()  # the first one also takes the gradient
+        return product, self.products / share
 
     def measure(self) -> dict[str, Any]:
         self.batches = self.training_batches(self.samples)
@@ -51,7 +72,7 @@ class LossDiagnostic(Diagnostic):
 
 
 class Sharpness(LossDiagnostic):
-    samples = 1024
+    samples, passes = 1024, 2 * len(RADII) + 6
 
     def describe_loss(self) -> dict[str, Any]:
         radii = [*(-radius for radius in reversed(RADII)), 0.0, *RADII]
@@ -60,6 +81,12 @@ class Sharpness(LossDiagnostic):
 
 class Profile(LossDiagnostic):
     samples = 1024
+
+    def piece_of_work(self, epochs: int) -> Work:
+        data = self.task.data
+        train, test = (min(len(split), self.samples) for split in (data.train, data.test))
+        self.passes = (GRID_POINTS + 2) * (1 + test / train)
+        return super().piece_of_work(epochs)
 
     def describe_loss(self) -> dict[str, Any]:
         fractions = torch.linspace(0, 1, GRID_POINTS, dtype=torch.float64)
@@ -73,6 +100,8 @@ class Profile(LossDiagnostic):
 
 
 class Surface(LossDiagnostic):
+    passes = GRID_POINTS**2
+
     def describe_loss(self) -> dict[str, Any]:
         half = GRID_POINTS // 2
         offsets = [step / half for step in range(-half, half + 1)]
@@ -80,6 +109,8 @@ class Surface(LossDiagnostic):
 
 
 class Spectrum(LossDiagnostic):
+    products = 260  # from about 170 for a spectrum that decays, to 380 for a crowded one
+
     def describe_loss(self) -> dict[str, Any]:
         return {"eigenvalues": self.apply(hessian.top_eigenvalues, EIGENVALUES)}
 
@@ -89,17 +120,23 @@ class SmallSpectrum(Spectrum):
 
 
 class PowerSpectrum(LossDiagnostic):
+    products = 25 * EIGENVALUES
+
     def describe_loss(self) -> dict[str, Any]:
         return {"eigenvalues": self.apply(hessian.power_eigenvalues, EIGENVALUES)}
 
 
 class Trace(LossDiagnostic):
+    products = TRACE_PROBES
+
     def describe_loss(self) -> dict[str, Any]:
         trace = self.apply(hessian.hessian_trace, probes=TRACE_PROBES)
         return {"trace": trace.value, "standard_error": trace.standard_error}
 
 
 class Density(LossDiagnostic):
+    products = 256
+
     def describe_loss(self) -> dict[str, Any]:
         density = self.apply(hessian.spectral_density)
         return {"nodes": density.nodes, "masses": density.weights}

@@ -83,7 +83,7 @@ class DryRun:
             return summary
         return (
             f"{summary} Training takes about {duration(self.seconds)} on "
-            f"{' and '.join(self.devices)}, one run at a time and without diagnostics."
+            f"{' and '.join(self.devices)}, one run at a time."
         )
 
 

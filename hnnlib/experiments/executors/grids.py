@@ -4,6 +4,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
@@ -17,7 +18,7 @@ from hnnlib.experiments.planning.validation import Validated, validate
 from hnnlib.experiments.runner import checked_plan
 from hnnlib.experiments.store.records import Run
 from hnnlib.experiments.store.results_folder import recorded
-from hnnlib.experiments.training import ranks
+from hnnlib.experiments.training import ranks, replay
 
 __all__ = ["Failure", "product", "run_grid"]
 
@@ -58,7 +59,7 @@ def run_grid(
 
     Args:
         workers: Processes on this machine, which share its threads and take its GPUs in turn.
-            With 1, runs train in the calling process.
+            With 1, runs train in the calling process, unless they capture their step.
         executor: "slurm" submits each missing run as a job, and waits for them all.
         slurm: Parameters of submitit's `AutoExecutor`, such as `timeout_min`, `cpus_per_task`,
             `gpus_per_node` and `slurm_partition`. Without them a job asks for what its run needs.
@@ -82,7 +83,9 @@ def run_grid(
         except HnnlibError as error:
             outcomes[key] = Job.of(plan).failure(error)
     if jobs := {key: Job.of(plan) for key, plan in distinct.items() if key not in outcomes}:
-        outcomes |= zip(jobs, _train(jobs, options, sources, on_trained), strict=True)
+        _, folder = next(iter(jobs))
+        train = partial(_train, options=options, sources=sources, folder=folder)
+        outcomes |= zip(jobs, _falling_back(train, list(jobs.values()), on_trained), strict=True)
 
     if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, Failure)]:
         count = f"{len(failures)} of {len(outcomes)} runs failed."
@@ -139,20 +142,50 @@ def merged(first: Plan, second: Plan) -> Plan:
     return replace(second, execution=other.model_copy(update=wanted))
 
 
+def _falling_back(
+    train: Callable[..., list[Run | Failure]], jobs: list[Job], on_trained: Callable[..., object]
+) -> list[Run | Failure]:
+    """Train the jobs, and then again without capture those whose capture spoilt their process."""
+    capturing = {job.id for job in jobs if job.execution.capture != "off"}
+
+    def needs_another_try(outcome: Run | Failure) -> bool:
+        return (
+            isinstance(outcome, Failure) and outcome.spoilt_its_process and outcome.id in capturing
+        )
+
+    def report(outcome: Run | Failure) -> None:
+        if isinstance(outcome, Failure) and needs_another_try(outcome):
+            message = f"Run {outcome.id} failed under capture, and will take eager steps instead."
+            warnings.warn(f"{message} {outcome.message}", RuntimeWarning, stacklevel=2)
+        else:
+            on_trained(outcome)
+
+    outcomes = dict(enumerate(train(jobs, report)))
+    if again := [index for index, outcome in outcomes.items() if needs_another_try(outcome)]:
+        outcomes |= zip(
+            again, train([jobs[i].uncaptured() for i in again], on_trained), strict=True
+        )
+    return list(outcomes.values())
+
+
 def _train(
-    jobs: dict[_Key, Job], options: _Options, sources: Sources, on_trained: Callable[..., object]
+    jobs: list[Job],
+    on_trained: Callable[..., object],
+    options: _Options,
+    sources: Sources,
+    folder: Path,
 ) -> list[Run | Failure]:
     if options.executor == "slurm":
         from hnnlib.experiments.executors.slurm import run_on_slurm
 
-        _, folder = next(iter(jobs))
-        return run_on_slurm(list(jobs.values()), options.slurm, folder, on_trained)
-    if options.workers > 1:
-        from hnnlib.experiments.executors.pool import run_in_pool
+        return run_on_slurm(jobs, options.slurm, folder, on_trained)
+    outcomes: list[Run | Failure] = []
+    for index, job in enumerate(jobs):
+        # A capture can spoil its process, so it never happens in the caller's.
+        if options.workers > 1 or job.captures or not replay.process_is_sound():
+            from hnnlib.experiments.executors.pool import run_in_pool
 
-        return run_in_pool(list(jobs.values()), options.workers, on_trained)
-    outcomes = []
-    for job in jobs.values():
+            return outcomes + run_in_pool(jobs[index:], options.workers, on_trained)
         outcomes.append(job.attempt(sources))
         on_trained(outcomes[-1])
     return outcomes

@@ -6,14 +6,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import torch
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool
 
 from hnnlib.experiments.executors.jobs import Failure, Job
+from hnnlib.experiments.executors.worker import Worker
 from hnnlib.experiments.planning.plan import Sources
 from hnnlib.experiments.store.records import Run
-
-#: A worker with nothing to do exits after this long, so that none outlives a killed grid.
-IDLE_SECONDS = 30
 
 # Only workers use it, and they last for one grid.
 _worker_sources = Sources()
@@ -22,40 +20,29 @@ _worker_sources = Sources()
 def run_in_pool(
     jobs: Sequence[Job], workers: int, on_trained: Callable[..., object]
 ) -> list[Run | Failure]:
-    """Each worker has a pool of its own, since a death fails all the jobs of the pool it is in."""
-    workers = min(workers, len(jobs))
-    threads = max(1, torch.get_num_threads() // workers)
-    pools = [_start_worker(worker, threads) for worker in range(workers)]
-    waiting, idle = deque(enumerate(jobs)), list(range(workers))
-    running: dict[Future, tuple[int, int]] = {}
+    """Train the jobs in order. A worker that crashes, or spoils its GPU, is replaced."""
+    count = min(workers, len(jobs))
+    threads = max(1, torch.get_num_threads() // count)
+    team = [Worker(number if workers > 1 else None, threads) for number in range(count)]
+    waiting, idle = deque(enumerate(jobs)), team.copy()
+    running: dict[Future, tuple[int, Worker]] = {}
     outcomes: dict[int, Run | Failure] = {}
     try:
         while waiting or running:
             while waiting and idle:
                 (index, job), worker = waiting.popleft(), idle.pop()
-                try:
-                    future = pools[worker].submit(_attempt, job)
-                except BrokenProcessPool:
-                    pools[worker].shutdown()
-                    pools[worker] = _start_worker(worker, threads)
-                    future = pools[worker].submit(_attempt, job)
-                running[future] = index, worker
+                running[worker.submit(_attempt, job)] = index, worker
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 index, worker = running.pop(future)
-                outcomes[index] = _outcome(future, jobs[index])
+                outcome = outcomes[index] = _outcome(future, jobs[index])
+                if isinstance(outcome, Failure) and outcome.spoilt_its_process:
+                    worker.stop()
                 idle.append(worker)
-                on_trained(outcomes[index])
+                on_trained(outcome)
     finally:
-        for pool in pools:
-            # An idle worker takes a second to unload torch, which nobody need wait for.
-            pool.shutdown(wait=bool(running), kill_workers=bool(running))
+        for worker in team:
+            worker.stop(kill=bool(running))
     return [outcomes[index] for index in range(len(jobs))]
-
-
-def _start_worker(number: int, threads: int) -> ProcessPoolExecutor:
-    """LOCAL_RANK gives it its turn among the GPUs, as it does a rank."""
-    limits = {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
-    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=limits | {"LOCAL_RANK": str(number)})
 
 
 def _attempt(job: Job) -> Run | Failure:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import cache, partial
 from itertools import chain, count
 from typing import Any, Literal
 
@@ -9,12 +10,18 @@ import torch
 
 from hnnlib._utils.model_state import preserved
 from hnnlib.datasets.batches import Batch, in_order, seeded_generator
+from hnnlib.errors import CaptureError
+from hnnlib.experiments.diagnostics import make_diagnostics
+from hnnlib.experiments.executors.jobs import Job
+from hnnlib.experiments.executors.worker import Worker
 from hnnlib.experiments.planning.devices import resolve_device
-from hnnlib.experiments.planning.plan import Plan
+from hnnlib.experiments.planning.plan import Plan, Sources
+from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.methods import Stepping
 from hnnlib.experiments.training.mixed_precision import autocast, isolated
 from hnnlib.experiments.training.monitor import EPOCH_SAMPLES, FINAL_SAMPLES, Monitor
+from hnnlib.experiments.training.replay import WARM_UP_CALLS
 from hnnlib.experiments.training.trainer import StageTrainer
 from hnnlib.experiments.training.views import load_data
 from hnnlib.objectives.base import Objective, Position, Stage
@@ -35,11 +42,30 @@ def cost_key(plan: Plan) -> tuple[Any, ...]:
     settings = plan.settings
     takes_sam_steps = bool(settings.rho)
     costly = settings.model_dump_json(exclude=_COST_FREE)
-    return costly, takes_sam_steps, plan.execution.device, plan.request
+    how = plan.execution.device, plan.execution.capture, frozenset(plan.execution.diagnostics)
+    return costly, takes_sam_steps, how, plan.request
 
 
 def estimate_seconds(plan: Plan) -> float:
-    """The time of all steps, updates of c and evaluations, but not of diagnostics."""
+    """Return the time of all steps, updates of c, evaluations and diagnostics."""
+    if not (job := Job.of(plan)).captures:
+        return _estimate(plan)
+    try:  # a capture can spoil its process
+        return _worker().call(_estimate_job, job)
+    except CaptureError:
+        return _estimate_job(job.uncaptured())
+
+
+@cache
+def _worker() -> Worker:
+    return Worker()
+
+
+def _estimate_job(job: Job) -> float:
+    return _estimate(job.plan(Sources()))
+
+
+def _estimate(plan: Plan) -> float:
     device = resolve_device(plan.execution.device)
     with isolated(device):
         data, _ = load_data(plan, device)
@@ -50,15 +76,24 @@ def estimate_seconds(plan: Plan) -> float:
         sharpness = _warm(lambda: monitor.measure(stages[-1], blank), device)
         final_samples = min(FINAL_SAMPLES, len(data.train))
         total = validation + test + sharpness * max(final_samples / EPOCH_SAMPLES, 1)
+        for diagnostic in make_diagnostics([*plan.execution.diagnostics], plan, objective).values():
+            with diagnostic.measuring():
+                piece, pieces = diagnostic.piece_of_work(sum(s.schedule.epochs for s in stages))
+                total += pieces * _warm(piece, device)
         for stage in stages:
-            epoch = _epoch(objective, stage, plan.settings.part(Stepping))
-            total += stage.schedule.epochs * (epoch + validation + sharpness)
+            start, epoch = _epoch(
+                objective, stage, plan.settings.part(Stepping), plan.execution.capture
+            )
+            total += start + stage.schedule.epochs * (epoch + validation + sharpness)
     return total
 
 
-def _epoch(objective: Objective, stage: Stage, stepping: Stepping) -> float:
+def _epoch(
+    objective: Objective, stage: Stage, stepping: Stepping, capture: Capture
+) -> tuple[float, float]:
+    """Return the time that compiling and capturing take once, and that of an epoch's steps."""
     stage.begin()
-    trainer, device = StageTrainer(objective, stage, stepping), objective.task.device
+    trainer, device = StageTrainer(objective, stage, stepping, capture), objective.task.device
     # Updates of c are rare and dear, so they are timed apart from the weights' steps.
     learner, trainer.learner = trainer.learner, None
     generator = seeded_generator("timing")
@@ -69,7 +104,11 @@ def _epoch(objective: Objective, stage: Stage, stepping: Stepping) -> float:
         trainer.step(batch, Position(0, stage.learning_rate(0)))
         return batch
 
-    batch = step()  # the first one also allocates memory and chooses kernels
+    def settle(action: Callable[[], object]) -> float:
+        is_prepared = capture == "compiled" or trainer.replays
+        return sum(timed(action, device) for _ in range((WARM_UP_CALLS + 1) * is_prepared))
+
+    start, batch = settle(step), step()  # the first one also allocates memory and chooses kernels
     steps: list[float] = []
     while len(steps) < TIMED_STEPS and sum(steps) < PATIENCE:
         steps.append(timed(step, device))
@@ -78,9 +117,11 @@ def _epoch(objective: Objective, stage: Stage, stepping: Stepping) -> float:
         every = 1
         if isinstance(learner, CurvatureLearner):
             every, learner.every = learner.every, 1
-        with autocast(device, stepping.precision):
-            seconds += _warm(lambda: learner.step(batch.x, batch.y), device) / every
-    return trainer.steps_per_epoch * seconds
+        update = partial(learner.step, batch.x, batch.y)
+        with trainer.kernels(), autocast(device, stepping.precision):
+            start += settle(update)
+            seconds += _warm(update, device) / every
+    return start, trainer.steps_per_epoch * seconds
 
 
 @torch.no_grad()

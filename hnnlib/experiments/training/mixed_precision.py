@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from hnnlib._utils import distributed
 from hnnlib._utils.derivatives import flatten
 from hnnlib._utils.model_state import Copies, preserved
-from hnnlib._utils.precision import true_float32
+from hnnlib._utils.precision import tf32_convolutions, true_float32
 from hnnlib.datasets.batches import Batch
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.planning.settings import Precision
@@ -22,15 +22,28 @@ from hnnlib.objectives.base import Stage
 ERROR_FLOOR, ROUNDING_MARGIN = 0.1, 4.0
 #: However far it is turned, it keeps its norm to within this factor.
 MAX_NORM_RATIO = 2.0
-#: The loss scales to try, since float16 can overflow at the first.
-_SCALES = {"bfloat16": (1.0,), "float16": (2.0**16, 2.0**12, 2.0**8, 2.0**4, 1.0)}
+#: The 16-bit precisions, each with the loss scales to try, since float16 can overflow.
+REDUCED = {"bfloat16": (1.0,), "float16": (2.0**16, 2.0**12, 2.0**8, 2.0**4, 1.0)}
 
 
 def autocast(device: torch.device, precision: Precision = "float32") -> AbstractContextManager:
-    if precision == "float32":
+    if precision not in REDUCED:
         return nullcontext()
     # A CUDA graph cannot hold the cache of casts.
     return torch.autocast(device.type, getattr(torch, precision), cache_enabled=False)
+
+
+@contextmanager
+def convolution_kernels(precision: Precision, fastest: bool) -> Iterator[None]:
+    """Choose cuDNN's kernels for a whole step. With `fastest`, it times them for each new shape."""
+    cudnn = torch.backends.cudnn
+    before, must_repeat = cudnn.benchmark, torch.are_deterministic_algorithms_enabled()
+    cudnn.benchmark = before or (fastest and not (cudnn.deterministic or must_repeat))
+    try:
+        with tf32_convolutions() if precision == "tf32" else nullcontext():
+            yield
+    finally:
+        cudnn.benchmark = before
 
 
 @contextmanager
@@ -66,7 +79,7 @@ def check_gradient(stage: Stage, batch: Batch, precision: Precision) -> None:
     if not weights:
         return
     exact = gradient(stage, batch, weights, "float32")
-    for scale in _SCALES[precision]:
+    for scale in REDUCED[precision]:
         if (reduced := gradient(stage, batch, weights, precision, scale)).isfinite().all():
             break
     kept = Copies(weights)

@@ -9,12 +9,51 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten
 
+from hnnlib.errors import CaptureError
+from hnnlib.experiments.training import ranks
+from hnnlib.objectives.base import Objective
+
 #: Real steps before a capture. They make the optimiser's state, choose kernels and compile.
 WARM_UP_CALLS = 3
+_MOST_COMPILATIONS = 10_000
+
+_capture_has_failed = False
 
 
 def can_capture(device: torch.device) -> bool:
     return device.type == "cuda"
+
+
+def obstacle(objective: type[Objective], learner_options: dict[str, Any]) -> str | None:
+    """Return what keeps a run's step out of a graph, with {!r} for its objective's name."""
+    obstacles = {
+        "objective={!r}": not objective.replayable,
+        "the estimator 'exact'": learner_options.get("estimator") == "exact",
+        "several ranks": ranks.launched(),
+    }
+    return next((name for name, present in obstacles.items() if present), None)
+
+
+def process_is_sound() -> bool:
+    """Whether it can still use CUDA. A failed capture or a faulty kernel ends that for good."""
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return False
+    return not _capture_has_failed
+
+
+def compiled(module: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Compile it for fixed shapes. torch alone would give up at a grid's ninth kind of model."""
+    limits = dict.fromkeys(("cache_size_limit", "accumulated_cache_size_limit"), _MOST_COMPILATIONS)
+    function = torch.compile(module, dynamic=False)
+
+    def call(*arguments: Any) -> Tensor:
+        with torch._dynamo.config.patch(limits):
+            return function(*arguments)
+
+    return call
 
 
 class _Recording(NamedTuple):
@@ -44,19 +83,30 @@ class Replayed:
         if self._calls[form] <= WARM_UP_CALLS:
             return self._warm_up(tree.unflatten(leaves))
         if form not in self._recordings:
-            gc.collect()  # or an earlier run's graph might be freed amid this capture, and end it
-            graph = torch.cuda.CUDAGraph()
-            inputs = [leaf.clone() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-            # Other threads may be pinning the next batches.
-            with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
-                output = self.function(*tree.unflatten(inputs))
-            self._recordings[form] = _Recording(graph, inputs, output)
+            self._recordings[form] = self._capture(leaves, tree.unflatten)
         recording = self._recordings[form]
         for kept, leaf in zip(recording.inputs, leaves, strict=True):
             if isinstance(leaf, Tensor):
                 kept.copy_(leaf)
         recording.graph.replay()
         return recording.output
+
+    def _capture(self, leaves: list[Any], arguments: Callable[[list[Any]], Any]) -> _Recording:
+        global _capture_has_failed
+        gc.collect()  # or an earlier run's graph might be freed amid this capture, and end it
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self.device)
+        inputs = [leaf.clone() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        try:
+            # Other threads may be pinning the next batches.
+            with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
+                return _Recording(graph, inputs, self.function(*arguments(inputs)))
+        except Exception as error:
+            _capture_has_failed = True
+            torch.cuda.set_stream(stream)  # torch leaves the process on the captured one
+            raise CaptureError(
+                f"The step could not be captured as a CUDA graph ({error}). run_grid goes on "
+                "without a graph by itself. Elsewhere, start Python again and pass capture='off'."
+            ) from error
 
     def _warm_up(self, arguments: tuple[Any, ...]) -> Any:
         """On the stream that will be captured, as torch asks."""

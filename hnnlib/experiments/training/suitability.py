@@ -12,6 +12,8 @@ from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.training import ranks, replay
 from hnnlib.objectives.registry import find_objective
 
+#: The values of `capture` that ask for a graph whether or not one is possible.
+_ALWAYS = ("graph", "compiled")
 _HESSIAN_DIAGNOSTICS = ("spectrum", "spectrum_128", "spectrum_power", "trace", "density")
 
 
@@ -30,20 +32,16 @@ def check_device_suits(
 
 def check_capture(plan: Plan) -> None:
     settings, capture = plan.settings, plan.execution.capture
-    obstacles = {
-        f"objective={settings.objective!r}": not find_objective(settings.objective).replayable,
-        "the estimator 'exact'": settings.learner_options.get("estimator") == "exact",
-        "several ranks": ranks.launched(),
-    }
-    for name, present in obstacles.items():
-        if present and capture != "off":
-            raise SettingsError(f"capture={capture!r} cannot replay a step with {name}. Use 'off'.")
+    name = replay.obstacle(find_objective(settings.objective), settings.learner_options)
+    if name is not None and capture in _ALWAYS:
+        name = name.format(settings.objective)
+        raise SettingsError(f"capture={capture!r} cannot replay a step with {name}. Use 'auto'.")
 
 
 def warn_of_waste(plan: Plan, device: torch.device) -> None:
     settings = plan.settings
-    if plan.execution.capture != "off" and not replay.can_capture(device):
+    if plan.execution.capture in _ALWAYS and not replay.can_capture(device):
         warnings.warn(f"No graph is captured on {device}: that needs CUDA.", stacklevel=4)
     if settings.precision == "bfloat16" and rounds_away(settings.rho, settings.adaptive_sam):
-        message = f"bfloat16 rounds much of rho={settings.rho:g} away. Use precision='float32'."
+        message = f"bfloat16 rounds much of rho={settings.rho:g} away. Use precision='tf32'."
         warnings.warn(message, stacklevel=4)

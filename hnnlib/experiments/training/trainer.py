@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,7 +16,12 @@ from hnnlib.datasets.batches import Batch, derive_seed, seeded_generator, skip
 from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.training import ranks, replay
 from hnnlib.experiments.training.methods import Stepping, make_learner, make_optimizer
-from hnnlib.experiments.training.mixed_precision import autocast, check_gradient
+from hnnlib.experiments.training.mixed_precision import (
+    REDUCED,
+    autocast,
+    check_gradient,
+    convolution_kernels,
+)
 from hnnlib.experiments.training.state import EpochProgress, History, Snapshot
 from hnnlib.objectives.base import Objective, Position, Stage
 from hnnlib.optim.sam import SAM
@@ -55,18 +61,28 @@ class StageTrainer:
         self._unread: list[tuple[Tensor, Tensor]] = []
         self._rate: Tensor | None = None
         self._replayed: replay.Replayed | None = None
+        self.kernels = partial(convolution_kernels, self.precision, fastest=capture != "off")
         if capture == "compiled":
-            self.module = torch.compile(module, dynamic=False)
-        if capture != "off" and replay.can_capture(self.device):
+            self.module = replay.compiled(module)
+        obstacle = replay.obstacle(type(objective), stepping.learner_options)
+        if capture != "off" and replay.can_capture(self.device) and obstacle is None:
             self._rate = torch.zeros((), device=self.device)
             self._replayed = replay.Replayed(self._update_weights, self.device)
             if self.learner is not None:
                 vars(self.learner)["update"] = replay.Replayed(self.learner.update, self.device)
 
+    @property
+    def replays(self) -> bool:
+        return self._replayed is not None
+
     def step(self, batch: Batch, position: Position) -> Tensor:
+        with self.kernels():
+            return self._step(batch, position)
+
+    def _step(self, batch: Batch, position: Position) -> Tensor:
         rate = position.lr if self._rate is None else self._rate.fill_(position.lr)
         for group in self.optimizer.param_groups:
-            group.update(lr=rate, capturable=self._replayed is not None)
+            group.update(lr=rate, capturable=self.replays)
         steps, perturbs = (0, False) if self.sam is None else (self.sam.steps, self.sam.perturbs)
         update = self._replayed or self._update_weights
         loss = update(batch.x, batch.y, batch.extra, perturbs).clone()
@@ -102,7 +118,7 @@ class StageTrainer:
             self._restore_generators()
         batches = islice(batches, self.steps_per_epoch - done)  # at its end, it lets workers go
         for index, batch in enumerate(batches, done):
-            if self.precision != "float32" and history.steps == index == 0:
+            if self.precision in REDUCED and history.steps == index == 0:
                 check_gradient(self.stage, batch, self.precision)
             rate = self.stage.learning_rate(epoch * self.stage.steps_per_epoch + index)
             loss = self.step(batch, Position(epoch, rate))

@@ -8,7 +8,7 @@ from support import fake_graphs
 
 from hnnlib.__main__ import main
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.check import pace, trials
+from hnnlib.experiments.check import pace, self_check, trials
 from hnnlib.experiments.diagnostics import DIAGNOSTICS
 from hnnlib.experiments.planning.settings import Method
 from hnnlib.experiments.training import replay
@@ -92,6 +92,16 @@ def test_every_captured_trial_passes_on_a_sound_graph(tmp_path, monkeypatch):
         if title.startswith("capture=graph"):
             graphs.clear()
             assert trial().startswith("errors of") and graphs[0].replays > 2, title
+
+
+def test_a_part_can_be_run_alone(tmp_path):
+    report = tmp_path / "report.txt"
+    assert self_check("cpu", report, only="method=sgd")
+    assert "ok    method=sgd" in report.read_text("utf-8") and "0 of 2 " in report.read_text(
+        "utf-8"
+    )
+    with pytest.raises(SettingsError, match="They are: method=sgd; "):
+        self_check("cpu", report, only="birds")
 
 
 def test_an_unknown_option_is_named():

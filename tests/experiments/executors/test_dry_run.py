@@ -9,6 +9,7 @@ from hnnlib.backbones.classifier import Classifier
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.executors import timing
 from hnnlib.experiments.training.loop import StageTrainer
+from hnnlib.measure.loss_probe import LossProbe
 from hnnlib.optim import curvature
 
 EPISODES = {"dataset": "digits", "objective": "protonet", "ways": 3, "queries": 2, "batch_size": 2}
@@ -75,6 +76,24 @@ def test_evaluation_is_counted_by_its_samples(tmp_path, charge, changes):
     settings = small(tmp_path, **{"dataset": "digits", "max_epoch_steps": 1, "epochs": 9} | changes)
     estimate, spent = estimated_and_spent(settings, charge(Classifier, "features", samples))
     assert estimate == pytest.approx(spent)
+
+
+@pytest.mark.parametrize(
+    "name", ["sharpness", "profile", "surface", "test_loss", "gradients", "attacks", "ood_noise"]
+)
+def test_a_diagnostics_passes_are_counted(tmp_path, charge, name):
+    settings = small(tmp_path, dataset="digits", epochs=9, max_epoch_steps=1, recompute=True)
+    spent = charge(Classifier, "features", lambda model, x: len(x))
+    bare, whole = (estimated_and_spent(settings | {"diagnostics": d}, spent) for d in ([], [name]))
+    assert whole[0] - bare[0] == pytest.approx(whole[1] - bare[1], rel=0.2)
+
+
+@pytest.mark.parametrize("name", ["spectrum", "trace", "density"])
+def test_a_diagnostics_hessian_products_are_counted(tmp_path, charge, name):
+    settings = small(tmp_path, dataset="digits", train_size=100, diagnostics=[name])
+    spent = charge(LossProbe, "hessian_product", lambda probe, v: v.numel() / probe.size)
+    estimate, spent = estimated_and_spent(settings, spent)
+    assert 1 / 1.5 < estimate / spent < 1.5
 
 
 def test_runs_are_listed_and_nothing_is_written(tmp_path, monkeypatch):

@@ -60,7 +60,7 @@ def test_equal_runs_train_once_and_keep_what_either_asks_for(tmp_path, monkeypat
 
 def test_recorded_runs_start_no_worker(tmp_path, monkeypatch):
     trained = hnnlib.run_grid(product(seed=[0, 1]), **small(tmp_path))
-    monkeypatch.delattr(pool, "ProcessPoolExecutor")
+    monkeypatch.delattr(pool, "Worker")
     assert hnnlib.run_grid(product(seed=[0, 1]), workers=2, **small(tmp_path)) == trained
 
 

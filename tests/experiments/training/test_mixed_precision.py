@@ -1,5 +1,6 @@
 import json
 import shutil
+import traceback
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from pytest import approx
 from support.small_runs import small
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import hnnlib
 from hnnbook.experiments import ITEMS
@@ -27,23 +29,43 @@ def with_gpu(monkeypatch):
 
 def test_only_a_reduced_precision_is_part_of_a_name():
     names = [make_plan({"precision": p, "device": "cpu"}).id for p in ("auto", "float32")]
-    names += [make_plan({"precision": p}).id for p in ("bfloat16", "float16")]
-    assert names[0] == names[1] and len(set(names)) == 3
+    names += [make_plan({"precision": p}).id for p in ("tf32", "bfloat16", "float16")]
+    assert names[0] == names[1] and len(set(names)) == 4
 
 
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
         ({}, "bfloat16"),
-        ({"rho": 0.005}, "float32"),
+        ({"rho": 0.005}, "tf32"),
         ({"rho": 0.005, "method": "sgd"}, "bfloat16"),
-        ({"rho": 0.05, "adaptive_sam": True}, "float32"),
+        ({"rho": 0.05, "adaptive_sam": True}, "tf32"),
         ({"backbone": "none"}, "float32"),
         ({"precision": "float16", "rho": 0.005}, "float16"),
     ],
 )
 def test_auto_on_a_gpu_spares_a_small_radius(with_gpu, settings, expected):
     assert make_plan(settings).settings.precision == expected
+
+
+@pytest.mark.parametrize(("precision", "capture"), [("tf32", "auto"), ("float32", "off")])
+def test_tf32_reaches_every_convolution_of_a_step_and_nothing_else(tmp_path, precision, capture):
+    seen, backends = set(), torch.backends
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            if "convolution" in func.name():
+                in_step = any(frame.name == "_step" for frame in traceback.extract_stack())
+                flags = backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision
+                seen.add((in_step, *flags, backends.cudnn.benchmark))
+            return func(*args, **kwargs or {})
+
+    settings = {"backbone": "convnet_tiny", "method": "paper", "precision": precision}
+    settings |= {"epochs": 1, "max_epoch_steps": 2, "train_size": 100, "capture": capture}
+    with Watch():
+        hnnlib.run(**settings, results_dir=tmp_path)
+    step = ("tf32", "ieee", True) if precision == "tf32" else ("ieee", "ieee", False)
+    assert seen == {(True, *step), (False, "ieee", "ieee", False)}
 
 
 def test_the_book_has_the_same_runs_on_a_gpu(with_gpu):

@@ -2,6 +2,7 @@
 
 import inspect
 from collections import Counter
+from functools import partial
 
 import pytest
 import torch
@@ -10,7 +11,8 @@ from support import fake_graphs
 from support.small_runs import small, write_npz
 
 import hnnlib
-from hnnlib.errors import SettingsError
+from hnnlib.errors import CaptureError, SettingsError
+from hnnlib.experiments.training import replay
 
 LEARNED = {"geometry": "clipped", "method": "learned", "learner_options": {"every": 2}}
 EPISODES = {"ways": 2, "queries": 2, "epoch_episodes": 6, "test_episodes": 2, "batch_size": 2}
@@ -93,3 +95,33 @@ def test_a_cpu_compiles_the_step_and_says_that_it_captures_nothing(tmp_path, mon
 def test_what_cannot_be_replayed_is_refused_by_name(changes, cause, tmp_path):
     with pytest.raises(SettingsError, match=f"cannot replay a step with {cause}"):
         hnnlib.run(**small(tmp_path, **changes), capture="graph")
+
+
+@pytest.mark.parametrize(("objective", "expected"), [("ce", 1), ("genkl", 0)])
+def test_auto_captures_what_it_can(objective, expected, tmp_path, monkeypatch):
+    graphs = fake_graphs.install(monkeypatch)
+    hnnlib.run(**small(tmp_path, objective=objective), capture="auto")
+    assert len(graphs) == expected
+
+
+def test_a_failed_capture_is_named_and_marks_its_process(monkeypatch):
+    fake_graphs.install(monkeypatch)
+    step = replay.Replayed(lambda x: x.item(), torch.device("cpu"))
+    assert [step(torch.ones(())) for _ in range(replay.WARM_UP_CALLS)] == [1, 1, 1]
+    assert replay.process_is_sound()
+    with pytest.raises(CaptureError, match=r"cannot be captured.*capture='off'"):
+        step(torch.ones(()))
+    assert not replay.process_is_sound() and replay.torch.cuda.current_stream(0).was_restored
+
+
+def test_every_shape_of_model_is_compiled(monkeypatch):
+    graphs = []
+
+    def counted(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=counted))
+    for width in range(1, 13):
+        replay.compiled(torch.nn.Linear(width, 2))(torch.ones(width))
+    assert len(graphs) == 12
