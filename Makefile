@@ -1,4 +1,4 @@
-# Each target sets .venv up by itself. Only Python 3.11 and make are needed.
+# Each target sets .venv up by itself. Only Python 3.11, make and a POSIX shell are needed.
 PYTHON ?= python3.11
 VENV := .venv
 BIN := $(VENV)/bin

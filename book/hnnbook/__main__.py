@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     add("--no-site", action="store_true", help="train, but export and build nothing")
     add("--no-train", dest="train", action="store_false", help="only show what is recorded")
     add("--slurm", metavar="JSON", help="train as Slurm jobs with these parameters, or {}")
-    add("--capture", help="off, graph or compiled")
+    add("--capture", help="off, auto (the paper profile's default), graph or compiled")
     add("--winograd", action="store_true", help="train ResNet-32 faster on a CPU")
 
     tune = command("tune", "Choose the learning rates that rates.csv lacks, and add them to it.")

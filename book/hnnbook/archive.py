@@ -7,18 +7,21 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
 
 from hnnbook.experiments import ITEMS, Experiment
-from hnnbook.listing import Entry, Parameters, list_runs, require_tasks
+from hnnbook.listing import PRECISIONS, Entry, Parameters, list_runs, require_tasks
 from hnnlib._utils.files import write_whole
 from hnnlib.datasets.sources import SOURCES
 from hnnlib.errors import HnnlibError, MissingDataError, RecordError, SettingsError
 from hnnlib.experiments import folders
 from hnnlib.experiments.executors.grids import Failure, run_grid
 from hnnlib.experiments.executors.timing import cost_key, estimate_seconds
+from hnnlib.experiments.planning.devices import resolve_device
 from hnnlib.experiments.planning.plan import Plan, Sources, make_plan
+from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.runner import checked_plan
 from hnnlib.experiments.store.checkpoints import CHECKPOINT
 from hnnlib.experiments.store.records import Run, read_record
@@ -42,8 +45,14 @@ class Missing:
 class Archive:
     """The records in a reader's results folder and, behind them, the published ones."""
 
-    def __init__(self, given: Parameters) -> None:
+    def __init__(self, given: Parameters, capture: Capture | None = None) -> None:
         self.given, self.sources = given, Sources()
+        is_costly = given.profile == "paper"
+        #: How runs are trained. A saved model gives later diagnostics without a second training.
+        self.execution = {
+            "capture": capture or ("auto" if is_costly else "off"),
+            "save_model": is_costly,
+        }
         self.folder = folders.resolve_results_dirs(given.results_dir)[0]
         self.where: dict[str, Any] = {"device": given.device, "data_dir": given.data_dir}
         self.where["results_dir"] = self.folder
@@ -54,6 +63,36 @@ class Archive:
         self._trained: set[str] = set()
         self._seconds: dict[object, float] = {}
         self._data_problem = cache(self._try_loading)
+
+    @cached_property
+    def precision(self) -> str:
+        """The precision of the runs that are trained here."""
+        on_gpu = self.given.profile == "paper" and resolve_device(self.given.device).type == "cuda"
+        return PRECISIONS[on_gpu]
+
+    def entries(self, experiment: Experiment) -> list[Entry]:
+        """Return the experiment's runs. All those of a task have one precision.
+
+        For training, that is this device's, unless every run is recorded in the other. For
+        reading, it is the one with more of the reader's own records, and then with more in all.
+        """
+        if self.given.profile != "paper":
+            return list_runs(experiment, self.given)
+
+        def merit(same: list[Entry]) -> tuple[int, ...]:
+            runs = [found for found in map(self.find, same) if isinstance(found, Run)]
+            if self.given.train:
+                is_done = len(runs) == len(same) and not self.given.recompute
+                return is_done, same[0].settings["precision"] == self.precision
+            return sum((self.folder / f"{run.id}.json").exists() for run in runs), len(runs)
+
+        by_task = (
+            [list(same) for _, same in groupby(list_runs(experiment, self.given, precision), _task)]
+            for precision in PRECISIONS
+        )
+        return [
+            entry for choices in zip(*by_task, strict=True) for entry in max(choices, key=merit)
+        ]
 
     def plan(self, entry: Entry) -> Plan:
         plan = checked_plan(entry.settings | self.where, self.sources, check_device=False)
@@ -103,7 +142,9 @@ class Archive:
                 if problem := self._lacks_data(entry):
                     self.problems[name] = problem
                 elif name not in self._trained:
-                    wanted[name] = _also_measuring(wanted.get(name, entry), entry)
+                    wanted[name] = _also_measuring(
+                        wanted.get(name, entry), entry.settings["diagnostics"]
+                    )
         return wanted
 
     def measuring_all(
@@ -116,12 +157,18 @@ class Archive:
         """
         if self.given.profile == "paper":
             others = [*others, *(v.experiment for k, v in ITEMS.items() if k != "power_iteration")]
-        measuring = (each for each in others if wanted and each.diagnostics)
+            wanted = {
+                name: _also_measuring(entry, entry.task.always_measured)
+                for name, entry in wanted.items()
+            }
         wanted, everywhere = dict(wanted), self.given.model_copy(update={"only": None})
-        for entry in (run for each in measuring for run in list_runs(each, everywhere)):
+        measuring = (each for each in others if wanted and each.diagnostics)
+        for entry in (
+            run for each in measuring for run in list_runs(each, everywhere, self.precision)
+        ):
             with suppress(HnnlibError):
                 if (name := self.plan(entry).id) in wanted and not self._lacks_data(entry):
-                    wanted[name] = _also_measuring(wanted[name], entry)
+                    wanted[name] = _also_measuring(wanted[name], entry.settings["diagnostics"])
         return wanted
 
     def train(self, entries: Sequence[Entry], after_each: Callable[[], Any], **how: Any) -> None:
@@ -133,7 +180,11 @@ class Archive:
                 self.problems[outcome.id] = outcome.message
             after_each()
 
-        how |= self.where | {"workers": self.given.workers, "recompute": self.given.recompute}
+        how |= (
+            self.where
+            | self.execution
+            | {"workers": self.given.workers, "recompute": self.given.recompute}
+        )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"\d+ of \d+ runs failed")  # each item says why
             run_grid([entry.settings for entry in entries], on_trained=note, **how)
@@ -143,11 +194,12 @@ class Archive:
         write_whole(self.folder / PROBLEMS, json.dumps(problems, indent=1).encode())
 
     def seconds(self, entry: Entry) -> float:
-        """Estimate the training time that a run has left, or return NaN if its steps fail.
+        """Estimate the time left for a run and its diagnostics. It is NaN if its steps fail.
 
         Timing takes some real steps, so it is done once for all heads and imbalances.
         """
         plan = self.plan(entry)
+        plan = replace(plan, execution=plan.execution.model_copy(update=self.execution))
         alike = {"geometry": "clipped", "logit_scale": 1.0, "clip": 1.0, "imbalance": 1.0}
         key = cost_key(replace(plan, settings=plan.settings.model_copy(update=alike)))
         ratio = 1.0 if plan.settings.train_size else plan.settings.imbalance
@@ -184,8 +236,12 @@ class Archive:
         return None
 
 
-def _also_measuring(entry: Entry, other: Entry) -> Entry:
-    both = dict.fromkeys(entry.settings["diagnostics"] + other.settings["diagnostics"])
+def _task(entry: Entry) -> str:
+    return entry.task.name
+
+
+def _also_measuring(entry: Entry, diagnostics: Iterable[str]) -> Entry:
+    both = dict.fromkeys([*entry.settings["diagnostics"], *diagnostics])
     return replace(entry, settings=entry.settings | {"diagnostics": list(both)})
 
 

@@ -18,7 +18,7 @@ from tqdm import tqdm
 from hnnbook import costs, details, drawing
 from hnnbook.archive import Archive, Missing
 from hnnbook.experiments import COSTS, ITEMS, Experiment, find_item
-from hnnbook.listing import Parameters, list_runs, refuse_varied_settings
+from hnnbook.listing import Parameters, refuse_varied_settings
 from hnnbook.progress import visible_progress
 from hnnbook.report.markup import Html, paragraph
 from hnnbook.report.style import use_style
@@ -89,6 +89,9 @@ class Chapter(Parameters):
         """
         if numbered := re.fullmatch(r"(table|figure)(\d+)", name or ""):
             caption = f"{numbered[1].capitalize()} {numbered[2]}. {caption}"
+        if runs is not None:
+            notes = dict.fromkeys(entry.task.note for entry in runs.entry[runs.record.notna()])
+            caption = " ".join(filter(None, [caption, *notes]))
         shown: pd.DataFrame | Figure
         if isinstance(item, pd.DataFrame):
             if item.isin(["", "not yet run"]).all(axis=None):
@@ -127,7 +130,7 @@ class Chapter(Parameters):
 
     @cached_property
     def _at_paper_scale(self) -> Archive:
-        return Archive(self.model_copy(update={"profile": "paper"}))
+        return Archive(self.model_copy(update={"profile": "paper", "train": False}))
 
     @cached_property
     def _loaded(self) -> dict[str, pd.DataFrame]:
@@ -147,7 +150,7 @@ class Chapter(Parameters):
                 if self.recompute or costs.find(item, case, archive) == Missing("not yet run"):
                     costs.measure(item, case, archive)
             return
-        wanted = archive.measuring_all(archive.to_train(list_runs(experiment, self)), neighbours)
+        wanted = archive.measuring_all(archive.to_train(archive.entries(experiment)), neighbours)
         if wanted:
             with visible_progress(), tqdm(desc=item, total=len(wanted), unit="run") as bar:
                 archive.train(list(wanted.values()), bar.update)

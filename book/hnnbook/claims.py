@@ -130,6 +130,7 @@ def _lower(item: str, statement: str, metric: str, *methods: Any) -> Claim:
     return Claim(item, statement, "lower", first, second, control, metric, -1, ratio=True)
 
 
+_FIXED = "SGD, c", "SAM, c"
 _FLATTER = "Ours+C-HNNs", "SAM, c = 0.01", "SAM+C-HNNs"
 _RADII = published.table(11).groupby("imbalance").value
 
@@ -165,8 +166,8 @@ OF_THE_PAPER = [
         "figure1",
         "The choice of c changes accuracy",
         "higher",
-        Chosen("SGD", "the best c"),
-        Chosen("SGD", "the worst c", worst=True),
+        Chosen(_FIXED, "the best c"),
+        Chosen(_FIXED, "the worst c", worst=True),
     ),
     _lower("figure2", "Its minimum is flatter than SAM's", "rise", *_FLATTER),
     _on_own_data(_lower("figure3", "It is flatter on a second network", "rise", *_FLATTER)),

@@ -18,7 +18,7 @@ LEAST_POINTS, LEAST_RATIO = 0.5, 1.05
 class Chosen:
     """In each case, the method with the best validation accuracy among those that start so."""
 
-    start: str
+    start: str | tuple[str, ...]
     #: What a table calls it.
     name: str
     worst: bool = False
@@ -117,6 +117,7 @@ def gains(
         (f"{first} over {second}", key): str(compare(part, first, second, metric, ratio=ratio))
         for first, second in pairs
         for key, part in runs.groupby(by, sort=False)
+        if isinstance(first, Chosen) or part.method.eq(first).any()
     }
     index = pd.MultiIndex.from_tuples(list(cells), names=["pair", by])
     return wide(pd.Series(list(cells.values()), index, dtype=object), by)

@@ -67,7 +67,11 @@ def measure(item: str, case: Sequence[Entry], archive: Archive) -> None:
     try:
         with isolated(device):
             data, _ = load_data(archive.plan(case[0]), device)
-            values = meter({e.method: e.settings | archive.where for e in case}, data, device)
+            # Its key is the same on every machine, but its steps are this device's.
+            here = archive.where | {
+                "precision": archive.given.settings.get("precision", archive.precision)
+            }
+            values = meter({e.method: e.settings | here for e in case}, data, device)
     except (HnnlibError, torch.OutOfMemoryError) as error:
         archive.problems[name] = f"{type(error).__name__}: {error}"
         return

@@ -87,7 +87,7 @@ def _task_row(runs: pd.DataFrame) -> dict[str, str]:
     }
     stated = {name: value for name, value in shared.items() if task.stated.get(name) == value}
     chosen = {name: value for name, value in shared.items() if name not in stated}
-    chosen |= {f"for {head}": each for head, each in task.by_head.items()}
+    chosen |= {f"for {kind}": each for kind, each in (task.by_head | task.by_method).items()}
     return {"Task": task.name, "The paper states": _text(stated), "We chose": _text(chosen)}
 
 

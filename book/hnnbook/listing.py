@@ -25,6 +25,8 @@ QUICK = {"epochs": 2, "max_epoch_steps": 10}
 #: The digits' ten classes leave two each for validation and test.
 QUICK_EPISODES = {"ways": 2, "batch_size": 4, "epoch_episodes": 40, "test_episodes": 20}
 QUICK_SEEDS = 2
+#: The `paper` profile has the first on a CPU, and the second on a GPU.
+PRECISIONS = ("float32", "tf32")
 #: What a task is about. Its other settings suit its own data alone.
 KEPT_ON_OTHER_DATA = ("objective", "imbalance", "noise", "shots", "geometry", "c", "dim")
 #: These heads learn a scale of their own, so a flat one needs no `logit_scale`.
@@ -98,7 +100,7 @@ class Entry:
         return self.is_control, self.settings["seed"]
 
 
-def list_runs(experiment: Experiment, given: Parameters) -> list[Entry]:
+def list_runs(experiment: Experiment, given: Parameters, precision: str = "float32") -> list[Entry]:
     """Return the experiment's runs under these parameters. The seed changes fastest."""
     experiment, entries = experiment.at(given.profile), []
     tunes = experiment.tuned and given.profile == "cpu" and given.dataset is None
@@ -106,15 +108,18 @@ def list_runs(experiment: Experiment, given: Parameters) -> list[Entry]:
         if not re.search(given.only or "", task.name, re.IGNORECASE):
             continue
         seeds = given.seeds or range(QUICK_SEEDS if given.profile == "quick" else task.seeds)
-        for point in product(**experiment.grid):
+        rows = task.rows or experiment.rows
+        methods = rows | ({} if task.rows else experiment.controls) | task.controls
+        for point in product(**{} if task.rows else experiment.grid):
             case = ", ".join([task.name, *(names.setting(*each) for each in point.items())])
-            for method, row in (experiment.rows | experiment.controls | task.controls).items():
-                settings = _settings(task, point | row, given)
+            for method, row in methods.items():
+                # A run's id holds its precision, so that is never left to the machine.
+                settings = {"precision": precision} | _settings(task, point | row, given)
                 settings["diagnostics"] = [*_diagnostics(experiment, settings)]
                 rate = read_rates().get((task.name, method_key(settings))) if tunes else None
                 if is_tuned := "lr" not in settings and rate is not None:
                     settings["lr"] = rate and rate.lr
-                labels = task, case, method, method not in experiment.rows
+                labels = task, case, method, method not in rows
                 entries += [Entry(*labels, settings | {"seed": n}, is_tuned) for n in seeds]
     return entries
 
@@ -134,6 +139,7 @@ def tasks_of(experiment: Experiment, given: Parameters) -> list[Task]:
             data=names.data({"dataset": dataset}),
             chosen=values | {"dataset": dataset},
             stated={},
+            note="",
             shown=tuple(name for name in task.shown if name in values),
         )
         distinct.setdefault(moved.name, moved)
@@ -152,7 +158,7 @@ def refuse_varied_settings(experiment: Experiment, given: Parameters) -> None:
     """Raise SettingsError if the reader's `settings` hold one that tells the methods apart."""
     experiment = experiment.at(given.profile)
     rows = [*experiment.rows.values(), *experiment.controls.values(), experiment.grid]
-    rows += [row for task in experiment.tasks for row in task.controls.values()]
+    rows += [row for task in experiment.tasks for row in (task.rows | task.controls).values()]
     varied = {name for row in rows for name, value in row.items() if not isinstance(value, dict)}
     varied |= {name for task in tasks_of(experiment, given) for name in task.shown} - {"backbone"}
     clashes = [name for name in given.settings if name in varied]
@@ -168,13 +174,13 @@ def refuse_varied_settings(experiment: Experiment, given: Parameters) -> None:
 def _settings(task: Task, row: Settings, given: Parameters) -> Settings:
     """From the weakest: the task's settings, the profile's, the row's and the reader's."""
     head = (task.settings | row).get("geometry", "clipped")
-    # A run's id holds its precision, so it is pinned for every machine to find the records.
-    shared = {"precision": "float32", "geometry": head, "method": "learned"}
+    shared = {"geometry": head, "method": "learned"}
     shared |= task.settings | task.by_head.get(head, {})
     if given.profile == "quick":
         shared |= QUICK if given.dataset else QUICK_ON_DIGITS
         shared |= QUICK_EPISODES if "shots" in shared else {}
     settings = shared | row
+    settings |= task.by_method.get(settings["method"], {})
     for name, value in given.settings.items():
         if isinstance(value, dict):
             settings[name] = settings.get(name, {}) | value

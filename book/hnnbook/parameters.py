@@ -1,16 +1,19 @@
 """A notebook's papermill parameters, checked before anything runs."""
 
 import ast
+import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hnnlib.datasets.request import TableOptions
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.planning.validation import Model, Validated, nearest, validate
 
 #: The book's build and nbval set this to the folder of the published records.
 BOOK_RECORDS = "HNNLIB_BOOK_RECORDS"
+TABLE_OPTIONS = [field.name for field in dataclasses.fields(TableOptions)]
 
 
 class NoParameters(Validated):
@@ -28,12 +31,17 @@ def read_parameters(namespace: Mapping[str, Any], model: type[Model]) -> Model:
 
     papermill only warns of an unknown parameter. Here, a name is an error if `model` lacks it and
     it is assigned in the latest cell that starts with `# Parameters`, as papermill's own does.
+    A table's options, such as `label_column`, go into a chapter's `settings`.
 
     A page of the book must be the same on every machine. So there, `results_dir` is the published
     folder, `precision` is float32, and `progress`, `save_model` and a chapter's `train` are off.
     """
     fields = model.model_fields
-    unknown = [name for name in _assigned(namespace.get("In", [])) if name not in fields]
+    others = [name for name in _assigned(namespace.get("In", [])) if name not in fields]
+    table_options = {
+        name: namespace[name] for name in others if name in TABLE_OPTIONS and "settings" in fields
+    }
+    unknown = [name for name in others if name not in table_options]
     if unknown and not fields:
         raise SettingsError(f"This page takes no parameters, but was given {', '.join(unknown)}.")
     if unknown:
@@ -42,7 +50,10 @@ def read_parameters(namespace: Mapping[str, Any], model: type[Model]) -> Model:
     if (folder := book_records()) is not None:
         quiet = {"progress": False, "save_model": False, "train": False}
         namespace = {**namespace, **quiet, "results_dir": folder, "precision": "float32"}
-    return validate(model, {name: namespace[name] for name in fields if name in namespace})
+    given: Any = validate(model, {name: namespace[name] for name in fields if name in namespace})
+    if table_options := {k: value for k, value in table_options.items() if value is not None}:
+        return given.model_copy(update={"settings": given.settings | table_options})
+    return given
 
 
 def _assigned(history: list[str]) -> list[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 from hnnbook import costs, names
 from hnnbook.archive import Archive, Missing
 from hnnbook.experiments import Experiment
-from hnnbook.listing import Entry, Parameters, list_runs
+from hnnbook.listing import Entry, Parameters
 from hnnbook.report.frames import to_frame
 from hnnbook.report.style import wrapped
 from hnnlib.backbones.registry import frozen_name
@@ -28,7 +28,7 @@ _VALUES = ("accuracy", "val_accuracy", "train_accuracy", "c", "imbalance", "shot
 
 def load_runs(experiment: Experiment, archive: Archive) -> pd.DataFrame:
     """Return a row for each run, with its labels, its settings, its metrics and its `record`."""
-    entries = list_runs(experiment, archive.given)
+    entries = archive.entries(experiment)
     found = [archive.find(entry) for entry in entries]
     outcomes = [
         each if isinstance(each, Run) else Failure("", _settings(entry, archive), "", "")

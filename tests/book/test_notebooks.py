@@ -59,4 +59,4 @@ def test_a_chapters_parameters_cell_holds_every_parameter_at_its_default(page):
     cells, values = nbformat.read(BOOK / f"{page}.ipynb", as_version=4).cells, {}
     (cell,) = (cell for cell in cells if "parameters" in cell.metadata.get("tags", []))
     exec(cell.source, {}, values)
-    assert values == Chapter().model_dump()
+    assert values == Chapter().model_dump() | {"label_column": None}

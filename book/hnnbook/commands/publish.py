@@ -6,7 +6,7 @@ from pathlib import Path
 from hnnbook import costs
 from hnnbook.archive import Archive, loose_records, with_fingerprint
 from hnnbook.experiments import COSTS, ITEMS
-from hnnbook.listing import Parameters, list_runs
+from hnnbook.listing import PRECISIONS, Parameters, list_runs
 from hnnlib.errors import MissingDataError, RecordError
 from hnnlib.experiments.folders import published_benchmarks, published_results
 from hnnlib.experiments.store.records import Run, find_record, pack_records, read_record
@@ -41,12 +41,12 @@ def listed_ids(fingerprints: dict[str, str]) -> set[str]:
     """Return the ids of all that the book could show. `fingerprints` stand in for data files."""
     ids = set()
     for given in (Parameters(profile="cpu"), Parameters(profile="paper")):
-        archive = Archive(given)
+        archive, precisions = Archive(given), PRECISIONS[: 1 + (given.profile == "paper")]
         for name, item in ITEMS.items():
             if name in COSTS:
                 ids |= {costs.key(name, case, archive) for case in costs.cases(name, archive)}
                 continue
-            for entry in list_runs(item.experiment, given):
+            for entry in (e for p in precisions for e in list_runs(item.experiment, given, p)):
                 plan = archive.plan(entry)
                 if plan.source.streams and plan.settings.dataset in fingerprints:
                     plan = with_fingerprint(plan, fingerprints[plan.settings.dataset])

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from hnnbook import costs, winograd
 from hnnbook.archive import PROBLEMS, Archive, Missing
 from hnnbook.experiments import COSTS, ITEMS, PAPERS_ITEMS, find_item
-from hnnbook.listing import Entry, Parameters, list_runs, refuse_varied_settings
+from hnnbook.listing import PRECISIONS, Entry, Parameters, refuse_varied_settings
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.executors.dry_run import duration
 from hnnlib.experiments.folders import data_root
@@ -33,7 +33,7 @@ class Options(Validated):
     fresh: bool = False
     no_site: bool = False
     slurm: dict[str, Any] = {}  # noqa: RUF012
-    capture: Capture = "off"
+    capture: Capture | None = None
     winograd: bool = False
 
     @property
@@ -53,13 +53,15 @@ def reproduce(out: Path, items: Sequence[str] = (), **values: Any) -> int:
     given, names = validate(Parameters, values), _item_names(items)
     _check(options, given, out)
     experiments = [ITEMS[name].experiment for name in names]
-    archive = Archive(given)
+    archive = Archive(given, options.capture)
+    if options.on_slurm and given.profile == "paper":  # the jobs have GPUs that this node may lack
+        archive.precision = PRECISIONS[given.device != "cpu"]
     archive.require_a_run(experiments)
     for experiment in experiments:
         refuse_varied_settings(experiment, given)
-    listed = {name: list_runs(ITEMS[name].experiment, given) for name in names if name not in COSTS}
+    listed = {name: archive.entries(ITEMS[name].experiment) for name in names if name not in COSTS}
     runs = [entry for entries in listed.values() for entry in entries]
-    wanted = archive.to_train(runs) if given.train else {}
+    wanted = archive.measuring_all(archive.to_train(runs), experiments) if given.train else {}
     unmeasured = [
         (name, case)
         for name in names
@@ -73,7 +75,6 @@ def reproduce(out: Path, items: Sequence[str] = (), **values: Any) -> int:
         archive.keep_problems()
         deadline = start + 60 * (options.minutes or math.inf)
         try:
-            wanted = archive.measuring_all(wanted, experiments)
             # When time is short, Tables 13 and 14 rank with the first seed of the paper's rows.
             urgent = _first_rank(wanted) if options.minutes and unmeasured else wanted
             _train(urgent, archive, options, deadline)
@@ -104,7 +105,8 @@ def _item_names(items: Sequence[str]) -> list[str]:
 
 
 def _check(options: Options, given: Parameters, out: Path) -> None:
-    if options.winograd and (given.workers > 1 or options.on_slurm or options.capture != "off"):
+    captures = options.capture not in (None, "off")
+    if options.winograd and (given.workers > 1 or options.on_slurm or captures):
         raise SettingsError(
             "--winograd runs uncompiled, in this process: leave out --workers, --slurm, --capture."
         )
@@ -127,7 +129,7 @@ def _first_rank(wanted: dict[str, Entry]) -> dict[str, Entry]:
 
 
 def _train(wanted: dict[str, Entry], archive: Archive, options: Options, deadline: float) -> None:
-    how: dict[str, Any] = {"capture": options.capture}
+    how: dict[str, Any] = {}
     if options.on_slurm:
         how |= {"executor": "slurm", "slurm": options.slurm}
     # A bar for the steps shows that a run of several hours is alive.
@@ -212,6 +214,6 @@ def _print_dry_run(
     for name, count in Counter(name for name, _ in unmeasured).items():
         print(f"{name}: a few steps are measured on each of {count} task(s)")
     print(
-        f"In all, {len(seconds)} distinct runs are to be trained. One after another, and without "
-        f"their diagnostics, they take about {duration(sum(seconds.values()))}."
+        f"In all, {len(seconds)} distinct runs are to be trained. One after another, they "
+        f"take about {duration(sum(seconds.values()))}."
     )

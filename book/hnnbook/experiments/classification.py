@@ -2,13 +2,23 @@
 
 from dataclasses import replace
 
-from hnnbook.experiments import methods
+from hnnbook.experiments import long_tail, methods
 from hnnbook.experiments.definition import Experiment, Task
-from hnnbook.experiments.methods import CLIPPED, CONTROLS, LEARNER, PAPER, ROWS, SAM, SGD, pick
+from hnnbook.experiments.methods import (
+    CIFAR,
+    CLIPPED,
+    CONTROLS,
+    LEARNER,
+    PAPER,
+    ROWS,
+    SAM,
+    SGD,
+    fixed,
+    pick,
+)
 
 #: SAM's radius, from the paper's section 7.6.
 RADIUS = {"cifar10": 0.01, "cifar100": 0.005}
-CIFAR = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 
 TINY_10, TINY_100 = TINY = [
     Task(
@@ -86,6 +96,19 @@ def timed(batches: dict[str, int]) -> Experiment:
 
 TABLE_13 = timed({"resnet18": 16, "wrn28_2": 16, "pyramidnet110": 4})
 TABLE_14 = timed({"resnet18": 128, "wrn28_2": 128, "pyramidnet110": 16})
+# These figures first show the runs that we train at the paper's scale.
+_SWEPT = long_tail.standing_in(
+    "networks that SGD trains", rows=fixed(*long_tail.MAIN_SWEEP, name="SAM, c") | {"Ours": PAPER}
+)
+_FOR_RESNET18 = long_tail.standing_in("ResNet18 on balanced CIFAR")
+_WITH_SGD = replace(
+    _FOR_RESNET18,
+    rows=pick("C-HNNs", "SAM+C-HNNs", "Ours+C-HNNs"),
+    controls=pick("SAM+flat C-HNNs"),
+)
+_WITH_SWEEP = replace(
+    _WITH_SGD, controls=_WITH_SGD.controls | fixed(0.0, 0.01, 0.1, 4.0, name="SAM, c")
+)
 #: The paper names these four curvatures, but neither the network nor the head.
 FIGURE_1 = Experiment(
     rows={f"SGD, c = {c:g}": SGD | {"c": c} for c in (1e-4, 0.01, 0.5, 1.0)} | {"Ours": PAPER},
@@ -93,7 +116,7 @@ FIGURE_1 = Experiment(
     grid={"geometry": ("hnn", "clipped")},
     diagnostics=("profile",),
     tasks=[TINY_10],
-    paper={"tasks": [MAIN]},
+    paper={"tasks": [_SWEPT, MAIN]},
 )
 FIGURE_2 = Experiment(
     rows={
@@ -104,21 +127,21 @@ FIGURE_2 = Experiment(
     controls=pick("SAM+C-HNNs", "SAM+flat C-HNNs"),
     diagnostics=("sharpness", "spectrum_128"),
     tasks=TINY,
-    paper={"tasks": FULL["resnet18"], "diagnostics": ("sharpness", "spectrum")},
+    paper={"tasks": [_WITH_SWEEP, *FULL["resnet18"]], "diagnostics": ("sharpness", "spectrum")},
 )
 FIGURE_3 = replace(FIGURE_2, tasks=[LARGER], paper=FIGURE_2.paper | {"tasks": FULL["wrn28_2"]})
 FIGURE_8 = Experiment(
     rows=pick("Ours+C-HNNs"),
     controls=pick("C-HNNs", "SAM+C-HNNs", "SAM+flat C-HNNs"),
     tasks=TINY,
-    paper={"tasks": FULL["resnet18"]},
+    paper={"tasks": [_WITH_SGD, *FULL["resnet18"]]},
 )
 FIGURE_9 = Experiment(
     rows=pick("HNNs", "C-HNNs", "Ours+HNNs", "Ours+C-HNNs"),
     controls=pick("SAM+HNNs", "SAM+C-HNNs"),
     diagnostics=("test_loss",),
     tasks=[TINY_10],
-    paper={"tasks": FULL["resnet18"]},
+    paper={"tasks": [_FOR_RESNET18, *FULL["resnet18"]]},
 )
 FIGURE_10 = replace(FIGURE_9, tasks=[TINY_100], paper={"tasks": FULL["wrn28_2"]})
 

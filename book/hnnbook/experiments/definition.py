@@ -28,12 +28,20 @@ class Task:
     seeds: int = 3
     #: Further chosen values, for the runs of one `geometry`.
     by_head: dict[str, Settings] = field(default_factory=dict)
+    #: Chosen values for the runs of one `method`, in place of their row's.
+    by_method: dict[str, Settings] = field(default_factory=dict)
+    #: If it has rows of its own, they replace its experiment's rows, controls and grid.
+    rows: dict[str, Settings] = field(default_factory=dict)
     #: Controls that this task has besides its experiment's.
     controls: dict[str, Settings] = field(default_factory=dict)
     #: The name of the task whose tuned learning rates it borrows.
     tuned_on: str | None = None
     #: Settings that give other data the long tail or the noise that this data has by itself.
     on_other_data: Settings = field(default_factory=dict)
+    #: Diagnostics that each of its runs takes when it is trained, whichever item asks for it.
+    always_measured: tuple[str, ...] = ()
+    #: What an item says of it, such as how it differs from the paper's own task there.
+    note: str = ""
 
     @property
     def settings(self) -> Settings:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hnnbook.experiments import classification, long_tail
 from hnnbook.experiments.classification import FROZEN, FROZEN_100
 from hnnbook.experiments.definition import Experiment, Settings, Task
-from hnnbook.experiments.methods import CLIPPED, FLAT, LEARNER, SAM, SGD
+from hnnbook.experiments.methods import CLIPPED, FLAT, LEARNER, PAPER, SAM, SGD, fixed
 
 CONVNET = Task(
     "CIFAR-10 ConvNet",
@@ -17,11 +17,6 @@ TREE = Task(
     "Planted tree", {"dataset": "tree", "geometry": "hnn", "shift_scale": 1.0, "epochs": 100}
 )
 HEADS = ("clipped", "hnn")
-
-
-def fixed(*curvatures: float) -> dict[str, Settings]:
-    return {f"c = {c:g}": SAM | {"c": c} for c in curvatures}
-
 
 #: The methods of a head share its default learning rate, as they would in a user's sweep.
 SWEEP = Experiment(
@@ -36,7 +31,15 @@ SWEEP = Experiment(
         replace(TREE, controls=fixed(1e-3, 0.1, 0.5)),
     ],
     tuned=False,
-    paper={"tasks": [replace(long_tail.MAIN.showing(**CLIPPED), controls=fixed(0.0, 0.1, 4.0))]},
+    paper={
+        "tasks": [
+            replace(
+                long_tail.MAIN.showing(**CLIPPED),
+                rows=fixed(*long_tail.MAIN_SWEEP) | {"Learned from 1": LEARNER},
+                controls={"The paper's method": PAPER},
+            )
+        ]
+    },
     quick={"tasks": [DIGITS.showing(geometry=head) for head in HEADS]},
 )
 

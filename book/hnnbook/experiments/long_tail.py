@@ -2,11 +2,21 @@
 
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 from hnnbook.experiments import methods
-from hnnbook.experiments.classification import CIFAR
 from hnnbook.experiments.definition import Experiment, Settings, Task
-from hnnbook.experiments.methods import CLIPPED, CONTROLS, LEARNER, PAPER, PLAIN, ROWS, SAM, pick
+from hnnbook.experiments.methods import (
+    CIFAR,
+    CLIPPED,
+    CONTROLS,
+    LEARNER,
+    PAPER,
+    PLAIN,
+    ROWS,
+    SAM,
+    pick,
+)
 
 #: SAM's radius for each baseline, from the paper's Table 2.
 RADIUS = {
@@ -57,7 +67,15 @@ TINY = Task(
     shown=SHOWN,
 )
 #: The cell that we train at the paper's scale first, and so with more controls.
-MAIN = full("cifar100", "drw", 100)
+MAIN = replace(
+    full("cifar100", "drw", 100),
+    by_method={"paper": {"learner_options": {"every": 10}}},
+    always_measured=("test_loss", "sharpness", "spectrum", "profile"),
+    note="On CIFAR-100-LT with DRW at ratio 100, the paper's method updates c on every tenth "
+    "step, which the paper's Table 12 finds as good as its usual second step.",
+)
+#: The fixed curvatures that SAM is trained at on that task.
+MAIN_SWEEP = (0.0, 0.01, 0.1, 1.0, 4.0)
 MAIN_CONTROLS: dict[str, Settings] = {
     "SAM+ENNs": SAM | {"geometry": "euclidean"},
     "SAM+flat C-HNNs, unscaled": SAM | CLIPPED | {"c": 0.0},
@@ -83,6 +101,16 @@ IMAGENET = Task(
 )
 
 
+def standing_in(papers_task: str, **fields: Any) -> Task:
+    """Return `MAIN` for a figure that the paper draws on another task."""
+    note = (
+        f"The paper draws this figure for {papers_task}. The ResNet32 here is trained on a long "
+        "tail, as in Table 4, with a far larger radius for SAM, and with c updated on every tenth "
+        "step."
+    )
+    return replace(MAIN, note=note, **fields)
+
+
 def with_gl_mixture(datasets: list[str], ratios: tuple[int, ...], **fields: object) -> Experiment:
     """Return an experiment on GL-Mixture, which all the paper's further analyses use."""
     cells = list(product(datasets, ["glmc"], ratios))
@@ -97,7 +125,7 @@ TABLE_4 = Experiment(
     paper={
         "tasks": [
             replace(MAIN, controls=MAIN_CONTROLS),
-            *(task for cell in CELLS if (task := full(*cell)) != MAIN),
+            *(task for cell in CELLS if (task := full(*cell)).name != MAIN.name),
         ]
     },
     quick={"tasks": [frozen("cifar100", "drw", 100), frozen("cifar100", "glmc", 200)]},

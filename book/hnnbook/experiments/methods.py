@@ -6,6 +6,8 @@ paper's name for its method, which adds two things at once: SAM, and a learned c
 
 from hnnbook.experiments.definition import SAME_SCALE, Settings
 
+CIFAR = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
+
 PLAIN: Settings = {"geometry": "hnn"}
 CLIPPED: Settings = {"geometry": "clipped"}
 SGD: Settings = {"method": "sgd"}
@@ -34,6 +36,11 @@ CONTROLS = {
 def pick(*wanted: str) -> dict[str, Settings]:
     """Return the rows and controls of those names."""
     return {name: (ROWS | CONTROLS)[name] for name in wanted}
+
+
+def fixed(*curvatures: float, name: str = "c") -> dict[str, Settings]:
+    """Return a row of SAM at each of those curvatures."""
+    return {f"{name} = {c:g}": SAM | {"c": c} for c in curvatures}
 
 
 # At the paper's scale, stated values are from its section 7.1, and chosen ones follow the code of

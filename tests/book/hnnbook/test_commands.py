@@ -72,6 +72,33 @@ def test_a_run_at_the_papers_scale_is_measured_for_later_items(tmp_path, toy, tr
         assert len(trained) == 3
 
 
+def test_a_task_has_one_precision_and_the_set_with_more_runs_leads(
+    tmp_path, toy, trained, monkeypatch
+):
+    def train(out, precision, *words):
+        with monkeypatch.context() as patch:
+            patch.setattr(archive.Archive, "precision", precision)
+            command(tmp_path / out, "reproduce", "toy", "--profile", "paper", "--no-site", *words)
+
+    def shown(**parameters):
+        runs = Chapter(train=False, **parameters).runs("toy").query("status == 'completed'")
+        return list(runs.precision)
+
+    train("cpu", "float32")
+    command(tmp_path / "cpu", "publish")
+    train("gpu", "tf32")
+    assert len(trained) == 3, "the published runs serve a GPU too, while they are all it needs"
+    train("gpu", "tf32", "--seeds", "0,1")
+    assert [settings.precision for settings in trained[3:]] == ["tf32"] * 6
+    assert len(list((tmp_path / "gpu/records/models").glob("*.safetensors"))) == 6
+    assert shown(profile="paper", results_dir=tmp_path / "gpu/records") == ["tf32"] * 3
+    two_seeds = replace(ITEMS["toy"].experiment.paper["tasks"][0], seeds=2)
+    monkeypatch.setitem(ITEMS["toy"].experiment.paper, "tasks", [two_seeds])
+    assert shown() == ["float32"] * 3
+    command(tmp_path / "gpu", "publish")
+    assert shown() == ["tf32"] * 6
+
+
 def test_a_dry_run_lists_and_times_the_runs_and_writes_nothing(tmp_path, toy, trained, capsys):
     assert command(tmp_path / "out", "reproduce", "toy", "--dry-run") == 0
     printed = capsys.readouterr().out

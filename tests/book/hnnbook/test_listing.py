@@ -8,6 +8,7 @@ from hnnbook import names, published
 from hnnbook.experiments import COSTS, ITEMS
 from hnnbook.listing import Parameters, list_runs, refuse_varied_settings, require_tasks
 from hnnlib.errors import SettingsError
+from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.planning.validation import validate
 
 
@@ -109,3 +110,18 @@ def test_a_pattern_that_finds_no_task_lists_them():
     require_tasks(experiments, Parameters(profile="paper", only="CIFAR-100, resnet18"))
     with pytest.raises(SettingsError, match="They are: CIFAR-10 from scratch; "):
         require_tasks(experiments, Parameters(only="birds"))
+
+
+def test_the_runs_on_the_papers_network_are_shared_by_its_table_and_its_figures():
+    def ids(item):
+        entries = list_runs(ITEMS[item].experiment, Parameters(profile="paper", only="100, DRW"))
+        on_cifar100 = (entry for entry in entries if entry.settings["dataset"] == "cifar100")
+        return {make_plan(entry.settings).id: entry.settings for entry in on_cifar100}
+
+    known = ids("table4") | ids("sweep")
+    for item in ("figure1", "figure2", "figure8", "figure9"):
+        assert ids(item) and ids(item).keys() <= known.keys()
+    periods = {
+        run["learner_options"]["every"] for run in known.values() if run["method"] == "paper"
+    }
+    assert periods == {10}

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from hnnbook.chapter import Chapter
 from hnnbook.parameters import BOOK_RECORDS, NoParameters, read_parameters
 from hnnbook.theory.workbench import InMemory
 from hnnbook.training_report import Parameters
@@ -32,6 +33,11 @@ def test_a_bad_parameter_is_named(line, message):
 def test_other_variables_and_corrected_mistakes_are_no_error():
     namespace = after("# Parameters\nepoch = 2", "x = 1", "# Parameters\nepochs = 2", "y = 1")
     assert read_parameters(namespace, Parameters).epochs == 2
+
+
+def test_a_chapter_takes_a_tables_options_as_the_training_notebook_does():
+    cell = "# Parameters\nlabel_column = 'class'\nsheet = None\nsettings = '{\"epochs\": 1}'"
+    assert read_parameters(after(cell), Chapter).settings == {"epochs": 1, "label_column": "class"}
 
 
 def test_the_book_reads_only_its_own_records(monkeypatch):
