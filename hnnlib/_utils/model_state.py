@@ -15,42 +15,45 @@ from hnnlib._utils.precision import fresh_casts
 class Copies:
     """The values that some tensors have now.
 
-    Those of one device and type share a block of memory, so one kernel serves them all.
+    Those of one device and type are joined in one block, so that one kernel serves them all.
     """
 
     def __init__(self, tensors: Iterable[Tensor]) -> None:
         groups: dict[object, list[Tensor]] = {}
         for tensor in tensors:
             # Through .data, so that a graph which saved the tensor earlier stays valid.
-            if not is_lazy(tensor) and _is_writable(data := tensor.data):
-                groups.setdefault((data.device, data.dtype), []).append(data)
-        self.blocks: list[Tensor] = []
-        self._pairs: list[tuple[list[Tensor], list[Tensor]]] = []
-        for group in groups.values():
-            sizes = [tensor.numel() for tensor in group]
-            block = group[0].new_empty(sum(sizes))
-            copies = list(map(_laid_out_like, block.split_with_sizes(sizes), group))
-            torch._foreach_copy_(copies, group)
-            self.blocks.append(block)
-            self._pairs.append((group, copies))
+            if not is_lazy(tensor) and _is_writable(data := _flat_view(tensor.data)):
+                kind = (data.device, data.dtype) if data.ndim == 1 else id(data)
+                groups.setdefault(kind, []).append(data)
+        self._groups = [(group, [t.shape[0] for t in group]) for group in groups.values()]
+        self.blocks = self._joined()
 
     def restore(self) -> None:
-        for group, copies in self._pairs:
-            torch._foreach_copy_(group, copies)
+        self._write(self.blocks)
 
     def restore_if(self, flag: Tensor) -> None:
         """Restore them if `flag` is true, without reading it from its device."""
-        now = Copies(tensor for group, _ in self._pairs for tensor in group)
-        for old, new in zip(self.blocks, now.blocks, strict=True):
-            torch.where(flag.to(new.device), old, new, out=new)
-        now.restore()
+        pairs = zip(self.blocks, self._joined(), strict=True)
+        self._write([torch.where(flag.to(now.device), old, now, out=now) for old, now in pairs])
+
+    def _joined(self) -> list[Tensor]:
+        return [  # `out` keeps autocast away
+            torch.cat(group, out=group[0].new_empty(sum(sizes), *group[0].shape[1:]))
+            for group, sizes in self._groups
+        ]
+
+    def _write(self, blocks: list[Tensor]) -> None:
+        for (group, sizes), block in zip(self._groups, blocks, strict=True):
+            torch._foreach_copy_(group, block.split_with_sizes(sizes))
 
 
-def _laid_out_like(part: Tensor, tensor: Tensor) -> Tensor:
-    """A foreach kernel takes its tensors one at a time unless their strides agree."""
-    if tensor.is_contiguous(memory_format=torch.channels_last):
-        return part.as_strided(tensor.shape, tensor.stride())
-    return part.view(tensor.shape)
+def _flat_view(tensor: Tensor) -> Tensor:
+    """Return the tensor's memory as a vector or, if its layout is unusual, the tensor itself."""
+    if tensor.ndim == 1 or tensor.layout != torch.strided:
+        return tensor
+    if tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last):
+        return tensor.as_strided((tensor.numel(),), (1,))
+    return tensor
 
 
 def _is_writable(tensor: Tensor) -> bool:

@@ -10,6 +10,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from hnnlib import SAM, CurvatureLearner, HyperbolicHead
+from hnnlib._utils.model_state import Copies
 
 LEARNERS = {
     "learned": lambda *given: CurvatureLearner(*given, every=1, learn_clip=True),
@@ -106,3 +107,18 @@ def test_a_stuck_curvature_is_reported_once_within_100_steps():
             learner.step(*data)
         assert len(caught) == 1
         assert learner.counts == {"non_finite": 12} and len(caught) == 1
+
+
+@pytest.mark.parametrize("flag", [False, True])
+def test_copies_restore_tensors_of_every_layout_in_place(flag):
+    torch.manual_seed(0)
+    whole = torch.randn(4, 6)
+    tensors = [torch.tensor(3), torch.randn(0, 2), torch.randn(5).half(), torch.randn(2, 3).T]
+    tensors += [whole[1:, 1:4], whole[0, ::2], torch.randn(4, 3)[2:], torch.randn(2).bfloat16()]
+    tensors += [torch.randn(2, 3, 2, 2).contiguous(memory_format=torch.channels_last)]
+    expected, edge = [tensor + (not flag) for tensor in tensors], whole[:, 5].clone()
+    with torch.autocast("cpu"):
+        copies = Copies(tensors)
+        torch._foreach_add_(tensors, 1)
+        copies.restore_if(torch.tensor(flag))
+    assert_close([*tensors, whole[:, 5]], [*expected, edge], rtol=0, atol=0)
