@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 from hnnlib._utils import distributed
 from hnnlib.backbones.registry import find_backbone
 from hnnlib.datasets.data import Data
+from hnnlib.datasets.sources import SOURCES
 from hnnlib.experiments.diagnostics import check_diagnostics, make_diagnostics
 from hnnlib.experiments.planning import versions
 from hnnlib.experiments.planning.devices import choose_device, resolve_device
@@ -37,13 +38,23 @@ def run(**settings: Any) -> Run:
 
     The keywords are the fields of `Settings` and `Execution`, which the manual lists. They are
     all checked before training starts. A run that was killed goes on from its checkpoint.
+    Whatever was left out of your data, or changed in it, is shown as a `UserWarning`.
     Under torchrun, call it on every rank: they train the one run together.
     """
     record = execute(checked_plan(settings))
+    warn_of_notes([record])
     if record.divergence is not None:
         message = f"Run {record.id} diverged at step {record.divergence.step}."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return record
+
+
+def warn_of_notes(records: Iterable[Run]) -> None:
+    """Show the caller's caller each distinct note on the data. Built-in data sets are quiet."""
+    own = (record for record in records if record.settings["dataset"] not in SOURCES)
+    for note in dict.fromkeys(note for record in own for note in record.data["notes"]):
+        if distributed.rank() == 0:
+            warnings.warn(note, stacklevel=3)
 
 
 def checked_plan(
@@ -143,12 +154,13 @@ def _train(plan: Plan, device: torch.device) -> Run:
             "labels": list(objective.labels()),
         },
         curves=_columns(history.epochs),
-        provenance=_provenance(plan, time.perf_counter() - start, checkpoints.attempts),
+        provenance=_provenance(plan, time.perf_counter() - start, checkpoints),
         **outcome,
     )
 
 
-def _provenance(plan: Plan, seconds: float, attempts: list[dict[str, Any]]) -> dict[str, Any]:
+def _provenance(plan: Plan, seconds: float, checkpoints: Checkpoints) -> dict[str, Any]:
+    attempts = checkpoints.attempts
     total = seconds + sum(attempt["seconds"] for attempt in attempts)
     resumed = {"earlier_attempts": attempts} if attempts else {}
     device, reason = choose_device(plan.execution.device)
@@ -159,6 +171,7 @@ def _provenance(plan: Plan, seconds: float, attempts: list[dict[str, Any]]) -> d
             "device_reason": reason,
             "ranks": distributed.world_size(),
             "kernels": _kernels(plan),
+            "code": checkpoints.code,
             "parts": versions.part_versions(plan.settings),
         }
     )

@@ -165,3 +165,22 @@ def test_a_saved_model_keeps_the_learners_gain(tmp_path):
     assert float(find_ball(hnnlib.load(run.model_path).model).gain) == pytest.approx(
         math.sinh(2), rel=1e-3
     )
+
+
+def table_with_a_gap(folder):
+    rows = [f"{i % 2},{i % 7 + 3 * (i % 2) if i != 5 else ''},{i % 5}" for i in range(60)]
+    (folder / "gap.csv").write_text("\n".join(["label,size,age", *rows]))
+    return small(folder, dataset=folder / "gap.csv")
+
+
+def test_the_caller_sees_the_notes_on_the_data_also_from_a_stored_record(tmp_path):
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="'size'") as caught:
+            run = hnnlib.run(**table_with_a_gap(tmp_path))
+        shown = [str(warning.message) for warning in caught if warning.filename == __file__]
+        assert shown == run.data["notes"]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_built_in_data_set_is_quiet(tmp_path):
+    assert hnnlib.run(**small(tmp_path, dataset="digits", noise=0.2, epochs=1)).data["notes"]

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from hnnlib._utils import distributed
 from hnnlib._utils.files import write_failure
+from hnnlib.experiments.store.code_edits import current_code
 from hnnlib.experiments.store.formats import Format
 from hnnlib.experiments.store.state_trees import pack, unpack
 from hnnlib.experiments.store.tensor_files import read_tensors, write_tensors
@@ -55,7 +56,7 @@ class Checkpoints:
         self, path: Path, interval: float, diagnostics: Mapping[str, Stateful], kernels: str
     ) -> None:
         self.path, self.interval, self.diagnostics = path, interval, diagnostics
-        self.kernels = kernels
+        self.kernels, self.code = kernels, current_code()
         #: The last step, the duration, the number of ranks and the kernels of each earlier attempt.
         self.attempts: list[dict[str, Any]] = []
         self._started = self._written = time.perf_counter()
@@ -130,6 +131,7 @@ class Checkpoints:
         }
         fields = {
             "id": self.path.stem,
+            "code": self.code,
             "attempts": [*self.attempts, attempt],
             "snapshot": pack(vars(snapshot), tensors),
             "diagnostics": pack({n: d.state_dict() for n, d in self.diagnostics.items()}, tensors),

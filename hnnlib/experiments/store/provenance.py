@@ -13,13 +13,14 @@ import torch
 
 import hnnlib
 
+PACKAGE = Path(hnnlib.__file__).parent
 LIBRARIES = ("torch", "torchvision", "geoopt", "timm", "numpy", "scipy")
 
 
 def provenance(device: torch.device, seconds: float) -> dict[str, Any]:
     return {
         "commit": _commit(),
-        "versions": _versions(),
+        "versions": library_versions(),
         "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else _processor(),
         "device": device.type,
         "threads": torch.get_num_threads(),
@@ -31,13 +32,12 @@ def provenance(device: torch.device, seconds: float) -> dict[str, Any]:
 @cache
 def _commit() -> str | None:
     """HEAD, marked "+modified" if the package differs from it. None outside a checkout."""
-    package = Path(hnnlib.__file__).parent
-    if not (package.parent / ".git").exists():
+    if not (PACKAGE.parent / ".git").exists():
         return None
 
     def git(*arguments: str) -> str:
         command = ["git", "--no-optional-locks", *arguments]
-        return subprocess.check_output(command, cwd=package, text=True, stderr=subprocess.DEVNULL)
+        return subprocess.check_output(command, cwd=PACKAGE, text=True, stderr=subprocess.DEVNULL)
 
     try:
         modified = git("status", "--porcelain", "--untracked-files=no", ".")
@@ -47,7 +47,7 @@ def _commit() -> str | None:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "hnnlib": hnnlib.__version__}
     for name in LIBRARIES:
         with suppress(metadata.PackageNotFoundError):

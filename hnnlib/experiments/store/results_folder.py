@@ -1,17 +1,28 @@
 """What a plan finds in its results folders, and what it leaves there."""
 
+import shutil
 import warnings
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from hnnlib._utils.files import write_failure
+from hnnlib._utils.files import atomic_path, write_failure
+from hnnlib.errors import RecordError
 from hnnlib.experiments.diagnostics import still_valid, watches_training
+from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.planning.plan import Plan
-from hnnlib.experiments.store.checkpoints import discard_checkpoint
-from hnnlib.experiments.store.records import Run, find_record, write_record
+from hnnlib.experiments.store.checkpoints import CHECKPOINT, discard_checkpoint
+from hnnlib.experiments.store.code_edits import Code, edited_since, note_release
+from hnnlib.experiments.store.records import (
+    Run,
+    find_record,
+    read_record,
+    record_path,
+    write_record,
+)
 from hnnlib.experiments.store.saved_models import classifier_state
-from hnnlib.experiments.store.storage import check_room, claimed
+from hnnlib.experiments.store.storage import ResultsDirError, check_room, claimed, make_untracked
+from hnnlib.experiments.store.tensor_files import read_tensors
 
 
 def checkpoint_path(plan: Plan) -> Path:
@@ -46,9 +57,48 @@ def recorded_or_claimed(plan: Plan, claim: ExitStack, resume: bool) -> Run | Non
     if (record := recorded(plan)) is not None:
         return record
     claim.enter_context(claimed(plan.results_dirs[0], plan.id))
+    _keep_what_other_code_trained(plan)
     if plan.execution.recompute and not resume:
         discard_checkpoint(checkpoint_path(plan))
     return recorded(plan)  # another process may have trained it meanwhile
+
+
+def _keep_what_other_code_trained(plan: Plan) -> None:
+    """Save a record, model or checkpoint from before an edit, since training will replace them."""
+    record, checkpoint = record_path(plan.results_dirs[0], plan.id), checkpoint_path(plan)
+    # A file that is absent needs no saving, and a damaged one is reported where it is used.
+    with suppress(RecordError):
+        if _outdated(plan, code := read_record(record).provenance.get("code")):
+            _supersede(plan, code, "record", record, model_path(plan))
+    with suppress(RecordError):
+        if _outdated(plan, code := read_tensors(checkpoint, CHECKPOINT)[0].get("code")):
+            _supersede(plan, code, "checkpoint", checkpoint)
+            discard_checkpoint(checkpoint)
+
+
+def _outdated(plan: Plan, code: Code | None) -> bool:
+    folder = plan.results_dirs[0]
+    return folder != published_results().resolve() and edited_since(code, folder)
+
+
+def _supersede(plan: Plan, code: Code | None, what: str, *paths: Path) -> None:
+    folder = plan.results_dirs[0]
+    kept = folder / "superseded" / (code["hash"] if code else "unknown")
+    try:
+        for path in filter(Path.exists, paths):
+            copy = kept / path.relative_to(folder)
+            if copy.parent != kept:
+                make_untracked(copy.parent)
+            with atomic_path(copy) as scratch:
+                shutil.copyfile(path, scratch)
+    except OSError as error:
+        cause = write_failure(f"the old {what}", kept, error)
+        raise ResultsDirError(f"{cause} Nothing was trained.") from None
+    warnings.warn(
+        f"Run {plan.id} is trained again, since hnnlib's code was edited after its {what} was "
+        f"written. The old {what} is kept in {kept}.",
+        stacklevel=2,
+    )
 
 
 def known_diagnostics(plan: Plan) -> dict[str, Any]:
@@ -78,6 +128,8 @@ def keep(record: Run, plan: Plan) -> Run:
     folder, errors = plan.results_dirs[0], record.write_errors
     try:
         write_record(record, folder)
+        if folder != published_results().resolve():
+            note_release(folder)
     except OSError as error:
         cause = write_failure("the record", folder, error)
         errors += (f"{cause} The result is returned, but a later call will not find it.",)
@@ -99,9 +151,10 @@ def _missing(record: Run, plan: Plan) -> list[str]:
 
 def _existing(plan: Plan) -> Run | None:
     record = None if plan.execution.recompute else find_record(plan.id, plan.results_dirs)
-    if record is None:
+    own = record_path(plan.results_dirs[0], plan.id).exists()  # packed records are published ones
+    if record is None or (own and _outdated(plan, record.provenance.get("code"))):
         return None
     if (trained := record.settings["precision"]) != plan.settings.precision:
-        message = f"Run {record.id} was trained in {trained}, when names did not hold a precision."
+        message = f"Run {record.id} was trained in {trained}, when ids did not hold a precision."
         warnings.warn(f"{message} recompute=True trains it in float32.", stacklevel=2)
     return record.model_copy(update={"diagnostics": still_valid(plan, record.diagnostics)})

@@ -177,7 +177,7 @@ def test_a_damaged_checkpoint_is_named(tmp_path, damage):
 
 def test_quick_runs_write_no_checkpoint(tmp_path):
     run = hnnlib.run(**small(tmp_path))
-    assert [path.name for path in (tmp_path / "results").iterdir()] == [f"{run.id}.json"]
+    assert [path.name for path in tmp_path.glob("results/[!.]*")] == [f"{run.id}.json"]
 
 
 def test_git_ignores_checkpoints_and_models_in_any_repository(tmp_path):

@@ -15,7 +15,7 @@ LEARNED = {"geometry": "clipped", "method": "learned", "learner_options": {"ever
 
 
 def written(settings):
-    return sorted(p.suffix for p in settings["results_dir"].rglob("*.*") if p.name != ".gitignore")
+    return sorted(p.suffix for p in settings["results_dir"].rglob("*.*") if p.suffix)
 
 
 def assert_same_model(found, expected):
@@ -68,7 +68,8 @@ def test_a_disk_that_fills_up_leaves_the_record_and_hands_the_model_back(tmp_pat
     run, said = on_full_disk(20_000, hnnlib.run, **settings)
     assert_trained_as(run, untroubled)
     assert said[0].startswith("Cannot write a checkpoint") and "File too large" in said[0]
-    assert run.write_errors == (said[-1],) and "File too large" in said[-1]
+    assert len(run.write_errors) == 1 and run.write_errors[0] in said
+    assert "File too large" in run.write_errors[0]
     assert run.model_path is None and written(settings) == [".json"]
     assert_same_model(run.model_bytes, untroubled.model_path)
 
