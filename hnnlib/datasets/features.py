@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 from filelock import FileLock
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from tqdm.auto import tqdm
@@ -19,9 +19,12 @@ from hnnlib._utils.files import write_failure, write_whole
 from hnnlib._utils.precision import true_float32
 from hnnlib.datasets.batches import in_order, joined
 from hnnlib.datasets.data import Data, Split
+from hnnlib.datasets.images import ImageFiles
 from hnnlib.errors import DataError
 
 BATCH_SIZE = 64
+#: On a CPU, large images go in batches of about this many pixels, which is faster and lighter.
+_CPU_PIXELS = 8 * 224**2
 
 
 def extract_features(
@@ -40,6 +43,9 @@ def extract_features(
         )
     extractor = cache(lambda: make_extractor().to(device))
 
+    def extract(split: Split) -> Tensor:
+        return _extract(split, extractor(), device, progress)
+
     def convert(split: Split) -> Split:
         framing = getattr(split.inputs, "framing", "")  # only files have one
         identity = f"{name} {data.input_shape} {split.inputs_fingerprint()}{framing}"
@@ -52,8 +58,9 @@ def extract_features(
                 cache_dir.mkdir(parents=True, exist_ok=True)
                 held.enter_context(FileLock(path.with_suffix(".lock")))
             if (features := _cached(path)) is None:
-                features = _extract(split, extractor(), device, progress)
-                _cache(features, path)
+                keys = _file_keys(split, f"{name} {data.input_shape} {framing}")
+                features = _completed(keys, split, extract, cache_dir) if keys else extract(split)
+                _cache(features, keys, path)
         return Split(features, split.labels)
 
     return data.converted(convert)
@@ -66,9 +73,34 @@ def _cached(path: Path) -> Tensor | None:
         return None
 
 
-def _cache(features: Tensor, path: Path) -> None:
+def _file_keys(split: Split, reading: str) -> list[str]:
+    """Return a hash of each of a user's image files, and of how it becomes features."""
+    files = split.inputs
+    if not isinstance(files, ImageFiles) or files.seals is None:
+        return []
+    how = f"{reading} {files.framing.levels}".encode()
+    return [hashlib.sha256(how + seal.digest).hexdigest()[:24] for seal in files.seals]
+
+
+def _completed(
+    keys: list[str], split: Split, extract: Callable[[Split], Tensor], cache_dir: Path
+) -> Tensor:
+    """Extract only the images that no cached split has, as after a new photo or `split_seed`."""
+    wanted, rows = set(keys), {}
+    for path in cache_dir.glob("*.safetensors"):
+        with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
+            held = (file.metadata() or {}).get("images", "").split()
+            if shared := {key: row for row, key in enumerate(held) if key in wanted}:
+                rows |= zip(shared, file.get_tensor("features")[list(shared.values())], strict=True)
+                wanted -= shared.keys()
+    if new := {key: row for row, key in enumerate(keys) if key in wanted}:
+        rows |= zip(new, extract(split.take(torch.tensor(list(new.values())))), strict=True)
+    return torch.stack([rows[key] for key in keys])
+
+
+def _cache(features: Tensor, keys: list[str], path: Path) -> None:
     try:
-        write_whole(path, save({"features": features}))
+        write_whole(path, save({"features": features}, {"images": " ".join(keys)}))
     except OSError as error:
         cause = write_failure("features", path.parent, error)
         message = f"{cause} The run goes on, and the next extracts them again."
@@ -77,11 +109,14 @@ def _cache(features: Tensor, path: Path) -> None:
 
 @torch.no_grad()
 def _extract(split: Split, extractor: nn.Module, device: torch.device, progress: bool) -> Tensor:
-    pixels, steps = split.inputs, math.ceil(len(split) / BATCH_SIZE)
+    pixels, size = split.inputs, BATCH_SIZE
+    if device.type == "cpu":
+        size = min(math.ceil(_CPU_PIXELS / math.prod(pixels.shape[2:])), size)
     floats = pixels if isinstance(pixels, Tensor) and pixels.is_floating_point() else None
     if floats is not None and (floats.min() < 0 or floats.max() > 1):
         raise DataError("A frozen backbone needs pixels as uint8, or as floats in [0, 1].")
-    batches = in_order(split, device, BATCH_SIZE)
+    batches = in_order(split, device, size)
+    steps = math.ceil(len(split) / size)
     bar = tqdm(batches, "Extracting features", steps, disable=not progress, leave=False)
     with true_float32(device):
         return joined((extractor(images).cpu() for images, _ in bar), len(split))

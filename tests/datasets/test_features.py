@@ -1,11 +1,13 @@
 import pytest
 import torch
+from support.small_runs import pictures, write_folder
 from torch import nn
 from torch.testing import assert_close
 
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.features import extract_features
+from hnnlib.datasets.user import load_path
 from hnnlib.errors import DataError, SettingsError
 
 
@@ -25,6 +27,24 @@ def test_features_are_cached_by_content_and_extractor(tmp_path):
     assert features(images(), tmp_path, make=pytest.fail).equal(expected)
     assert features(images(1), tmp_path).equal(images(1).train.inputs.flatten(1))
     assert features(images(), tmp_path, nn.Identity, "other").shape == (70, 3, 4, 4)
+
+
+def test_only_new_photos_are_extracted_after_another_split_or_an_addition(tmp_path):
+    x, y = pictures(31)
+    extracted = []
+
+    def check(**reading):
+        network = nn.Flatten()
+        network.register_forward_hook(lambda _, inputs, out: extracted.append(len(out)))
+        data = load_path(tmp_path / "photos", **{"image_size": 8} | reading)
+        expected = data.train.read(torch.arange(len(data.train))).flatten(1)
+        assert features(data, tmp_path, lambda: network).equal(expected)
+        return sum(extracted)
+
+    write_folder(tmp_path / "photos", x[:30], y[:30])
+    assert (check(), check(split_seed=1)) == (30, 30)
+    write_folder(tmp_path / "photos", x, y)
+    assert (check(), check(image_size=4)) == (31, 62)
 
 
 def test_a_damaged_cache_is_rebuilt(tmp_path):

@@ -2,9 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,7 @@ class Sources:
     """
 
     def __init__(self) -> None:
-        self._loaded = cache(self._load)
-        self._path_fingerprint = cache(_path_fingerprint)
+        self._loaded = cache(partial(_load, cache(_path_fingerprint)))
         self._load_named = lru_cache(maxsize=2)(lambda name, request: SOURCES[name].load(request))
         self._named_fingerprint = cache(lambda name, request: SOURCES[name].fingerprint(request))
         #: Each object is kept beside its setting, or another object could get its `id`.
@@ -54,24 +53,25 @@ class Sources:
             fingerprint=lambda asked: self._named_fingerprint(dataset, asked),
         )
 
-    def _load(self, dataset: str, request: Request) -> Source:
-        from hnnlib.datasets.user import load_path  # pandas is slow to import
-        from hnnlib.datasets.user.frames import NamedFrame
-        from hnnlib.datasets.user.objects import NamedSamples
 
-        if isinstance(dataset, NamedSamples):
-            return _by_content(dataset.load(request))
-        if dataset.startswith(HUGGING_FACE):
-            from hnnlib.datasets.hugging_face import load_hugging_face  # it needs an extra
+def _load(path_fingerprint: Callable[..., str], dataset: str, request: Request) -> Source:
+    from hnnlib.datasets.user import load_path  # pandas is slow to import
+    from hnnlib.datasets.user.frames import NamedFrame
+    from hnnlib.datasets.user.objects import NamedSamples
 
-            return _by_content(load_hugging_face(dataset.removeprefix(HUGGING_FACE), request))
-        if not isinstance(dataset, NamedFrame) and not _is_path(dataset):
-            vision_set = VISION_SETS[_vision_name(dataset)]
-            return replace(_by_content(vision_set.load(request)), photos=vision_set.photos)
-        choices = request.table_options
-        size, seed = request.image_size, request.split_seed
-        data = load_path(dataset, image_size=size, split_seed=seed, **choices)
-        return Source.of(data, self._path_fingerprint(dataset, **choices) + data.revision)
+    if isinstance(dataset, NamedSamples):
+        return _by_content(dataset.load(request))
+    if dataset.startswith(HUGGING_FACE):
+        from hnnlib.datasets.hugging_face import load_hugging_face  # it needs an extra
+
+        return _by_content(load_hugging_face(dataset.removeprefix(HUGGING_FACE), request))
+    if not isinstance(dataset, NamedFrame) and not _is_path(dataset):
+        vision_set = VISION_SETS[_vision_name(dataset)]
+        return replace(_by_content(vision_set.load(request)), photos=vision_set.photos)
+    choices = request.table_options
+    size, seed = request.image_size, request.split_seed
+    data = load_path(dataset, image_size=size, split_seed=seed, **choices)
+    return Source.of(data, path_fingerprint(dataset, **choices) + data.revision)
 
 
 def _is_path(dataset: str) -> bool:
