@@ -31,6 +31,7 @@ parts:
     chapters:
       - file: manual/chapters
       - file: train
+      - file: manual/data-sets
       - file: manual/your-data
       - file: manual/images
       - file: manual/report

@@ -39,7 +39,10 @@ def read_folder(root: Path) -> Reading:
         if not labels:
             raise DataError(f"{root}: {split} has no images. {LAYOUTS}")
     if alike := _alike({label for labels in found.values() for label in labels.values()}):
-        notes.append(f"Separate classes, whose names differ only in case or spacing: {alike}.")
+        raise DataError(
+            f"{root} has classes whose names differ only in case or spacing: {alike}. Merge their "
+            "folders if they are one class, and rename them if they are not."
+        )
     splits = {
         split: Samples(np.array(list(labels), dtype=object), list(labels.values()))
         for split, labels in found.items()
@@ -67,6 +70,6 @@ def _outside(layout: Layout, root: Path) -> tuple[list[str], list[str]]:
 
 def _alike(classes: set[str]) -> str:
     groups: dict[str, list[str]] = {}
-    for name in sorted(classes):
+    for name in sorted(name for name in classes if len(name) > 2):  # "A" and "a" are two letters
         groups.setdefault(re.sub(r"(?<=\w)[ _-]+", " ", name.casefold()), []).append(name)
     return some_of([name for names in groups.values() if len(names) > 1 for name in names], 6)

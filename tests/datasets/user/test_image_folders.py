@@ -105,11 +105,11 @@ def test_a_class_called_train_may_have_splits_and_another_none(pictures):
     assert contents(data, data.test) == {30: "train"}
 
 
-def test_classes_that_differ_only_in_case_or_spacing_get_a_note(pictures):
-    classes = ("cat", "Cat", "dog", "red fox", "red_fox")
-    data = load_path(pictures(*(f"{c}/{n}.png" for c in classes for n in (1, 2))), image_size=4)
-    assert len(data.classes) == 5
-    assert data.notes[0].endswith("case or spacing: 'Cat', 'cat', 'red fox', 'red_fox'.")
+def test_classes_that_differ_only_in_case_or_spacing_are_refused(pictures):
+    classes = ("A", "a", "cat", "Cat", "dog", "red fox", "red_fox")
+    root = pictures(*(f"{c}/{n}.png" for c in classes for n in (1, 2)))
+    with pytest.raises(DataError, match=r"spacing: 'Cat', 'cat', 'red fox', 'red_fox'\. Merge"):
+        load_path(root, image_size=4)
 
 
 def test_val_serves_as_test_when_there_is_none(pictures):
