@@ -6,22 +6,26 @@
 
 import io
 import json
+import re
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import hnnlib
 from hnnlib._utils import distributed
 from hnnlib._utils.files import atomic_path
+from hnnlib.datasets.image_listing import IMAGE_SUFFIXES, suffix_of
 from hnnlib.errors import HnnlibError, SettingsError
 
 USAGE = """usage: python -m hnnlib [name=value ...]
        torchrun --nproc-per-node N -m hnnlib [name=value ...]
-       python -m hnnlib predict MODEL DATA [output=predictions.csv] [device=cpu]
+       python -m hnnlib predict MODEL DATA [output=predictions.csv] [name=value ...]
        python -m hnnlib check [device=auto] [report=hnnlib-check.txt]
 
 `predict` writes a CSV of a saved model's classes and probabilities for a table, a folder of
-images or an .npz file, to `output` or else to standard output.
+images or an .npz file, to `output` or else to standard output. It takes device, and reads a table
+with encoding, sheet, header_row, decimal, gap_marks and zero_marks.
 `check` tests every method, objective and diagnostic on the device, and writes a report.
 The others train one run, or read its record, and print its id and metrics as JSON.
 Write a list as a,b and a dict as JSON. The settings are:
@@ -49,13 +53,18 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
-    if len(paths) < 2 or options.keys() - {"output", "device"}:
-        raise SettingsError("Expected predict MODEL DATA, and perhaps output=FILE or device=NAME.")
-    output = Path(name).expanduser() if (name := options.get("output")) else None
-    if output and output.resolve() in [Path(path).expanduser().resolve() for path in paths]:
+    if len(paths) < 2:
+        raise SettingsError(
+            "Expected predict MODEL DATA, and perhaps settings such as output=FILE."
+        )
+    output = Path(name).expanduser() if (name := options.pop("output", None)) else None
+    if output and _is_input(output, *(Path(path).expanduser() for path in paths)):
         raise SettingsError(f"output={name} would overwrite the model or its data.")
-    model = hnnlib.load(paths[0], device=options.get("device") or "cpu")
-    model.write_csv(paths[1], buffer := io.StringIO())
+    model = hnnlib.load(paths[0], device=options.pop("device", None) or "cpu")
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as notes:
+        model.write_csv(paths[1], buffer := io.StringIO(), **options)
+    for note in notes or ():
+        print(note.message, file=sys.stderr)
     text = buffer.getvalue()
     # Without the mark, Excel would read UTF-8 in the system's own code page.
     content = text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
@@ -64,6 +73,19 @@ def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
         return
     with atomic_path(output) as scratch:
         scratch.write_bytes(content)
+
+
+def _is_input(output: Path, model: Path, data: Path) -> bool:
+    """In a folder of data, only earlier predictions may be replaced. A table may list any image."""
+    if not output.is_file():
+        return False
+    if any(path.exists() and output.samefile(path) for path in (model, data)):
+        return True
+    with output.open("rb") as file:
+        if re.match(rb'(\xef\xbb\xbf)?"(row|file|index)",.*"class","p\(', file.read(2**16)):
+            return False
+    inside = data.is_dir() and any(p.exists() and output.samefile(p) for p in data.rglob("*"))
+    return inside or suffix_of(output.name) in IMAGE_SUFFIXES
 
 
 def _check(options: dict[str, str | None]) -> None:

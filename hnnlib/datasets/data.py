@@ -100,6 +100,8 @@ class Data:
     offsets: tuple[float, ...] | None = None
     #: Part of a run's name, if an earlier release read the same files differently.
     revision: str = ""
+    #: A number for each training sample, which its copies share. Built-in data sets have none.
+    copies: Tensor | None = None
 
     @property
     def input_shape(self) -> tuple[int, ...]:

@@ -10,19 +10,30 @@ from hnnlib.datasets.data import Data
 from hnnlib.errors import DataError
 
 
-def stratified_indices(labels: Tensor, fraction: float, seed: int) -> tuple[Tensor, Tensor]:
+def stratified_indices(
+    labels: Tensor, fraction: float, seed: int, copies: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """(kept, held out), with about `fraction` of each class held out.
 
     Every class keeps at least one sample, and every class of two or more gives at least one.
+    Samples that have the same number in `copies` stay together, and count as one in that rule.
 
     >>> kept, held_out = stratified_indices(torch.tensor([0, 0, 0, 0, 1, 1, 2]), 0.25, seed=0)
     >>> len(kept), len(held_out)
     (5, 2)
     """
-    held_out = torch.zeros(len(labels), dtype=torch.bool)
-    for members in _shuffled_classes(labels, seed):
-        count = min(max(round(fraction * len(members)), 1), len(members) - 1)
-        held_out[members[:count]] = True
+    numbers = np.arange(len(labels)) if copies is None else copies.numpy()
+    found = np.unique(numbers, return_index=True, return_inverse=True, return_counts=True)
+    first, groups, sizes = map(torch.from_numpy, found[1:])
+    chosen = torch.zeros(len(first), dtype=torch.bool)
+    for members in _shuffled_classes(labels[first], seed):
+        wanted = max(round(fraction * int(sizes[members].sum())), 1)
+        members = members[(sizes[members] > wanted).argsort(stable=True)]  # too large ones go last
+        count = int((sizes[members].cumsum(0) <= wanted).sum())
+        chosen[members[: min(max(count, 1), len(members) - 1)]] = True
+    # Copies may differ in their labels, and so take all of another class with them.
+    chosen[groups[~torch.isin(labels, labels[~chosen[groups]])]] = False
+    held_out = chosen[groups]
     return (~held_out).nonzero().flatten(), held_out.nonzero().flatten()
 
 
@@ -40,14 +51,17 @@ def subsample(data: Data, size: int, seed: int) -> Data:
     return replace(data, train=data.train.take(chosen.sort().values))
 
 
-def hold_out_validation(data: Data, fraction: float, seed: int) -> Data:
+def hold_out_validation(
+    data: Data, fraction: float, seed: int, copies: Tensor | None = None
+) -> Data:
     """Move part of the training set to `val`, unless the source has its own."""
     if data.val is not None or not fraction:
         return data
-    kept, held_out = stratified_indices(data.train.labels, fraction, seed)
+    kept, held_out = stratified_indices(data.train.labels, fraction, seed, copies)
     if not len(held_out):
         raise DataError(
-            "Every class has only one training sample, so none can be held out for validation."
+            "Every class has only one training sample, or only copies of one, so none can be held "
+            "out for validation."
         )
     return replace(data, train=data.train.take(kept), val=data.train.take(held_out))
 

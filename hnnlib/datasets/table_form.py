@@ -1,8 +1,10 @@
 """How a table's cells become features, as plain data that a saved model keeps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
+
+from hnnlib.datasets.request import TableOptions
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,10 @@ class TableForm:
     columns: tuple[Column, ...]
     #: The decimal mark, if the training table's numbers held commas. It settles a lone "1,234".
     mark: str | None = None
-    #: The `encoding` setting, for new files that are not Unicode either.
-    encoding: str | None = None
+    #: All the training table's columns, for new files that have no header.
+    names: tuple[str, ...] = ()
+    #: The settings that the training table was read with.
+    options: TableOptions = field(default_factory=TableOptions)
 
     @classmethod
     def of_numbers(cls, names: Sequence[str]) -> Self:

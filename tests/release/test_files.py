@@ -101,3 +101,9 @@ def test_a_model_of_a_later_format_predicts_as_it_did(release, inputs):
     expected = json.loads((FILES / release / "probabilities.json").read_bytes())
     found = hnnlib.load(FILES / release / "model.safetensors").predict_proba(inputs)
     torch.testing.assert_close(found, torch.tensor(expected))
+
+
+def test_a_model_of_format_3_still_takes_words_for_gaps():
+    model = hnnlib.load(FILES / "120b691" / "model.safetensors")
+    words, gaps = {"mass": "none", "colour": "Unknown"}, {"mass": None, "colour": None}
+    torch.testing.assert_close(model.predict_proba(words), model.predict_proba(gaps))

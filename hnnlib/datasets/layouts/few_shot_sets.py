@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hnnlib.datasets.layouts.listing import Files, Listing, read_class_folders
 from hnnlib.datasets.layouts.lists import portable, require_file
-from hnnlib.datasets.user.reading import some_of
+from hnnlib.datasets.user.reading import quoted, some_of
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_labels import read_labels
 from hnnlib.errors import DataError
@@ -49,6 +49,7 @@ def _read_csv(path: Path, notes: list[str]) -> Files:
         # An image that is listed twice could be its own query.
         image = "images/" + portable(text).removeprefix("images/")
         if (first := rows.setdefault(image, row)) != row:
-            raise table.repeated(row, filenames, first)
+            earlier = table.place(first).rpartition(", ")[2]
+            raise table.error(row, filenames, f"{quoted(text)} is already listed in {earlier}.")
     notes += [f"{path.name}: {note}" for note in table.notes]
     return Files(list(rows), read_labels(table, labels), path)

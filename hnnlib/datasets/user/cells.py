@@ -5,17 +5,8 @@ import unicodedata
 from decimal import Context, Decimal
 
 #: What people and programs write in place of a value.
-GAP = re.compile(
-    r"|n/?a|n\.a\.?|-?nan|<na>|nat|null|none|missing|unknown|\\n|#n/a|#[a-z/0]+[!?]|[?.–—]|-+",
-    re.IGNORECASE,
-)
+GAP = re.compile(r"|n/?a|n\.a\.?|-?nan|<na>|nat|null|\\n|#n/a|#[a-z/0]+[!?]|[?.–—]|-+", re.I)
 NUMERAL = re.compile(r"[+-]?\d{1,30}(\.\d*|,\d\d?)?([eE][+-]\d\d?)?")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-DATE = re.compile(
-    rf"(\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|\d{{4}}-\d\d|\d\d?:\d\d(:\d\d)?)([ T.,].*)?"
-    rf"|(\w+,? )?(\d\d?\w*[-. ]+)?{_MONTH}[-., ]+\d.*",
-    re.IGNORECASE,
-)
 
 _PADDING = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
 

@@ -40,14 +40,17 @@ class _Sample(NamedTuple):
     seen: _Seen
 
 
-def examined(data: Data) -> Data:
+def look_at_all(paths: list[str]) -> dict[str, _Seen]:
+    return dict(zip(paths, read_each(_look_at, paths), strict=True))
+
+
+def examined(data: Data, seen: dict[str, _Seen]) -> Data:
     """Seal image files, give them their scale, and add notes. Other data is left as it is."""
     splits = {"train": data.train, "val": data.val, "test": data.test}
     files = {n: s.inputs for n, s in splits.items() if s and isinstance(s.inputs, ImageFiles)}
     if not files:
         return data
     paths = [path for part in files.values() for path in part.paths]
-    seen = dict(zip(paths, read_each(_look_at, paths), strict=True))
     root = os.path.commonpath(paths)
     samples = [
         _Sample(os.path.relpath(path, root), name, label, seen[path])

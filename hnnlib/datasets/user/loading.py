@@ -2,44 +2,32 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
-import torch
-from torch import Tensor
 
 from hnnlib.datasets.data import Data
 from hnnlib.datasets.image_listing import visible_entries
 from hnnlib.datasets.images import files_fingerprint
-from hnnlib.datasets.table_form import TableForm
+from hnnlib.datasets.request import TableOptions
 from hnnlib.datasets.user.frames import NamedFrame
 from hnnlib.datasets.user.image_folders import read_folder
 from hnnlib.datasets.user.npz import check_npz, read_npz
 from hnnlib.datasets.user.numbering import assemble
-from hnnlib.datasets.user.reading import LAYOUTS, Reading
+from hnnlib.datasets.user.reading import LAYOUTS, Reading, some_of, split_named
 from hnnlib.datasets.user.table import Table
-from hnnlib.datasets.user.table_features import features_of
 from hnnlib.datasets.user.table_files import TABLE_SUFFIXES
-from hnnlib.datasets.user.table_source import LabelledTable, Tables, split_files
+from hnnlib.datasets.user.table_source import LabelledTable, Tables
 from hnnlib.errors import DataError, MissingDataError
 
 Given = Path | str | pd.DataFrame
 
 
-def load_path(
-    path: Given,
-    *,
-    image_size: int,
-    label_column: str | None = None,
-    split_seed: int = 0,
-    columns: Sequence[str] = (),
-    ignore_columns: Sequence[str] = (),
-    encoding: str | None = None,
-    **_: Any,
-) -> Data:
+def load_path(path: Given, *, image_size: int, split_seed: int = 0, **table_options: Any) -> Data:
     """Load an image folder, a table of features or of image paths, or an `.npz` file.
 
     `Data.notes` lists the rules that were applied.
@@ -47,81 +35,98 @@ def load_path(
     Args:
         path: A file, a folder or a DataFrame.
         image_size: The size at which image files are read. Arrays keep their own.
-        label_column, split_seed, columns, ignore_columns, encoding: As the settings of a run.
+        split_seed, table_options: As the settings of a run, such as `label_column`.
     """
+    options = TableOptions(**table_options)
     with located(path) as found:
-        if (tables := tables_at(found)) is not None:
-            reading = LabelledTable(tables, label_column, columns, ignore_columns, encoding).read()
+        if tables := _tables_at(found):
+            reading = LabelledTable(tables, options).read()
+            if others := _other_tables(found, tables):
+                reading.notes.append(f"Left out, as named for no split: {some_of(others)}.")
         else:
             reading = read_folder(found) if found.is_dir() else read_npz(found)
-            given = {"label_column": label_column, "columns": columns, "encoding": encoding}
-            for name, value in (given | {"ignore_columns": ignore_columns}).items():
-                reading.notes.extend(
-                    [f"{name} was not used, since the data is not a table."] * bool(value)
-                )
+            for name in filter(table_options.get, table_options):
+                reading.notes.append(f"{name} was not used, since the data is not a table.")
         origin = found if isinstance(found, Path) else Path("The DataFrame")
         return assemble(reading, origin, image_size, split_seed)
 
 
-def path_fingerprint(path: Given, *, label_column: str | None = None, **choices: Any) -> str:
-    """A hash of the content that `load_path` reads with the same `choices`, wherever it lies."""
+def path_fingerprint(path: Given, **table_options: Any) -> str:
+    """A hash of the content that `load_path` reads with the same options, wherever it lies."""
     with located(path) as found:
-        if (tables := tables_at(found)) is None:
+        if not (tables := _tables_at(found)):
             if found.is_dir():
                 return _images_fingerprint(read_folder(found))
             check_npz(found)
             return files_fingerprint([found])
-        table = LabelledTable(tables, label_column, **choices)
+        table = LabelledTable(tables, TableOptions(**table_options))
         if table.image is not None:
             return _images_fingerprint(table.read())
-        if isinstance(tables, dict):
-            return _digest([files_fingerprint(list(tables.values())), table.label, *tables])
-        content = files_fingerprint([tables]) if isinstance(tables, Path) else NamedFrame.of(tables)
-        return _digest([content, table.label])
+        if isinstance(found, pd.DataFrame):
+            return _digest([NamedFrame.of(found), table.label])
+        content = files_fingerprint(cast(Iterable[Path], tables.values()))
+        return _digest([content, table.label, *(tables if found.is_dir() else ())])
 
 
-def read_table(
-    path: Given, *, encoding: str | None = None, names: Sequence[str] = ()
-) -> pd.DataFrame:
+def read_table(path: Given, *, names: Sequence[str] = (), **table_options: Any) -> pd.DataFrame:
     """A table's cells as cleaned text. `names` that the header holds tell it from a title."""
-    first, *others = open_tables(path, names, encoding)
+    with _found_tables(path) as (_, tables):
+        first, *others = (Table(t, names, TableOptions(**table_options)) for t in tables.values())
     for other in others:
         first.extend(other, [])
-    texts = {column: first.text(column) for column in range(len(first.names))}
-    kept = {column: cells for column, cells in texts.items() if first.names[column] or any(cells)}
-    return pd.DataFrame(kept).rename(columns=dict(enumerate(first.names)))
+    return pd.DataFrame({n: first.text(n) for n in first.names}).rename(columns=first.names)
 
 
-def read_vectors(path: Path | str, feature_names: Sequence[str]) -> Tensor:
-    """The named columns of a table as float32 (N, D). Other columns may hold anything."""
-    form = TableForm.of_numbers(feature_names)
-    return torch.from_numpy(features_of(open_tables(path, feature_names)[-1], form)).float()
+def open_new_table(
+    given: Given, wanted: Sequence[str], options: TableOptions, legacy: str | None = None
+) -> Table:
+    """Open a table to predict on. Of a folder's tables, it is the last split's."""
+    with _found_tables(given) as (found, tables):
+        if "test" not in tables and (others := _other_tables(found, tables)):
+            raise DataError(f"{found} has no test table. Name a file, such as {some_of(others)}.")
+        table = Table(source := list(tables.values())[-1], wanted, options, legacy)
+    if source is not found:
+        table.notes.append(f"Of the folder's tables, {Path(table.name).name} was read.")
+    return table
 
 
-def open_tables(
-    given: Given, wanted: Sequence[str], encoding: str | None = None, legacy: str | None = None
-) -> list[Table]:
-    """A table, or those of a folder, of which the one to test on is last."""
+@contextmanager
+def _found_tables(given: Given) -> Iterator[tuple[Any, Tables]]:
     with located(given) as found:
-        if (tables := tables_at(found)) is None:
+        if not (tables := _tables_at(found)):
             raise DataError(f"{found} is not a table, such as a CSV, Excel or Parquet file.")
-        sources = tables.values() if isinstance(tables, dict) else [tables]
-        return [Table(source, wanted, encoding, legacy) for source in sources]
+        yield found, tables
 
 
-def tables_at(found: Path | pd.DataFrame) -> Tables | None:
-    """None for an `.npz` file or a folder of images, which may well have tables beside them."""
+def _tables_at(found: Path | pd.DataFrame) -> Tables:
+    """An `.npz` file has none, nor has a folder of images, which may have tables beside them."""
     if not isinstance(found, Path) or not found.is_dir():
-        return None if isinstance(found, Path) and not _is_table(found) else found
-    entries = [Path(entry.path) for entry in visible_entries(found)]
-    if not (files := list(filter(_is_table, entries))):
-        return None
-    try:
+        return {"train": found} if not isinstance(found, Path) or _is_table(found) else {}
+    if not (files := _table_files(found)):
+        return {}
+    # If there are no tables for its splits either, it is read again for this error.
+    with suppress(DataError):
         if len({label for part in read_folder(found).splits.values() for label in part.labels}) > 1:
-            return None
-    except DataError:
-        pass  # if there are no tables for its splits either, it is read again for this error
-    return split_files(files) or None
+            return {}
+    tables: dict[str, Path] = {}
+    for split in ("train", "val", "test"):
+        named = [path for path in files if split_named(path.name.partition(".")[0]) == split] or [
+            p for p in files if split in map(split_named, re.findall("[a-z]+", p.name.lower()))
+        ]
+        if len(named) > 1:
+            raise DataError(f"Both {named[0]} and {named[1]} name the {split} split. Move one.")
+        if named:
+            tables[split] = named[0]
+    return tables if "train" in tables else {}
+
+
+def _table_files(folder: Path) -> list[Path]:
+    return [path for entry in visible_entries(folder) if _is_table(path := Path(entry.path))]
+
+
+def _other_tables(found: Path | pd.DataFrame, tables: Tables) -> list[str]:
+    files = _table_files(found) if isinstance(found, Path) and found.is_dir() else []
+    return [path.name for path in files if path not in tables.values()]
 
 
 @contextmanager

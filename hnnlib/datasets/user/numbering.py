@@ -12,7 +12,8 @@ import torch
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import ImageFiles
 from hnnlib.datasets.splits import stratified_indices
-from hnnlib.datasets.user.image_checks import examined
+from hnnlib.datasets.user.copies import first_alike, originals
+from hnnlib.datasets.user.image_checks import examined, look_at_all
 from hnnlib.datasets.user.reading import LAYOUTS, Reading, Samples, some_of
 from hnnlib.datasets.user.table_features import encoded
 from hnnlib.errors import DataError
@@ -26,14 +27,24 @@ def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> D
     classes = _classes(source, path)
     splits = {name: _split(part, classes, image_size) for name, part in source.splits.items()}
     train, val, test = splits["train"], splits.get("val"), splits.get("test")
-    notes = list(source.notes)
+    notes, revised = list(source.notes), source.revised
     if test is None and val is not None:
         val, test = None, val
         notes.append("There is no test split, so the validation split serves as the test split.")
+    is_files = isinstance(train.inputs, ImageFiles)
+    seen = look_at_all([p for part in source.splits.values() if is_files for p in part.inputs])
+    inputs, columns = source.splits["train"].inputs, source.draft.columns if source.draft else ()
+    first = first_alike(seen[p].pixels_hash for p in inputs) if seen else originals(inputs, columns)
+    copies = torch.from_numpy(first)
+    if (repeats := len(first) - len(np.unique(first))) and not (val and test):
+        notes.append(f"Copies of a sample, {repeats} in all, stay in one split with it.")
+        revised = True
     if test is None:
         _check_splittable(source.splits["train"], path, notes)
-        kept, held_out = stratified_indices(train.labels, TEST_FRACTION, split_seed)
-        train, test = train.take(kept), train.take(held_out)
+        kept, held_out = stratified_indices(train.labels, TEST_FRACTION, split_seed, copies)
+        if not len(held_out):
+            raise DataError(f"{path} cannot be split for testing: each class repeats one sample.")
+        train, test, copies = train.take(kept), train.take(held_out), copies[kept]
         notes.append(
             f"There is no test split, so {len(test)} of {len(train) + len(test)} samples, about "
             f"{TEST_FRACTION:.0%} of each class, were held out with split_seed={split_seed}."
@@ -42,11 +53,10 @@ def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> D
     if untested := [name for name, count in zip(classes, counts, strict=True) if not count]:
         notes.append(f"Classes with no test sample: {some_of(untested)}.")
     # Arrays are often digits or signs, whose mirror image means something else.
-    mirror = isinstance(train.inputs, ImageFiles)
-    data = Data(train, val, test, classes, mirror, source.feature_names, notes=tuple(notes))
-    data = replace(data, columns=source.columns, revision=":2" * source.revised)
+    data = Data(train, val, test, classes, mirror=is_files, notes=tuple(notes), copies=copies)
+    data = replace(data, columns=source.columns, revision=":3" * revised)
     if data.is_images:
-        return examined(data)
+        return examined(data, seen)
     return _in_float32(encoded(data, source.draft) if source.draft else data)
 
 
@@ -64,7 +74,7 @@ def _in_float32(data: Data) -> Data:
         names = [data.feature_names[n] if data.feature_names else f"feature {n}" for n in far]
         note = f"Too far from 0 for float32, so counted from their median: {some_of(names)}."
         shifted = {"offsets": tuple(offsets.tolist()), "notes": (*data.notes, note)}
-        data = replace(data, revision=":2", **shifted)  # type: ignore[arg-type]
+        data = replace(data, revision=data.revision or ":2", **shifted)  # type: ignore[arg-type]
 
     def convert(split: Split) -> Split:
         values = np.asarray(split.inputs) - offsets if len(far) else np.asarray(split.inputs)

@@ -34,7 +34,6 @@ class Reading:
     #: By "train", "val" and "test". Samples that come unsplit are all under "train".
     splits: dict[str, Samples]
     notes: list[str] = field(default_factory=list)
-    feature_names: tuple[str, ...] | None = None
     columns: dict[str, str] = field(default_factory=dict)
     #: A table's columns, with all the categories of every split. Nothing is fitted yet.
     draft: TableForm | None = None

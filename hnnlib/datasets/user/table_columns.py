@@ -1,119 +1,146 @@
 """What each column of a table holds: numbers, categories, or nothing to learn from."""
 
 import re
-from collections.abc import Sequence
-from functools import cache
+from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
 from hnnlib.datasets.table_form import Column
-from hnnlib.datasets.user.cells import DATE, GAP, name_key, value_key
+from hnnlib.datasets.user.cells import GAP, name_key, value_key
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_numbers import Numerals
 
-ROW_NAMES = re.compile(r"|id|index|unnamed: 0(\.\d+)?")
+ROW_NAMES = re.compile(r"|id|unnamed: 0(\.\d+)?")
+#: pandas names row numbers so, but a measurement may be an index too.
+_INDEX = ("index", "level 0")
 #: So many values may all be categories, and so few rows may count up by chance.
 _FEW = 20
 _NOUNS = "sample|subject|patient|participant|customer|user|case|record|specimen|order|item|row|obs"
 _ID_NAME = re.compile(
     rf"(.* )?(id|uu?id|guid|identifier|({_NOUNS})id)|id .*|subject|patient|participant"
 )
-_SERIAL_NAME = re.compile(rf"(.* )?(no|nr|num|number|idx|key|code|serial|rowname)|#|{_NOUNS}")
+_SERIAL_NAME = re.compile(rf"(.* )?(no|nr|num|number|idx|key|code|serial|row ?names?)|#|{_NOUNS}")
 _TIME_NAME = re.compile(r"t|(.* )?(time|timestamp|year|month|week|day|hour|age)s?( .*)?")
+_DATE_NAME = re.compile(
+    r"(?!.*\bto date)(.* )?(dates?|datetime|\w*datum|fecha|dob|birth(date|day))( .*)?"
+    r"|.*ed (at|on)|day|when|created"
+)
+_MONTH = (
+    "(jan(uary?)?|feb(ruary?)?|mar(ch)?|apr(il)?|may|ju(ne?|ly?)|aug(ust)?|sep(t|tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?)"
+)
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|(19|20)\d\d-[01]\d"
+    rf"|\d\d?:\d\d(:\d\d)?)([ t.,].*)?|(\w+,? )?(\d\d?\w*[-. ]+)?{_MONTH}[-., ]+\d.*",
+    re.IGNORECASE,
+)
+_YYYYMMDD = re.compile(r"\d{4}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
-def categories(table: Table, column: int) -> tuple[Column, np.ndarray]:
-    """The column with all its values, and each row's place among them."""
-    key = cache(lambda text: "" if GAP.fullmatch(text) else value_key(text))
-    keys = list(map(key, table.text(column)))
-    places = {value: place for place, value in enumerate(sorted(set(keys)))}
-    return Column(table.names[column], tuple(places)), np.array([places[k] for k in keys], float)
+def category_values(table: Table, column: int, known: Collection[str] | None) -> list[str]:
+    """Return each row's value, or "" for a gap. A `known` spelling is a value of its own."""
+    texts, marks = table.text(column), set(map(name_key, table.options.gap_marks))
+    gaps = {text for text in set(texts) if GAP.fullmatch(text) or name_key(text) in marks}
+    keys = {text: "" if text in gaps else value_key(text) for text in set(texts)}
+    if known is None:
+        # Version 1.10 is not 1.1. Among short codes, NA or - is one too, if gaps look otherwise.
+        counts = Counter(keys.values())
+        known = {t for t, key in keys.items() if counts[key] > 1 and re.fullmatch(r"\d+\.\d+", key)}
+        if len(gaps) > 1 and all(len(key) <= 2 for key in counts):
+            known |= {"NA", "Na", "-"} - set(table.options.gap_marks)
+    keys |= {text: text for text in known}
+    return [keys[text] for text in texts]
 
 
 def holds_numbers(numerals: Numerals) -> bool:
     """Whether any other text in the column is a slip, to be named, rather than what it holds."""
-    if numerals.table.cells[numerals.column].dtype == "category":
+    units = set(filter(str.isalpha, numerals.units))
+    if numerals.is_plain or (numerals.find(r"\?") is None and len(units) < 2):
+        return numerals.unit != "more"  # 2, 4 and "5more" are categories
+    cells = list(
+        zip(numerals.table.text(numerals.column), numerals.numerals.to_pylist(), strict=True)
+    )
+    strays = [text.lower() for text, numeral in cells if numeral == "?"]
+    numbers = [text for text, numeral in cells if numeral != "?" and not GAP.fullmatch(text)]
+    words, filled = set(strays), len(strays) + len(numbers)
+    if not re.search(r"\d", "".join(numbers)) or len(units) > 4:  # such as the seats 12A and 3F
         return False
-    # "1st", "2nd" and "3b" have no units.
-    words = len(numerals.units) > 1 and all(map(str.isalpha, numerals.units))
-    if not numerals.strays and not words:
-        return True
-    texts = numerals.table.text(numerals.column)
-    filled = [text for text in texts if not GAP.fullmatch(text)]
-    if len(set(filled)) <= min(_FEW, len(filled) / 4):  # such as 0, 1, 2 and "3+"
-        return False
-    share = 1 - len(numerals.strays) / len(filled)
+    if len({*words, *numbers}) <= min(_FEW, filled / 4):  # such as 0, 1, 2 and "3+", or "1st"
+        return len(units) < 2 and (words <= {"none", "nil", "zero", "no"} or len(strays) <= 2)
     # Codes, such as tickets, may be mostly digits, but they have no decimals.
-    decimals = re.search("[.,]", numerals.lines)
-    if words:
-        return bool(decimals) and share >= 0.5
-    return share >= 0.9 or (share >= 0.5 and bool(decimals or len(numerals.strays) <= 2))
+    most = 0.9 if numerals.find(".*[.,].*") is None else 0.5
+    return len(words) <= min(3, len(set(numbers))) or len(numbers) >= most * filled
 
 
-def unfit_text(column: Column, codes: np.ndarray, classes: int) -> str | None:
-    """Why a column of text is left out, if it is."""
-    assert column.values is not None
-    filled = [text for code in codes.tolist() if (text := column.values[int(code)])]
-    values = set(filled)
-    if not values:
+def why_unfit(column: Column, cells: np.ndarray, labels: np.ndarray) -> str | None:
+    """Return why a column is left out, if it is. `cells` are numbers, or places of categories."""
+    filled = (
+        ~np.isnan(cells)
+        if column.values is None
+        else np.array(column.values)[cells.astype(int)] != ""
+    )
+    values, counts = np.unique(cells[filled], return_counts=True)
+    rows, classes, name = int(filled.sum()), labels.max() + 1, _words(column.name)
+    if not rows:
         return "empty"
-    if len(np.unique(codes)) == 1:
-        return "all one value"
-    if 2 * sum(bool(DATE.fullmatch(text)) for text in values) > len(values):
+    if _holds_dates(column, values, counts):
         return "dates or times"
-    if _is_named_id(column.name, len(values), len(filled), classes):
+    if len(values) <= classes and rows >= _FEW and _tells_label(cells, labels):
+        return "the label in another form"
+    if (values != values.round()).any():
+        return None
+    # A patient's ID may repeat, but "shop_id" has few values.
+    many = len(values) > classes and (len(values) == rows or len(values) > max(_FEW, rows / 10))
+    if many and _ID_NAME.fullmatch(name):
         return "IDs"
-    if len(values) == len(filled) > 2 or len(values) > max(_FEW, len(filled) / 2):
-        return "free text or IDs"
-    return None
+    if column.values is not None:
+        single = (counts == 1).sum()
+        if single == rows > 2 or (len(values) > _FEW and 2 * single > rows):
+            return "free text or IDs"
+        return "all one value" if len(np.unique(cells)) == 1 else None
+    if len(values) >= max(_FEW, 0.9 * rows) and _SERIAL_NAME.fullmatch(name):
+        return "IDs"
+    # Being sorted, or all different, is no reason. But measurements so close together have ties.
+    is_dense = rows >= max(_FEW, 0.8 * np.ptp(values))
+    return "row numbers" if _may_count(name, cells) and (is_dense or name in _INDEX) else None
 
 
-def unfit_numbers(name: str, parts: Sequence[np.ndarray], classes: int) -> str | None:
-    """Why a column of numbers is left out, if it is. Each of its `parts` may count for itself.
-
-    Being sorted, or all different, is no reason: a good measurement may be both.
-    """
-    for part in parts:
-        filled = part[~np.isnan(part)]
-        if not len(filled):
-            return "empty"
-        if (filled != filled.round()).any():
-            return None
-        distinct, words = len(np.unique(filled)), _words(name)
-        if _is_named_id(name, distinct, len(filled), classes):
-            return "IDs"
-        if distinct >= max(_FEW, 0.9 * len(filled)) and _SERIAL_NAME.fullmatch(words):
-            return "IDs"
-        # Measurements that lie so close together have ties. Larger numbers are clock readings.
-        counts = distinct == len(filled) >= max(_FEW, 0.8 * np.ptp(filled)) and filled.max() < 1e9
-        if counts and not _TIME_NAME.fullmatch(words):
-            return "row numbers"
-    return None
-
-
-def gives_away(values: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether one column tells the label of all but a few rows, by its values or their ranges."""
-    classes = np.bincount(labels)
-    places = np.unique(values, return_inverse=True)[1]
-    pairs, counts = np.unique(places * len(classes) + labels, return_counts=True)
-    order = np.lexsort((-counts, pairs // len(classes)))
-    commonest = order[np.unique(pairs[order] // len(classes), return_index=True)[1]]
-    wrong = len(labels) - counts[commonest].sum()
-    if len(commonest) > len(labels) / 4:
-        # Values that seldom repeat prove nothing, unless each class has a range of its own.
-        changes = int(np.count_nonzero(np.diff(pairs[commonest] % len(classes))))
-        wrong += max(changes + 1 - len(classes), 0) / 2
-    return len(labels) >= _FEW and bool(wrong < 0.02 * (len(labels) - classes.max()))
+def numbers_sorted_rows(column: Column, cells: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether these could be the row numbers of a table that was sorted by its labels."""
+    rises = column.values is None and len(cells) >= _FEW and (np.diff(cells) > 0).all()
+    is_sorted = rises and np.count_nonzero(np.diff(labels)) <= labels.max() + 0.04 * len(labels)
+    return bool(is_sorted and _may_count(_words(column.name), cells))
 
 
 def names_ids(name: str) -> bool:
-    return bool(ROW_NAMES.fullmatch(name_key(name)) or _ID_NAME.fullmatch(_words(name)))
+    words = _words(name)
+    return bool(ROW_NAMES.fullmatch(name_key(name)) or _ID_NAME.fullmatch(words) or words in _INDEX)
 
 
-def _is_named_id(name: str, distinct: int, rows: int, classes: int) -> bool:
-    """A patient's ID may repeat, but "label_id" and "shop_id" have few values."""
-    many = distinct == rows or distinct > max(_FEW, rows / 10)
-    return many and distinct > classes and bool(_ID_NAME.fullmatch(_words(name)))
+def _holds_dates(column: Column, values: np.ndarray, counts: np.ndarray) -> bool:
+    if column.values is not None:
+        is_date = [bool(_DATE.fullmatch(column.values[int(place)])) for place in values]
+        return bool(counts[is_date].sum() > 0.9 * counts.sum())
+    # Spreadsheets count days from 1900, and programs count seconds from 1970 or write 20210301.
+    low, middle, high = values[[0, len(values) // 2, -1]]
+    if middle > 10_000 and _DATE_NAME.fullmatch(_words(column.name)):
+        return bool(high < 80_000 or middle > 100_000)
+    is_day = low > 19e6 and high < 21e6 and all(_YYYYMMDD.fullmatch(f"{v:.9g}") for v in values)
+    return bool(is_day)
+
+
+def _tells_label(cells: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether all but a few rows have the label that is commonest with their value."""
+    places = np.unique(cells, return_inverse=True)[1]
+    right = sum(np.bincount(labels[places == place]).max() for place in range(places.max() + 1))
+    return bool(len(labels) - right < 0.02 * (len(labels) - np.bincount(labels).max()))
+
+
+def _may_count(name: str, cells: np.ndarray) -> bool:
+    """Whether these are whole numbers, all different, and no times or clock readings."""
+    whole = (cells == cells.round()).all() and cells.max() < 1e9
+    return whole and len(np.unique(cells)) == len(cells) and not _TIME_NAME.fullmatch(name)
 
 
 def _words(name: str) -> str:

@@ -1,123 +1,120 @@
-"""Fitting a table's form to its training rows, and turning any rows into features by it.
+"""From a table's cells to features, by the same steps in training and in prediction.
 
-Until then a row holds its numbers, with NaN for gaps, and the place of each category among the
-`values` of a draft form, which lists all that the table has.
+A table is first read as a draft form and rows. A row holds its numbers, with NaN for gaps, and the
+place of each category among the draft's `values`, which are all that the table has.
 """
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
 
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.table_form import Column, TableForm
 from hnnlib.datasets.user.reading import some_of
-from hnnlib.datasets.user.table import TOTALS, Table
-from hnnlib.datasets.user.table_columns import categories, gives_away
+from hnnlib.datasets.user.table import Table
+from hnnlib.datasets.user.table_columns import category_values, holds_numbers
+from hnnlib.datasets.user.table_files import READ_AS_WESTERN, check_size
 from hnnlib.datasets.user.table_numbers import Numerals, decimal_mark
 
-#: Each is a feature, so with no limit the features could grow as the square of the rows.
-MAX_CATEGORIES = 100
+
+def read_columns(
+    table: Table, trained: Mapping[int, Column | None], usual_mark: str | None = None
+) -> tuple[TableForm, np.ndarray]:
+    """Return the draft and rows of some columns, which a new table reads as they were trained."""
+    texts = set(map(table.find, table.options.categories))
+    texts |= {
+        c for c, t in trained.items() if (t.values if t else table.cells[c].dtype == "category")
+    }
+    every = (Numerals(table, place, trained[place]) for place in trained if place not in texts)
+    numerals = {each.column: each for each in every if trained[each.column] or holds_numbers(each)}
+    mark = decimal_mark(table, list(numerals.values()), usual_mark)
+    if mark == ",":
+        table.notes.append("Numbers were read with a decimal comma.")
+    has_commas = any(not n.is_plain and n.find(".*,.*") is not None for n in numerals.values())
+    columns, rows = [], np.empty((len(table.cells), len(trained)), order="F")
+    for number, (place, known) in enumerate(trained.items()):
+        if numbers := numerals.pop(place, None):
+            rows[:, number] = numbers.values(mark)
+            columns.append(Column(table.names[place], unit=numbers.unit, mark=numbers.own_mark))
+        else:
+            cells = np.array(category_values(table, place, known.values if known else None), object)
+            rows[:, number], values = pd.factorize(cells, sort=True)
+            columns.append(Column(table.names[place], tuple(values)))
+    names = tuple(table.names.values())
+    return TableForm(tuple(columns), mark if has_commas else None, names, table.options), rows
 
 
 def encoded(data: Data, draft: TableForm) -> Data:
-    """With features in place of rows, and the form that was fitted to the training rows."""
-    from sklearn.impute import SimpleImputer  # it is slow to import
-
-    rows, labels = np.asarray(data.train.inputs), data.train.labels.numpy()
-    fills = SimpleImputer(strategy="median", keep_empty_features=True).fit(rows).statistics_
-    splits = filter(None, (data.train, data.val, data.test))
-    gaps = np.sum([np.isnan(np.asarray(split.inputs)).sum(0) for split in splits], axis=0)
-    columns, fates, leaks = [], dict(data.columns), []
-    for column, cells, fill, count in zip(draft.columns, rows.T, fills, gaps, strict=True):
+    """Return the data with features in place of rows, and the form fitted to its training rows."""
+    rows = [np.asarray(split.inputs) for split in (data.train, data.val, data.test) if split]
+    gaps = np.sum([np.isnan(part).sum(0) for part in rows], axis=0)
+    columns, fates = [], dict(data.columns)
+    for column, cells, count in zip(draft.columns, rows[0].T, gaps, strict=True):
         if column.values is None:
-            column = replace(column, fill=float(fill))
+            fill = 0.0 if np.isnan(cells).all() else float(np.nanmedian(cells))
+            columns.append(replace(column, fill=fill))
             fate = "number" + f" in {column.unit}" * bool(column.unit)
             fate += f", with {count} gap{'s' * int(count > 1)} set to {fill:g}" * bool(count)
         else:
-            codes, counts = np.unique(cells.astype(int), return_counts=True)
-            kept = np.sort(codes[np.argsort(-counts, stable=True)[:MAX_CATEGORIES]])
-            column = replace(column, values=tuple(column.values[code] for code in kept))
-            fate = f"category of {len(codes)} value{'s' * (len(codes) > 1)}"
-            fate += f", of which the {len(kept)} commonest are used" * (len(kept) < len(codes))
-        if gives_away(cells, labels):
-            leaks.append(column.name)
-            fate += "; it gives the label away"
-        columns.append(column)
+            values = tuple(column.values[int(place)] for place in np.unique(cells))
+            columns.append(replace(column, values=values))
+            fate = f"category of {len(values)} value{'s' * (len(values) > 1)}"
         fates[column.name] = fate
-    notes = list(data.notes)
-    if names := [column.name for column in columns if column.values]:
-        notes.append(f"Categories, with a feature for each value: {some_of(names)}.")
-    if names := [column.name for column, count in zip(columns, gaps, strict=True) if count]:
-        notes.append(f"Gaps were imputed with the training rows' median in {some_of(names)}.")
-    if leaks:
-        notes.append(
-            f"A column that alone gives the label away was kept: {some_of(leaks)}. If it is not "
-            f"known before the label is, name it in ignore_columns."
-        )
-        warnings.warn(notes[-1], stacklevel=2)
+    form, notes = replace(draft, columns=tuple(columns)), (*data.notes, *_on_gaps(columns, gaps))
+    if texts := [column.name for column in columns if column.values]:
+        notes += (f"Categories, with a feature for each value: {some_of(texts)}.",)
 
     def convert(split: Split) -> Split:
-        features = _features(columns, draft.columns, np.asarray(split.inputs).T)
+        features = _features(form, draft, np.asarray(split.inputs))
         return Split(torch.from_numpy(features), split.labels)
 
-    form = replace(draft, columns=tuple(columns))
-    described = {"feature_names": form.feature_names, "notes": tuple(notes), "columns": fates}
-    return replace(data.converted(convert), table=form, **described)  # type: ignore[arg-type]
+    data = replace(data, table=form, feature_names=form.feature_names, notes=notes, columns=fates)
+    return data.converted(convert)
 
 
 def features_of(table: Table, form: TableForm) -> np.ndarray:
-    """The float64 features of a new table, whose other columns may hold anything."""
+    """Return the float64 features of a new table, and add what was changed to its notes."""
     advice = "The table lacks the column {!r}, which the model needs."
     places = [table.require(column.name, advice.format(column.name)) for column in form.columns]
     if len(set(places)) < len(places):
         twice = next(place for place in places if places.count(place) > 1)
         raise table.error(None, twice, "the name fits two of the model's features.")
-    known = {value for column in form.columns for value in column.values or ()}
-    table.refuse_totals([word for word in TOTALS if word not in known])
-    pairs = list(zip(form.columns, places, strict=True))
-    numerals = {place: Numerals(table, place) for column, place in pairs if column.values is None}
-    mark = decimal_mark(table, list(numerals.values()), form.mark)
-    drafts, cells, blank = [], [], np.ones(len(table.cells), bool)
-    for column, place in pairs:
-        if column.values is None:
-            own = column.mark if numerals[place].units else None
-            draft, values = column, numerals[place].values(own or mark, column.unit)
-            if "%" in numerals[place].units and column.unit != "%":
-                problem = "is a percentage, but training saw plain numbers. Write it as they were."
-                raise numerals[place].error(numerals[place].units["%"], problem)
-            blank &= np.isnan(values)
-            if column.fill is None and np.isnan(values).any():
-                problem = "the cell is empty or NaN, and this model cannot fill a gap."
-                raise table.error(int(np.isnan(values).argmax()), place, problem)
-        else:
-            draft, values = categories(table, place)
-            blank &= (values == 0) & ("" in (draft.values or ()))
-            unseen = sorted(set(draft.values or ()) - {"", *column.values})
-            if unseen and len(column.values) < MAX_CATEGORIES:
-                message = f"Training saw no such {column.name!r} as {some_of(unseen)}."
-                warnings.warn(f"{message} It counts as none of the known values.", stacklevel=2)
-        drafts.append(draft)
-        cells.append(values)
+    if (table.header_row or 0) > 1:
+        table.refuse_false_header(places[0])
+    table.refuse_totals({value for column in form.columns for value in column.values or ()})
+    draft, rows = read_columns(table, dict(zip(places, form.columns, strict=True)), form.mark)
+    gaps = np.isnan(rows)
+    for place, column, read, empty in zip(places, form.columns, draft.columns, gaps.T, strict=True):
+        if column.fill is None and empty.any():
+            raise table.error(int(empty.argmax()), place, "this model cannot fill a gap.")
+        if unseen := sorted(set(read.values or ()) - set(column.values or ())):
+            problem = f"Training saw no such {column.name!r} as {some_of(unseen)}."
+            if READ_AS_WESTERN in table.notes and not "".join(unseen).isascii():
+                raise table.error(None, place, f"{problem} Name the file's encoding.")
+            table.notes.append(f"{problem} It counts as none of the known values.")
+    table.notes += _on_gaps(form.columns, gaps.sum(0))
+    blank = (gaps | ((rows == 0) & ["" in (c.values or ()) for c in draft.columns])).all(1)
     if blank.any():
-        message = f"{table.place(int(blank.argmax()))} has no value that the model uses."
-        warnings.warn(f"{message} Such rows, {blank.sum()} in all, get a mere guess.", stacklevel=2)
-    return _features(form.columns, drafts, cells)
+        first = f"{table.place(int(blank.argmax()))} has no value that the model uses"
+        table.notes.append(f"{first}. Such rows, {blank.sum()} in all, get a mere guess.")
+    return _features(form, draft, rows)
 
 
-def _features(
-    columns: Sequence[Column], drafts: Sequence[Column], cells: Sequence[np.ndarray] | np.ndarray
-) -> np.ndarray:
+def _on_gaps(columns: Sequence[Column], gaps: np.ndarray) -> list[str]:
+    names = [column.name for column, count in zip(columns, gaps, strict=True) if count]
+    return [f"Gaps were imputed with the training rows' median in {some_of(names)}."] * bool(names)
+
+
+def _features(form: TableForm, draft: TableForm, rows: np.ndarray) -> np.ndarray:
+    check_size("With a column for each category, the table", len(rows), len(form.feature_names))
     parts = []
-    for column, draft, values in zip(columns, drafts, cells, strict=True):
+    for column, read, cells in zip(form.columns, draft.columns, rows.T, strict=True):
         if column.values is None:
-            parts.append(np.where(np.isnan(values), column.fill or 0.0, values))
+            parts.append(np.where(np.isnan(cells), column.fill or 0.0, cells))
         else:
-            from sklearn.preprocessing import OneHotEncoder
-
-            known = {"categories": [list(column.values)], "handle_unknown": "ignore"}
-            texts = np.array(draft.values, object)[values.astype(int), None]
-            parts.append(OneHotEncoder(**known, dtype=bool).fit_transform(texts).toarray())
+            places = {value: place for place, value in enumerate(read.values or ())}
+            parts.append(cells[:, None] == [places.get(value, -1) for value in column.values])
     return np.column_stack(parts).astype(float, copy=False)

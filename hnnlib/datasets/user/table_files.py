@@ -8,66 +8,66 @@ import lzma
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
+from openpyxl import Workbook
+from pyarrow.parquet import read_metadata
 
+from hnnlib.datasets.request import TableOptions
 from hnnlib.datasets.user.cells import clean, name_key
-from hnnlib.datasets.user.encoding import WESTERN, WORKBOOK_SUFFIXES, detect_encoding
-from hnnlib.datasets.user.reading import quoted
+from hnnlib.datasets.user.encoding import WESTERN, detect_encoding
+from hnnlib.datasets.user.reading import some_of
 from hnnlib.errors import DataError
 
-MAX_BYTES = 2 * 2**30
-MAX_COLUMNS = 100_000
+MAX_BYTES, MAX_ROW_BYTES = 2 * 2**30, 16 * 2**20
+MAX_COLUMNS, MAX_CELLS = 100_000, 500_000_000
 HEADER_WITHIN_ROWS = 100
+READ_AS_WESTERN = "The file is not UTF-8, so it was read with encoding='cp1252'."
 
-_SEPARATORS = "\t;|,"
-
-
-def _unzipped(path: Path) -> IO[bytes]:
-    archive = zipfile.ZipFile(path)
-    files = [name for name in archive.namelist() if not re.search(r"(^|/)\.|/$", name)]
-    if len(files) != 1:
-        raise DataError(f"{path} holds {len(files)} files, not one table. Unpack it first.")
-    return archive.open(files[0])
+Rows = Iterable[Sequence[Any]]
 
 
-_OPENERS: dict[str, Callable[[Path], Any]] = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat"), lambda path: path.open("rb")),
+def _unzipped(file: IO[bytes]) -> IO[bytes]:
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not re.search(r"(^|/)\.|/$", name)]
+    if len(names) != 1:
+        raise DataError(f"{file.name} holds {len(names)} files, not one table. Unpack it first.")
+    return archive.open(names[0])
+
+
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat"), lambda file: file),
     **{".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _unzipped},
 }
-TABLE_SUFFIXES = (*_OPENERS, *WORKBOOK_SUFFIXES, ".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLE_SUFFIXES = (*_UNPACKERS, *_WORKBOOKS, ".parquet", ".pq")
 
 
 @dataclass
 class Grid:
     names: list[str]
-    #: Those below the header. There may be more columns than names.
+    #: Those below the header, by their row in a spreadsheet and their column from 0.
     cells: pd.DataFrame
-    #: As a spreadsheet counts. It is 0 where the names are not a row.
-    header_row: int = 0
+    #: It is 0 in a file with no header, and None where the names are not a row.
+    header_row: int | None = None
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def read_grid(path: Path, wanted: Sequence[str], encoding: str | None, legacy: str | None) -> Grid:
+def read_grid(path: Path, wanted: Sequence[str], options: TableOptions, legacy: str | None) -> Grid:
+    """Read a file whose header, unless `options` name it, has the most of the `wanted` names."""
     suffix = path.suffix.lower()
     try:
-        if suffix in _OPENERS:
-            with _OPENERS[suffix](path) as file:
-                pieces = iter(lambda: file.read(2**20), b"")
-                content = b"".join(islice(pieces, MAX_BYTES // 2**20 + 1))
-            if len(content) > MAX_BYTES:
-                raise DataError(
-                    f"{path} is over the limit of {MAX_BYTES // 2**30} GiB for a table. "
-                    f"Save the data as an .npz file."
-                )
-            return _text(path, content, wanted, encoding, legacy)
-        if suffix in WORKBOOK_SUFFIXES:
-            return _workbook(path, wanted)
+        if suffix in _UNPACKERS:
+            return _text(path, wanted, options, legacy)
+        if suffix in _WORKBOOKS:
+            return _workbook(path, wanted, options)
+        check_size(path, (shape := read_metadata(path)).num_rows, shape.num_columns)
         return frame_grid(pd.read_parquet(path), wanted)
     except DataError:
         raise
@@ -81,115 +81,128 @@ def frame_grid(frame: pd.DataFrame, wanted: Sequence[str]) -> Grid:
     lacking = set(map(name_key, wanted)) - {name_key(str(name)) for name in frame.columns}
     if levels := [name for name in frame.index.names if name and name_key(str(name)) in lacking]:
         frame = frame.reset_index(levels)
-    return Grid([str(name) for name in frame.columns], frame)
+    cells = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
+    return Grid([str(name) for name in frame.columns], cells)
 
 
-def _workbook(path: Path, wanted: Sequence[str]) -> Grid:
-    """The first sheet with the most of the wanted names."""
-    with pd.ExcelFile(path) as book:
-        options: dict[str, Any] = {"header": None, "dtype": object, "na_filter": False}
-        tops = pd.read_excel(book, None, nrows=HEADER_WITHIN_ROWS, **options)
-        headers = {name: _header(top.to_numpy().tolist(), wanted) for name, top in tops.items()}
-        sheet = max(headers, key=lambda name: (headers[name][0], bool(headers[name][2])))
-        _, row, names = headers[sheet]
-        cells = pd.read_excel(book, sheet, **options).iloc[row:]
-    notes = [f"Of the {len(tops)} sheets, {sheet!r} was read."] if len(tops) > 1 else []
-    return Grid(names, cells, row, None, notes)
-
-
-def _text(
-    path: Path, content: bytes, wanted: Sequence[str], given: str | None, legacy: str | None
-) -> Grid:
-    encoding = detect_encoding(path, content, given, legacy)
-    file = io.TextIOWrapper(io.BytesIO(content), encoding)
-    lines = [line.lstrip("\ufeff") for line in file.readlines(2**20)[:HEADER_WITHIN_ROWS]]
-    separator = _separator(lines or [""], wanted)
-    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
-    _, row, names = _header(csv.reader(lines, **dialect), wanted)
-    if names[:1] == ["#"] and separator == " ":
-        del names[0]  # numpy.savetxt writes the header as a comment
-    next(islice(above := csv.reader(lines, **dialect), row, row), None)
-    file.seek(0)
-    lengths = _row_lengths(path, islice(file, above.line_num, None), row, dialect)
-    if (width := max(len(names), *lengths, 1)) > MAX_COLUMNS:
-        raise DataError(f"{path} is over the limit of {MAX_COLUMNS:,} columns.")
-    file.seek(0)
-    for _ in range(above.line_num):
-        file.readline()
-    dialect |= {"names": range(width), "na_filter": False, "skip_blank_lines": False}
-    grid = Grid(names, pd.read_csv(file, dtype="string[pyarrow]", **dialect), row, separator)
-    if lengths == {len(names) + 1} and _has_row_names(grid, lines[above.line_num :]):
-        names.insert(0, "")
-        grid.notes.append("The rows have one cell more than the header: the first is their name.")
-    if encoding == WESTERN != given and (word := re.search(rb"\w*[\x80-\xff]\w*", content)):
-        word = re.compile(rb"[\w\x80-\xff]+").match(content, word.start()) or word
-        grid.notes.append(
-            f"The file is not UTF-8, so it was read as Windows-1252, which gives "
-            f"{quoted(word[0].decode(WESTERN))}. If that is wrong, name its encoding with a "
-            f"setting such as encoding='cp1250'."
+def check_size(what: object, rows: int = 0, columns: int = 0, size: float = 0) -> None:
+    if size > MAX_BYTES or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        found = f"about {size / 2**30:.1f} GiB" if size else f"{rows:,} rows of {columns:,} columns"
+        raise DataError(
+            f"{what} has {found}, which is over the limit for a table: {MAX_BYTES // 2**30} GiB "
+            f"unpacked, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Use an .npz file."
         )
-    return grid
 
 
-def _header(rows: Iterable[list[Any]], wanted: Sequence[str]) -> tuple[int, int, list[str]]:
-    """The count of wanted names in the row that has most of them, its number, and its cells."""
+def _header(rows: Rows, wanted: Sequence[str], given: int | None) -> tuple[int, int, list[str]]:
+    """Return the number of wanted names in the header, its row and its cells."""
     wanted_keys = set(map(name_key, wanted))
-    best: tuple[tuple[int, int], int, list[str]] = (0, 0), 0, []
-    for row, cells in enumerate(rows, 1):
-        keys = [name_key(str(cell)) for cell in cells]
-        matches, width = len(wanted_keys.intersection(keys)), 1 + sum(map(bool, keys[1:]))
+    best: tuple[tuple[int, int], int, list[str]] = (0, -1), 0, []
+    for row, cells in enumerate(islice(rows, HEADER_WITHIN_ROWS), 1):
+        names = ["" if cell is None else str(cell) for cell in cells]
+        keys = [name_key(name) for name in names if clean(name)]
+        matches = len(wanted_keys.intersection(keys))
         # With no match, the first row of several cells is the header.
-        if any(keys) and (score := (matches, width if matches else min(width, 2))) > best[0]:
-            best = score, row, list(map(str, cells))
+        rank = matches, len(keys) if matches else min(len(keys), 2)
+        if keys and given in (None, row) and rank > best[0]:
+            best = rank, row, names
     return best[0][0], *best[1:]
 
 
-def _separator(lines: list[str], wanted: Sequence[str]) -> str:
-    """Sniffed in the header alone, since titles, decimal commas and short rows would mislead."""
-    if declared := re.match(r'"?sep=(.)', lines[0], re.IGNORECASE):
-        return declared[1]
-    keys = set(map(name_key, wanted))
-    header = max(lines, key=lambda line: _as_header(line, keys)[0])
-    if not (marks := _as_header(header, keys)[1]):
-        return "\t"  # a single column
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    return sniffer.sniff(header, marks).delimiter
-
-
-def _as_header(line: str, keys: set[str]) -> tuple[tuple[int, ...], str]:
-    """How well a line would serve as the header, and the marks beside the wanted names in it."""
-    is_one_name = name_key(line.replace('"', "")) in keys
-    unspaced = is_one_name or bool(set(_SEPARATORS) & set(re.sub('"[^"]*"', "", line)))
-    pieces = re.split(f"([{_SEPARATORS if unspaced else ' '}])", line.strip(" \n"))
-    cells, marks = pieces[::2], ["", *pieces[1::2], ""]
-    hits = [n for n, cell in enumerate(cells) if name_key(cell.replace('"', "")) in keys]
-    width = sum(map(bool, cells))
-    # A title's words may include a wanted name, so spaces count least.
-    rank = (1 + unspaced, len(hits), width) if hits else (0, width > 1, unspaced)
-    return rank, "".join([marks[n] + marks[n + 1] for n in hits] or marks)
-
-
-def _row_lengths(path: Path, lines: Iterable[str], row: int, dialect: dict[str, Any]) -> set[int]:
-    """pandas must be told the longest, and it would let a stray quotation mark swallow rows."""
-    lengths = set()
+def _cells(path: Path, rows: Rows, row: int, width: int, dtype: Any) -> pd.DataFrame:
+    """Return the filled rows below `row`. pandas would pad them all as far as one stray space."""
+    parts: list[pd.DataFrame] = []
+    part: dict[int, list[Any]] = {}
     try:
-        for cells in csv.reader(lines, strict=True, **dialect):
+        for cells in map(list, rows):
             row += 1
-            if any(map(clean, cells)) or len(cells) > 1:
-                lengths.add(len(cells))
+            while cells and (cells[-1] in (None, "") or not clean(str(cells[-1])).strip("`")):
+                cells.pop()
+            if len(cells) > width + 100 > 100:
+                raise DataError(f"{path}, row {row}, column {len(cells)}: the cell has no column.")
+            if cells:
+                part[row], width = cells, width or len(cells)
+            if len(part) == 1000:  # as lists, text takes several times the memory
+                parts.append(pd.DataFrame(list(part.values()), list(part), dtype=dtype))
+                check_size(path, 1000 * len(parts), width)
+                part = {}
     except csv.Error as error:
-        raise DataError(
-            f"{path}, row {row + 1}: a quotation mark is misplaced or never closed ({error})."
-        ) from None
-    return lengths
+        raise DataError(f"{path}, row {row + 1}: a quotation mark is stray ({error}).") from None
+    table = pd.concat([*parts, pd.DataFrame(list(part.values()), list(part), dtype=dtype)])
+    return table.reindex(columns=range(max(width, table.shape[1])))
 
 
-def _has_row_names(grid: Grid, lines: list[str]) -> bool:
+def _workbook(path: Path, wanted: Sequence[str], options: TableOptions) -> Grid:
+    def rows(sheet: str) -> Rows:
+        if not isinstance(book.book, Workbook):
+            return book.parse(sheet, header=None, dtype=object, na_filter=False).to_numpy()
+        book.book[sheet].reset_dimensions()
+        return book.book[sheet].iter_rows(values_only=True)
+
+    members = zipfile.ZipFile(path).filelist if zipfile.is_zipfile(path) else []
+    check_size(path, size=sum(member.file_size for member in members))
+    with pd.ExcelFile(path) as book:
+        sheets = [str(name) for name in book.sheet_names]
+        named = [s for s in sheets if name_key(s) == name_key(options.sheet or s)]
+        headers = {s: _header(rows(s), wanted, options.header_row) for s in named}
+        most = max((matches for matches, _, _ in headers.values()), default=0)
+        fitting = [s for s in named if 2 * headers[s][0] > most] or named
+        if len(fitting) != 1 and (most or options.sheet or options.header_row == 0):
+            choice = f"Name one with a setting such as sheet={(fitting or sheets)[-1]!r}."
+            raise DataError(f"{path} has the sheets {some_of(sheets, 20)}. {choice}")
+        _, row, names = headers[sheet := max(fitting, key=lambda s: len(headers[s][2]))]
+        cells = _cells(path, islice(rows(sheet), row, None), row, len(names), object)
+    notes = [f"Of the {len(sheets)} sheets, {sheet!r} was read."] if len(named) > 1 else []
+    return Grid(names, cells, row, notes=notes)
+
+
+def _content(path: Path) -> bytes:
+    """Unpack a file. Its first pieces already show whether it would be too large."""
+    pieces: list[bytes] = []
+    with path.open("rb") as packed, _UNPACKERS[path.suffix.lower()](packed) as file:
+        while piece := file.read(MAX_ROW_BYTES):
+            pieces.append(piece)
+            check_size(path, size=sum(map(len, pieces)) * path.stat().st_size / packed.tell())
+            if len(piece) == MAX_ROW_BYTES and not (b"\n" in piece or b"\r" in piece):
+                raise DataError(f"{path} has a row over the limit of {MAX_ROW_BYTES >> 20} MiB.")
+    return b"".join(pieces)
+
+
+def _text(path: Path, wanted: Sequence[str], options: TableOptions, legacy: str | None) -> Grid:
+    def split(separator: str, lines: Iterable[str], strict: bool = False) -> Any:
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+    def rank(separator: str) -> tuple[int, ...]:
+        with suppress(csv.Error):  # a whole row may be too long for one cell
+            matches, _, names = _header(split(separator, top), wanted, options.header_row)
+            if matches:  # a title's words may include a wanted name, so spaces count least
+                return matches, separator != " ", sum(map(bool, names))
+            return 0, sum(any(cells[1:]) for cells in split(separator, top))
+        return ()
+
+    encoding = detect_encoding(path, content := _content(path), options.encoding, legacy)
+    file = io.TextIOWrapper(io.BytesIO(content), encoding)
+    lines = [line.lstrip("\ufeff") for line in file.readlines(2**18)]
+    top = lines[:HEADER_WITHIN_ROWS]
+    declared = re.match(r'"?sep=(.)', "".join(top), re.IGNORECASE)
+    separator = declared[1] if declared else max("\t;|, ", key=rank)
+    _, row, names = _header(split(separator, top), wanted, options.header_row)
+    if names[:1] == ["#"] and separator == " ":
+        del names[0]  # numpy.savetxt writes the header as a comment
+    check_size(path, 1, len(names))
+    rest = chain(lines, file)
+    above = len(list(islice(split(separator, rest), max(row, bool(declared)))))
+    cells = _cells(path, split(separator, rest, strict=True), above, len(names), "string[pyarrow]")
+    notes = [READ_AS_WESTERN] if encoding == WESTERN and not options.encoding else []
+    if names and cells.shape[1] == len(names) + 1 and _has_row_names(cells, top[row:], separator):
+        names.insert(0, "")
+    return Grid(names, cells, row, separator, notes)
+
+
+def _has_row_names(cells: pd.DataFrame, lines: list[str], separator: str) -> bool:
     """As R writes them. A stray separator in every row, such as a decimal comma, looks alike."""
-    first, last = (grid.cells.iloc[:, end][grid.cells[0] != ""] for end in (0, -1))
-    if not first.is_unique or not any(map(clean, last)):
-        return False
+    first = cells[0]
     counts = len(first) > 2 and set(first) <= set(map(str, range(len(first) + 1)))
-    named = "".join(lines[:1]).startswith('"') or not first.str.match(r"[-+\d]").any()
-    return bool(counts or named or (grid.separator not in (",", " ") and first.str.isdigit().all()))
+    named = "".join(lines).startswith('"') or not first.str.match(r"[-+\d]").any()
+    numbers = counts or (separator not in ", " and first.str.isdigit().all())
+    return bool(first.is_unique and cells.iloc[:, -1].notna().mean() > 0.9 and (named or numbers))

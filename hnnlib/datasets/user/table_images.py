@@ -1,7 +1,10 @@
 """A table's column of image paths, which may have been written on another system."""
 
+import os
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +19,12 @@ PATH_NAMES = ("path", "image", "file", "filename", "filepath", "image path", "fi
 _ROWS_INSPECTED = 20
 
 
-def image_column(
-    table: Table, label_column: int | None, passed_over: Collection[int] = ()
-) -> int | None:
+def image_column(table: Table, passed_over: Collection[int] = ()) -> int | None:
     """The column whose first cells name image files, if there is one."""
     suffixes = IMAGE_SUFFIXES | UNREADABLE_SUFFIXES
-    columns = [
-        column
-        for column, cells in enumerate(table.cells.iloc[:_ROWS_INSPECTED].to_numpy(object).T)
-        if column != label_column and column not in passed_over
-        if any(suffix_of(clean(str(cell))) in suffixes for cell in cells)
-    ]
+    top = enumerate(table.cells.iloc[:_ROWS_INSPECTED].to_numpy(object).T)
+    images = (n for n, cells in top if any(suffix_of(clean(str(c))) in suffixes for c in cells))
+    columns = [column for column in images if column not in passed_over]
     columns = [c for c in columns if name_key(table.names[c]) in PATH_NAMES] or columns
     if len(columns) > 1:
         raise DataError(
@@ -39,35 +37,29 @@ def image_column(
 
 def read_paths(table: Table, column: int) -> np.ndarray:
     """They start from the table's folder or, for a DataFrame, from the working directory."""
-    listing, start = cache(_listing), table.path.parent if table.path else Path.cwd()
-    rows: dict[str, int] = {}
+
+    @cache
+    def entries(folder: Path) -> dict[str, list[str]]:
+        names = sorted((entry.name for entry in folder.iterdir()), key=_fold)
+        return {folded: list(alike) for folded, alike in groupby(names, _fold)}
+
+    def found(path: Path) -> Path:
+        """Windows and macOS disregard letter case, and macOS stores accents its own way."""
+        if path.exists() or path == path.parent:
+            return path
+        alike = entries(folder := found(path.parent)).get(_fold(path.name), [])
+        return folder / (alike[0] if len(alike) == 1 else path.name)
+
+    start, paths = table.path.parent if table.path else Path.cwd(), []
     for position, text in enumerate(table.filled_text(column)):
         path = start / text.replace("\\", "/")
-        try:
-            if not path.is_file():
-                # Windows and macOS disregard letter case, and macOS stores accents its own way.
-                found = Path(path.anchor)
-                for part in path.relative_to(path.anchor).parts:
-                    exact = found / part
-                    found = exact if exact.exists() else listing(found).get(_fold(part), exact)
-                path = found
-            exists = path.is_file()
-        except (OSError, ValueError):
-            exists = False
-        if not exists:
+        with suppress(OSError, ValueError):
+            path = found(path)
+        if not os.path.isfile(path):  # noqa: PTH113, since it never raises
             advice = "In a table of features, name this column in ignore_columns."
             raise table.error(position, column, f"there is no file {path}. {advice}")
-        if (first := rows.setdefault(str(path), position)) != position:
-            raise table.repeated(position, column, first)
-    return np.array(list(rows), dtype=object)
-
-
-def _listing(folder: Path) -> dict[str, Path]:
-    """The folder's entries by folded name, without those that the name would not tell apart."""
-    entries: dict[str, list[Path]] = {}
-    for entry in folder.iterdir():
-        entries.setdefault(_fold(entry.name), []).append(entry)
-    return {name: alike[0] for name, alike in entries.items() if len(alike) == 1}
+        paths.append(str(path))
+    return np.array(paths, dtype=object)
 
 
 def _fold(name: str) -> str:

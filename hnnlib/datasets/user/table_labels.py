@@ -8,34 +8,36 @@ from hnnlib.datasets.user.cells import GAP, NUMERAL, clean, value_key
 from hnnlib.datasets.user.reading import quoted, some_of
 from hnnlib.datasets.user.table import Table
 
-#: Of the marks for a gap, "none", "unknown" and "Na" can name a class among other words.
-_MISSING = re.compile(r"NA|na|(?i:n/a|n\.a\.?|null|<na>|\\n|#.+)|nan|NaN|NAN|NaT")
+#: These mark a missing label among numbers, but can name a class among words.
+_WORDS = re.compile("(?i:none|unknown|missing|nat)|Nan?")
 
 
 def read_labels(table: Table, column: int) -> list[str]:
     labels = [" ".join(text.split()) for text in table.filled_text(column)]
+    if column in map(table.find, table.options.categories):
+        return labels
     counts = Counter(labels)
-    sure = [name for name in counts if not GAP.fullmatch(name)]
-    numeric = bool(sure) and all(map(NUMERAL.fullmatch, sure))
-    signs = any(not re.search(r"\w", name) for name in sure)  # "-" is a class beside "+"
+    marks = {name for name in counts if GAP.fullmatch(name) or _WORDS.fullmatch(name)}
+    numeric = len(marks) < len(counts) and all(map(NUMERAL.fullmatch, counts.keys() - marks))
+    if not numeric and (words := set(filter(_WORDS.fullmatch, marks))):
+        table.notes.append(f"The label {some_of(sorted(words))} was taken as a class.")
+        marks -= words
+    if not all(re.search(r"\w", name) for name in counts.keys() - marks):  # "-" beside "+"
+        marks = {name for name in marks if re.search(r"\w", name)}
     spellings: dict[str, list[str]] = {}
     for name, count in counts.most_common():
-        alike = spellings.setdefault(value_key(name), [])
+        alike = spellings.setdefault(key := value_key(name), [])
         alike.append(name)
-        is_mark = numeric or _MISSING.fullmatch(name) or not (signs or name.isalpha())
-        if is_mark and GAP.fullmatch(name):
-            problem = (
-                f"marks a missing label, in {count} of {len(labels)} rows. Fill them in or delete "
-                f"them. If it is a class, rename it"
-            )
-        elif name != alike[0] and not NUMERAL.fullmatch(name):
-            problem = f"may or may not be the class {quoted(alike[0])}. Rename one of them"
+        # 1.50 is surely 1.5, but 1.10 may be the version after 1.9.
+        is_round = NUMERAL.fullmatch(name) and re.fullmatch(r"-?\d+(\.[27]?5)?", key)
+        if name in marks:
+            problem = f"marks a missing label, in {count} rows. Fill them in or delete them"
+        elif name != alike[0] and not is_round:
+            problem = f"may or may not be the class {quoted(alike[0])}. Spell each class one way"
         else:
             continue
-        raise table.error(labels.index(name), column, f"{quoted(name)} {problem}.")
-    if doubtful := [name for name in counts if name.isalpha() and GAP.fullmatch(name)]:
-        advice = "If it marks a missing label, delete its rows."
-        table.notes.append(f"The label {some_of(doubtful)} was taken as a class. {advice}")
+        advice = f"If each spelling is a class, pass categories=[{table.names[column]!r}]."
+        raise table.error(labels.index(name), column, f"{quoted(name)} {problem}. {advice}")
     whole = numeric and not any("." in key for key in spellings)
     classes: dict[str, str] = {}
     for key, alike in spellings.items():
@@ -44,7 +46,6 @@ def read_labels(table: Table, column: int) -> list[str]:
         classes |= dict.fromkeys(alike, min(sorted(alike), key=len) if keeps else key)
         if len(alike) > 1:
             table.notes.append(f"The labels {' and '.join(map(quoted, alike))} are one class.")
-            table.revised = True
     return [classes[label] for label in labels]
 
 

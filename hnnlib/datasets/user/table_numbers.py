@@ -2,165 +2,169 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
 from functools import cache
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from hnnlib.datasets.table_form import Column
 from hnnlib.datasets.user.cells import GAP, clean
 from hnnlib.datasets.user.reading import quoted
 from hnnlib.datasets.user.table import Table
 from hnnlib.errors import DataError
 
+#: From here on lie the usual marks for no data: netCDF's 9.97e36, and float32's largest number.
+_HUGE = 9e36
 _TYPOGRAPHY = str.maketrans("\u2212\uff0d\uff0e\uff05\xa0\u2009\u202f\u2019\n", "--.%   ' ")
-_TRUTH = {"true": "1", "false": "0"}
 _MONEY = r"[A-Z]{0,2}[$¢£¥\u20a0-\u20c0\uffe5]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?"
+_DASH = re.compile(rf"({_MONEY})? *[-–—] *({_MONEY})?")
+_MULTIPLE = re.compile(rf"({_MONEY})?([kKMB]|[bm]n|[Mm]io|Mrd|Tsd)|({_MONEY})m")
 _WITH_UNIT = re.compile(
-    rf"(?P<sign>[-+(]?) ?(?P<before>{_MONEY})? ?(?P<number>[-+(]?[\d.,][\d.,' ]*([eE][-+]?\d+)?)"
+    rf"(?P<sign>[-+(]?) *(?P<before>{_MONEY})? *(?P<number>[-+(]?[\d.,][\d.,' ]*([eE][-+]?\d+)?)"
     rf"\)? ?(?P<after>%|{_MONEY}|°|°?[^\W\d_]{{1,4}})?\)?"
 )
 _NUMBER = {
-    mark: rf"[+-]?(?=[{mark}]?\d)(?:\d*|[1-9]\d{{0,2}}(?:(?:(?:[{other}]\d\d)*[{other}]\d{{3}})+"
-    rf"|(?: \d{{3}})+|(?:'\d{{3}})+))(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?"
+    mark: rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:[{other}]\d\d)*(?:[{other}]\d{{3}})+"
+    rf"|(?: \d{{3}})+|(?:'\d{{3}})+))(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
     for mark, other in (".,", ",.")
 }
-_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}(?:[eE][+-]?\d+)?"
-# These search a whole column at once, with a cell on each line. The usual form is tried first.
-_STRAY = re.compile(rf"^(?!(?:-?\d+(?:\.\d+)?|{_NUMBER['.']}|{_NUMBER[',']}|nan)$)", re.MULTILINE)
-_DOUBTFUL = re.compile(rf"^{_EITHER_WAY}$", re.MULTILINE)
-_SHOWS = {
-    mark: re.compile(rf"^(?=.*[.,])(?!{_EITHER_WAY}$){number}$", re.MULTILINE)
-    for mark, number in _NUMBER.items()
-}
+_ANY_NUMBER = re.compile("|".join(_NUMBER.values()), re.ASCII)
+_GROUPED = r".*\d[., ']\d{3}[.,].*"
+_GAP, _NAN = (pa.scalar(text, pa.large_string()) for text in ("", "nan"))
+
+_TEXT = (
+    "is not a number. Correct it, or say what it means with gap_marks=[CELL] or zero_marks=[CELL], "
+    "or name its column in categories or ignore_columns."
+)
+_ZERO_OR_GAP = "may be Excel's way to write 0, or a gap. Pass zero_marks=['-'] or gap_marks=['-']."
+_TOO_LARGE = "is infinite or too large. If it marks no data, pass gap_marks=[CELL]."
+_OTHER_UNIT = "is not {} like the column's numbers. Use one unit, or train it as categories."
+_OTHER_MARK = "has another decimal mark than other cells, or than the setting decimal."
+_EITHER_WAY = "may have decimals or thousands, and no cell tells. Pass decimal='.' or decimal=','."
 
 
 class Numerals:
     """A column as bare numerals, whose values wait for the whole table's decimal mark."""
 
-    def __init__(self, table: Table, column: int) -> None:
-        self.table, self.column = table, column
-        #: One cell a line, with "nan" for a gap. A column that holds no text has `_values` instead.
-        self.lines, self._values = "", None
-        #: The position of the first cell with each unit, and those of cells that are no numbers.
-        self.units: dict[str, int] = {}
-        self.strays: list[int] = []
-        cells = table.cells[column]
+    def __init__(self, table: Table, column: int, trained: Column | None = None) -> None:
+        self.table, self.column, cells = table, column, table.cells[column]
+        #: The numeral of each word that stands for one.
+        self.meanings = {"true": "1", "false": "0", "missing": "", "unknown": ""}
+        for marks, numeral in ((table.options.gap_marks, ""), (table.options.zero_marks, "0")):
+            self.meanings |= {clean(mark).casefold(): numeral for mark in marks}
+        #: The cells that are true numbers, which need no decimal mark.
+        self.typed = np.full(len(cells), np.nan)
         if cells.dtype.kind in "biuf":
-            self._values = cells.to_numpy(float, na_value=np.nan)
-            return
-        texts = cells.to_numpy(object, na_value="").tolist()
-        if not isinstance(cells.dtype, pd.StringDtype):
-            # A true number must not be taken for thousands, as the text 1.234 could be.
-            texts = [f"{t:.17e}" if isinstance(t, float) else str(t) for t in texts]
-        self.lines = "\n".join(text or "nan" for text in texts)
-        if self.lines.count("\n") >= len(texts) or _STRAY.search(self.lines):
-            numerals, units = zip(*map(cache(_bare), texts), strict=True)
-            self.lines = "\n".join(numerals)
-            self.units = {unit: units.index(unit) for unit in _first(units) if unit}
-            self.strays = [position for position, text in enumerate(numerals) if text == "?"]
+            self.typed, cells = cells.to_numpy(float, na_value=np.nan), pd.Series([""])
+        elif not isinstance(cells.dtype, pd.StringDtype):
+            is_number = (cells := cells.astype(object)).map(lambda c: isinstance(c, Real | Decimal))
+            self.typed = cells.where(is_number).to_numpy(float, na_value=np.nan)
+            cells = cells.mask(is_number).map(str, na_action="ignore").astype(object)
+        #: It is "" for a gap, "?" for text, "-" for a dash and "--" for a padded one.
+        self.numerals = pa.array(cells, pa.large_string(), from_pandas=True).fill_null(_GAP)
+        self.units: Sequence[str] = [""]
+        #: Most columns are written so, and need few of the searches below.
+        self.is_plain = self.find(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|", False) is None
+        if not self.is_plain:
+            bare, self.units = zip(*map(cache(self._bare), self.numerals.to_pylist()), strict=True)
+            self.numerals = pa.array(bare, pa.large_string())
+        self.unit = trained.unit if trained else next(filter(None, self.units), "")
+        #: A new table may leave out a unit that does not set the scale.
+        self.may_be_bare = bool(trained and not _MULTIPLE.fullmatch(self.unit))
+        self.marks = {m for m in ".," if (m == "." and self.is_plain) or self.misfit(m) is None}
+        #: Amounts such as "5,00 €" are often text, which keeps its decimal mark in any table.
+        shown = min(self.marks) if len(self.marks) == 1 else None
+        usual = trained.mark if trained and self.marks else None
+        self.own_mark = (shown or usual) if any(self.units) else None
 
-    def find(self, pattern: re.Pattern[str]) -> int | None:
-        match = pattern.search(self.lines)
-        return self.lines.count("\n", 0, match.start()) if match else None
+    def find(self, pattern: str, matches: bool = True) -> int | None:
+        """Return the position of the first numeral that matches, or does not."""
+        found = np.asarray(pc.match_substring_regex(self.numerals, f"^(?:{pattern})$")) == matches
+        return int(found.argmax()) if found.any() else None
 
-    def own_mark(self) -> str | None:
-        """Amounts such as "5,00 €" are often text, which keeps its decimal mark in any table."""
-        marks = [mark for mark in ".," if self.units and _SHOWS[mark].search(self.lines)]
-        return marks[0] if len(marks) == 1 else None
+    def misfit(self, mark: str) -> int | None:
+        """Return the position of the first cell that is no number with this decimal mark."""
+        return self.find(f"{_NUMBER[mark]}|[-?]*", False)
 
-    def cell(self, position: int) -> str:
-        return quoted(self.table.text(self.column)[position])
+    def error(self, position: Any, problem: str) -> DataError:
+        """In `problem`, CELL stands for the cell."""
+        cell = quoted(self.table.text(self.column)[position])
+        return self.table.error(position, self.column, f"{cell} {problem.replace('CELL', cell)}")
 
-    def error(self, position: int, problem: str) -> DataError:
-        return self.table.error(position, self.column, f"{self.cell(position)} {problem}")
-
-    def values(self, mark: str, unit: str = "") -> np.ndarray:
-        """Float64, with NaN for gaps. `unit` is the one that the column must have, if any."""
-        if self.strays:
-            advice = "Correct or empty the cell, or name its column in ignore_columns."
-            raise self.error(self.strays[0], f"is not a number. {advice}")
-        unit = unit or next(iter(self.units), "")
-        for other, position in self.units.items():
-            if other != unit:
-                raise self.error(position, f"is not in {unit}, as this column is. Use one unit.")
-        values = self._values
-        if values is None:
-            values = np.array(_with_point(self.lines, self.own_mark() or mark).split("\n"), float)
-        if unit == "%":
-            signed = np.array(["%" in t or "％" in t for t in self.table.text(self.column)])
-            if (doubtful := ~signed & (abs(values) > 1)).any():
-                problem = "has no % sign, in a column of percentages. Add it, or write a fraction."
-                raise self.error(int(doubtful.argmax()), problem)
-            values = np.where(signed, values / 100, values)
-        if (large := abs(values) > np.finfo(np.float32).max).any():
-            raise self.error(int(large.argmax()), "is infinite, or too large for float32.")
-        return values
-
-
-def _first(units: Sequence[str]) -> list[str]:
-    """Words beside numbers may be of any variety, and a few show that they are no one unit."""
-    return list(dict.fromkeys(units))[:10]
-
-
-def _bare(cell: str) -> tuple[str, str]:
-    """A cell's numeral and unit. The numeral is "nan" for a gap, and "?" for any other text.
-
-    >>> _bare("($5.00)"), _bare("1 234,5 %"), _bare("n/a"), _bare("about 5")
-    (('-5.00', '$'), ('1 234,5', '%'), ('nan', ''), ('?', ''))
-    """
-    text = clean(cell).translate(_TYPOGRAPHY)
-    if GAP.fullmatch(text):
-        return "nan", ""
-    if re.fullmatch(r"[\d.,]+-", text):  # as accounting software writes it
-        text = "-" + text[:-1]
-    match = _WITH_UNIT.fullmatch(_TRUTH.get(text.lower(), text))
-    if match is None or text.count("(") != text.count(")"):
-        return "?", ""
-    numeral = (match["sign"] + match["number"].rstrip()).replace("(", "-")
-    if match["before"] in ("$", "£", "¥", "₹") and "," in numeral and _DOUBTFUL.match(numeral):
-        numeral += "."  # where these signs lead, a comma groups thousands
-    unit = (match["before"] or "") + (match["after"] or "")
-    return ("?", "") if _STRAY.match(numeral) else (numeral, unit)
-
-
-def decimal_mark(table: Table, columns: Sequence[Numerals], usual: str | None = None) -> str:
-    """The one mark that makes a number of every cell. `usual` serves if no cell tells."""
-    point, comma = (_first_cell(columns, _SHOWS[mark]) for mark in ".,")
-    if point and comma:
-        if len(others := [column for column in columns if not column.own_mark()]) < len(columns):
-            return decimal_mark(table, others, usual)
-        place = table.place(comma[1]).rpartition(", ")[2]
-        rival = f"{comma[0].cell(comma[1])} in {place} has a decimal comma"
-        raise point[0].error(point[1], f"has a decimal point, but {rival}. Use one throughout.")
-    grouped = _first_cell(columns, re.compile(r"\." if comma else ","))
-    # Where commas separate cells, 1.234 is not taken for a thousand and more.
-    if not (point or comma) and (grouped or table.separator != ","):
-        doubtful = grouped or _first_cell(columns, _DOUBTFUL)
-        if usual or not doubtful:
-            return usual or "."
-        column, position = doubtful
-        if grouped or table.separator == ";":
-            text = column.lines.split("\n")[position]
-            ways = float(text.replace(",", "")), float(text.replace(".", "").replace(",", "."))
-            raise column.error(
-                position,
-                f"may be {ways[0]:g} or {ways[1]:g}, and no other cell tells which. Save the "
-                f"numbers without thousands separators, and not with exactly three decimals.",
+    def values(self, mark: str) -> np.ndarray:
+        """Return float64 numbers, with NaN for gaps."""
+        plain, mark = self.numerals, self.own_mark or mark
+        if not self.is_plain or mark == ",":
+            amounts = re.search(_MONEY, self.unit) or self.find(_GROUPED) is not None
+            for pattern, problem in ((r"\?", _TEXT), ("-+" if amounts else "--", _ZERO_OR_GAP)):
+                if (position := self.find(pattern)) is not None:
+                    raise self.error(position, problem)
+            plain = pc.replace_substring_regex(
+                plain, "[ ',]|^-$" if mark == "." else "[ '.]|^-$", ""
             )
-        table.notes.append(f"Numbers such as {column.cell(position)} have a decimal point.")
-    if comma:
-        table.notes.append("Numbers were read with a decimal comma.")
-    if grouped:
-        example = grouped[0].cell(grouped[1])
-        table.notes.append(f"Numbers such as {example} have thousands separators.")
-    return "," if comma else "."
+            plain = pc.replace_substring(plain, ",", ".")
+        parsed = np.asarray(pc.if_else(pc.equal(plain, _GAP), _NAN, plain).cast(pa.float64()))
+        values = np.where(np.isnan(parsed), self.typed, parsed)
+        for text, meaning in self.meanings.items():
+            with suppress(ValueError):  # a mark that is a number may be spelt in other ways
+                number = float(text.replace(",", "."))
+                marked = abs(values) > _HUGE if abs(number) > _HUGE else values == number
+                values = np.where(marked, float(meaning or "nan"), values)
+        if (large := abs(values) > _HUGE).any():
+            raise self.error(large.argmax(), _TOO_LARGE)
+        units, unit = np.array(self.units), self.unit
+        is_bare = (units == "") & bool(self.may_be_bare or re.fullmatch(_MONEY, unit))
+        is_bare = is_bare & ((unit != "%") | (abs(values) <= 1))  # as a workbook stores them
+        if (unfit := (units != unit) & ~is_bare & (abs(values) > 0)).any():
+            raise self.error(unfit.argmax(), _OTHER_UNIT.format(f"in {unit}" if unit else "plain"))
+        return np.where(units == "%", values / 100, values)
+
+    def _bare(self, cell: str) -> tuple[str, str]:
+        """Return a cell's numeral and unit."""
+        text = clean(cell).translate(_TYPOGRAPHY)
+        if not text.isascii():  # digits of another script
+            text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
+        key = "-" if _DASH.fullmatch(text) else text.casefold()
+        if key in self.meanings:
+            return self.meanings[key], ""
+        if GAP.fullmatch(key):
+            return "" if key != "-" else "--" if len(cell.lstrip()) > 1 else "-", ""
+        # Accounting software may write the minus last.
+        match = _WITH_UNIT.fullmatch(f"-{text[:-1]}" if text.endswith("-") else text)
+        if match is None or text.count("(") != text.count(")"):
+            return "?", ""
+        numeral = (match["sign"] + match["number"].rstrip()).replace("(", "-")
+        if match["before"] in ("$", "£", "¥", "₹") and re.fullmatch(
+            r"-?[1-9]\d{0,2},\d{3}", numeral
+        ):
+            numeral += "."  # where these signs lead, a comma groups thousands
+        unit = (match["before"] or "") + (match["after"] or "")
+        return (numeral, unit) if _ANY_NUMBER.fullmatch(numeral) else ("?", "")
 
 
-def _with_point(numerals: str, mark: str) -> str:
-    return re.sub(r"[ ',]" if mark == "." else r"[ '.]", "", numerals).replace(",", ".")
-
-
-def _first_cell(
-    columns: Sequence[Numerals], pattern: re.Pattern[str]
-) -> tuple[Numerals, int] | None:
-    return next(((c, found) for c in columns if (found := c.find(pattern)) is not None), None)
+def decimal_mark(table: Table, columns: Sequence[Numerals], usual: str | None) -> str:
+    """Return the one mark that makes a number of every cell. `usual` serves if no cell tells."""
+    marks, plain = set(table.options.decimal or ".,"), [c for c in columns if not c.own_mark]
+    for column in plain:
+        if not marks & column.marks:
+            position = max(column.misfit(mark) or 0 for mark in marks)
+            raise column.error(position, _OTHER_MARK)
+        marks &= column.marks
+    shown = marks if len(marks) == 1 else {c.own_mark for c in columns if c.own_mark}
+    if len(shown) == 1:
+        return min(shown)
+    # Programs write these tables with a point. Still, 4.282 beside 921 is more likely 4282.
+    by_program = table.separator in (",", " ") or table.header_row is None
+    for column in plain:
+        has_point = by_program and column.find(r".*,.*|-?[1-9]\d\d\d?") is None
+        if (doubtful := column.find(".*[.,].*")) is not None and not has_point:
+            if usual:
+                return usual
+            raise column.error(doubtful, _EITHER_WAY)
+    return "."

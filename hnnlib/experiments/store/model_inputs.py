@@ -1,8 +1,10 @@
 """Turning what a user predicts on into the tensors that a model was trained on."""
 
 import os
+import traceback
+import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, cast
 
@@ -16,9 +18,11 @@ from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.image_decoding import open_rgb, to_rgb
 from hnnlib.datasets.image_levels import to_8_bits
 from hnnlib.datasets.images import USUAL, Framing, decode_image, list_images
+from hnnlib.datasets.request import TableOptions
 from hnnlib.datasets.table_form import TableForm
+from hnnlib.datasets.user.cells import name_key
 from hnnlib.datasets.user.frames import as_frame
-from hnnlib.datasets.user.loading import located, open_tables
+from hnnlib.datasets.user.loading import located, open_new_table
 from hnnlib.datasets.user.npz import read_last_split
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_features import features_of
@@ -63,14 +67,18 @@ class InputForm:
             chunk = samples[start : start + _IMAGE_BATCH]
             yield torch.stack([self._decode(picture) for picture in chunk]) / 255
 
-    def samples(self, inputs: Any) -> Tensor | list[Picture]:
+    def samples(self, inputs: Any, options: TableOptions) -> Tensor | list[Picture]:
         """The model's inputs, or the pictures to make them of."""
-        if (table := self.table_in(inputs)) is not None:
+        if (table := self.table_in(inputs, options)) is not None:
             if (form := self._form()) is not None:
-                return self._array(features_of(table, form))
-            if (column := image_column(table, None)) is None:
+                samples = self._array(features_of(table, form))
+            elif (column := image_column(table)) is not None:
+                samples = read_paths(table, column).tolist()
+            else:
                 raise DataError(f"{table.name} has no column of image paths, as this model needs.")
-            return read_paths(table, column).tolist()
+            for note in table.notes:
+                warn_caller(note)
+            return samples
         if is_npz(inputs):
             with located(inputs) as path:
                 return self._array(read_last_split(path, "x"))
@@ -87,9 +95,11 @@ class InputForm:
         if self.feature_names is None or any(isinstance(item, Image.Image) for item in items):
             tables = "" if self.feature_names is None else ", or a table with its columns"
             raise DataError(f"This model takes arrays of shape (N, {self.shape[0]}){tables}.")
-        return torch.cat([cast(Tensor, self.samples(item)) for item in items])
+        return torch.cat([cast(Tensor, self.samples(item, options)) for item in items])
 
-    def table_in(self, inputs: Any, also: Sequence[str] = ()) -> Table | None:
+    def table_in(
+        self, inputs: Any, options: TableOptions, also: Sequence[str] = ()
+    ) -> Table | None:
         """The table that `inputs` is or names, if the model takes one. `also` are other columns."""
         if isinstance(inputs, Table):
             return inputs
@@ -101,10 +111,22 @@ class InputForm:
                 else isinstance(inputs, pd.DataFrame)
             )
             lists_images = is_table and len(self.shape) == 3
-            return open_tables(inputs, [*PATH_NAMES, *also])[-1] if lists_images else None
+            return open_new_table(inputs, [*PATH_NAMES, *also], options) if lists_images else None
         names = [*(column.name for column in form.columns), *also]
         given = inputs if is_path else as_frame(inputs, names)
-        return None if given is None else open_tables(given, names, legacy=form.encoding)[-1]
+        trained = form.options
+        options = replace(
+            options,
+            categories=trained.categories,
+            decimal=options.decimal or trained.decimal,
+            gap_marks=(*options.gap_marks, *(set(trained.gap_marks) - set(options.zero_marks))),
+            zero_marks=(*options.zero_marks, *(set(trained.zero_marks) - set(options.gap_marks))),
+            header_row=options.header_row or (0 if trained.header_row == 0 else options.header_row),
+        )
+        table = None if given is None else open_new_table(given, names, options, trained.encoding)
+        if table and table.header_row == 0:
+            _name_as_in_training(table, form)
+        return table
 
     def _form(self) -> TableForm | None:
         """Models of earlier formats know only the names of their columns."""
@@ -173,6 +195,24 @@ class InputForm:
                 "floats in [0, 1]. It standardises them itself."
             )
         return array.dtype.kind in "iu" or high > 1
+
+
+def _name_as_in_training(table: Table, form: TableForm) -> None:
+    """A table with no header has the columns of training, perhaps without the label."""
+    features, label = [c.name for c in form.columns], name_key(form.options.label_column or "label")
+    unlabelled = [name for name in form.names if name_key(name) != label]
+    layouts = {len(names): names for names in (features, unlabelled, list(form.names)) if names}
+    if len(table.names) not in layouts:
+        counts = " or ".join(map(str, sorted(layouts)))
+        raise DataError(f"{table.name} has {len(table.names)} columns, but needs {counts}.")
+    table.rename(dict(zip(table.names, layouts[len(table.names)], strict=True)))
+
+
+def warn_caller(message: str) -> None:
+    """Warn at the user's own line, since Python shows a warning only once for each line."""
+    package, frames = str(Path(__file__).parents[2]), traceback.extract_stack()
+    inside = (n for n, frame in enumerate(frames) if frame.filename.startswith(package + os.sep))
+    warnings.warn(message, stacklevel=len(frames) - next(inside) + 1)
 
 
 def is_npz(inputs: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, TextIO
 
 from torch import Tensor
 
+from hnnlib.datasets.request import TableOptions
 from hnnlib.datasets.user.table_columns import names_ids
 from hnnlib.experiments.store.model_inputs import InputForm, is_npz
 
@@ -15,14 +16,14 @@ _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)(\s*[-+=@－＋＝＠]|[\t\r\n])")
 Names = list[tuple[str, Sequence[object]]]
 
 
-def named_samples(form: InputForm, inputs: Any) -> tuple[Any, Names]:
+def named_samples(form: InputForm, inputs: Any, options: TableOptions) -> tuple[Any, Names]:
     """The inputs, opened, and the columns that tell which sample a prediction is for."""
     if len(form.shape) == 3 and not is_npz(inputs):
-        pictures = form.samples(inputs)
+        pictures = form.samples(inputs, options)
         return (inputs, []) if isinstance(pictures, Tensor) else (pictures, [("file", pictures)])
-    if (table := form.table_in(inputs)) is None:
+    if (table := form.table_in(inputs, options)) is None:
         return inputs, []
-    ids = [(name, table.text(column)) for column, name in enumerate(table.names) if names_ids(name)]
+    ids = [(name, table.text(column)) for column, name in table.names.items() if names_ids(name)]
     rows: Names = [("row", table.cells.index.get_level_values(1).tolist())]
     return table, rows + [(name or "row name", cells) for name, cells in ids if any(cells)]
 

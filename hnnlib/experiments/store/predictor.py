@@ -8,17 +8,26 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self, TextIO
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from hnnlib._utils.model_state import device_of
-from hnnlib.backbones.classifier import Classifier
+from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.datasets.batches import joined
+from hnnlib.datasets.request import TableOptions
 from hnnlib.errors import DataError, SettingsError
+from hnnlib.experiments.planning.settings import Settings
+from hnnlib.experiments.planning.validation import nearest, validate
 from hnnlib.experiments.store.model_inputs import InputForm
 from hnnlib.experiments.store.predictions import named_samples, write_predictions
 from hnnlib.experiments.store.scoring import accuracy, own_labels
 from hnnlib.nn.layers import curved_modules
+
+#: The settings of a run that apply to a new table too. The others were settled by training.
+_READING = ("encoding", "sheet", "header_row", "decimal", "gap_marks", "zero_marks")
+#: No measurement lies so many deviations from the training data's mean.
+_FARTHEST = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,31 +59,49 @@ class Predictor:
         curved = curved_modules(self.model)
         return curved[0].c.cpu().clone() if curved else torch.zeros(())
 
-    def predict(self, inputs: Any) -> list[str]:
-        """Each sample's most likely class."""
-        return [self.classes[index] for index in self.predict_proba(inputs).argmax(1).tolist()]
+    def predict(self, inputs: Any, **table_options: Any) -> list[str]:
+        """Return each sample's most likely class.
 
-    def predict_proba(self, inputs: Any) -> Tensor:
-        """Probabilities (samples, classes), in the order of `classes`."""
-        return self._apply(self._classifier(), inputs).softmax(1).cpu()
+        Whatever is left out of a table or changed in it is reported in a warning.
 
-    def score(self, inputs: Any, labels: Any = None) -> float:
-        """The share of samples that are classified correctly, from 0 to 1.
+        Args:
+            **table_options: How a table is read, as in training: `encoding`, `sheet`,
+                `header_row`, `decimal`, `gap_marks` and `zero_marks`.
+        """
+        likeliest = self.predict_proba(inputs, **table_options).argmax(1)
+        return [self.classes[index] for index in likeliest.tolist()]
+
+    def predict_proba(self, inputs: Any, **table_options: Any) -> Tensor:
+        """Return probabilities (samples, classes), in the order of `classes`.
+
+        Args:
+            **table_options: As for `predict`.
+        """
+        return self._apply(self._classifier(), inputs, _checked(table_options)).softmax(1).cpu()
+
+    def score(self, inputs: Any, labels: Any = None, **table_options: Any) -> float:
+        """Return the share of samples that are classified correctly, from 0 to 1.
 
         Args:
             inputs: As for `predict`. With no `labels`, they must hold their own: a table its label
                 column, a folder its class folders, or an `.npz` file its `y`.
             labels: One for each sample, as text or numbers, or the name of a table's column.
+            **table_options: As for `predict`.
         """
         if labels is None or isinstance(labels, str):
-            column = labels or self.settings.get("label_column") or "label"
-            inputs, labels = own_labels(self._inputs, inputs, column)
-        return accuracy(self.predict(inputs), labels, self.classes)
+            column = labels or self.settings.get("label_column")
+            options = replace(_checked(table_options), label_column=column)
+            inputs, labels = own_labels(self._inputs, inputs, options)
+        return accuracy(self.predict(inputs, **table_options), labels, self.classes)
 
-    def write_csv(self, inputs: Any, file: TextIO) -> None:
-        """Write each sample's name, class and probabilities, safely for a spreadsheet."""
-        inputs, names = named_samples(self._inputs, inputs)
-        write_predictions(file, names, self.predict_proba(inputs), self.classes)
+    def write_csv(self, inputs: Any, file: TextIO, **table_options: Any) -> None:
+        """Write each sample's name, class and probabilities, safely for a spreadsheet.
+
+        Args:
+            **table_options: As for `predict`.
+        """
+        inputs, names = named_samples(self._inputs, inputs, _checked(table_options))
+        write_predictions(file, names, self.predict_proba(inputs, **table_options), self.classes)
 
     def to_onnx(self, path: Path | str) -> None:
         """Write `model` as an ONNX file, from "inputs" in batches of any size to "logits"."""
@@ -108,7 +135,7 @@ class Predictor:
         extractor, classifier = self.model.children()
         assert isinstance(classifier, Classifier)
         body = nn.Sequential(extractor, classifier.standardize, classifier.backbone)
-        support = {str(name): self._apply(body, inputs) for name, inputs in examples.items()}
+        support = {str(name): self._apply(body, x, TableOptions()) for name, x in examples.items()}
         shots = {name: len(features) for name, features in support.items()}
         if len(set(shots.values())) > 1:
             raise DataError(f"Each class needs the same number of examples, but they have {shots}.")
@@ -125,9 +152,31 @@ class Predictor:
         return self.model
 
     @torch.no_grad()
-    def _apply(self, module: nn.Module, inputs: Any) -> Tensor:
-        device, samples = device_of(self.model), self._inputs.samples(inputs)
+    def _apply(self, module: nn.Module, inputs: Any, options: TableOptions) -> Tensor:
+        device, samples = device_of(self.model), self._inputs.samples(inputs, options)
+        if isinstance(samples, Tensor):
+            self._refuse_outliers(samples)
         return joined((module(x.to(device)) for x in self._inputs.batches(samples)), len(samples))
+
+    def _refuse_outliers(self, samples: Tensor) -> None:
+        """A mark for no data, such as 1e20, would overflow in the model and give any class."""
+        scaler = next(part for part in self.model.modules() if isinstance(part, Standardize))
+        if scaler.mean.shape[0] != samples.shape[1]:  # it takes a frozen backbone's features
+            return
+        far = ~((samples - scaler.mean.cpu()).mul_(scaler.scale.cpu()).abs_() < _FARTHEST)
+        if far.any():
+            index = np.unravel_index(int(far.numpy().argmax()), far.shape)
+            name = f" in {self.feature_names[index[1]]!r}" if self.feature_names else ""
+            raise DataError(
+                f"Input {index[0]} holds {float(samples[index]):g}{name}, which is far beyond all "
+                "training data. If it marks no data in a table, name it in gap_marks."
+            )
+
+
+def _checked(table_options: dict[str, Any]) -> TableOptions:
+    if unknown := [name for name in table_options if name not in _READING]:
+        raise SettingsError(f"Unknown setting {unknown[0]!r}. {nearest(unknown[0], _READING)}")
+    return validate(Settings, table_options).part(TableOptions)
 
 
 class _SupportedHead(nn.Module):

@@ -17,7 +17,7 @@ from hnnlib.backbones.registry import BACKBONES, frozen_name
 from hnnlib.errors import MissingDataError, RecordError, SettingsError
 from hnnlib.experiments.planning.devices import resolve_device
 from hnnlib.experiments.planning.plan import Plan
-from hnnlib.experiments.store.formats import Format
+from hnnlib.experiments.store.formats import Fields, Format
 from hnnlib.experiments.store.model_inputs import InputForm
 from hnnlib.experiments.store.predictor import Predictor
 from hnnlib.experiments.store.storage import check_room, make_untracked
@@ -28,9 +28,21 @@ from hnnlib.objectives.base import Objective
 from hnnlib.objectives.registry import OBJECTIVES, find_objective
 from hnnlib.objectives.task import Architecture
 
-#: Each format has only added fields, whose defaults are what earlier models did.
+
+def _with_former_gaps(fields: Fields) -> Fields:
+    """Up to format 3, these words were gaps in every column of a table."""
+    if isinstance(table := (fields.get("inputs") or {}).get("table"), dict):
+        gaps = ["none", "unknown", "missing"]
+        table["options"] = {"encoding": table.pop("encoding", None), "gap_marks": gaps}
+    return fields
+
+
+#: Formats 2 and 3 only added fields, whose defaults are what earlier models did.
 MODEL = Format(
-    "saved model", 3, "Delete it, and run again with save_model=True.", {1: dict, 2: dict}
+    "saved model",
+    4,
+    "Delete it, and run again with save_model=True.",
+    {1: dict, 2: dict, 3: _with_former_gaps},
 )
 
 

@@ -1,7 +1,6 @@
 """A saved model's accuracy, against labels as users hold them."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from hnnlib.datasets.request import TableOptions
 from hnnlib.datasets.user.arrays import to_labels
 from hnnlib.datasets.user.image_folders import read_folder
 from hnnlib.datasets.user.loading import located
@@ -17,12 +17,13 @@ from hnnlib.datasets.user.npz import read_last_split
 from hnnlib.datasets.user.reading import some_of
 from hnnlib.datasets.user.table_labels import as_classes, read_labels
 from hnnlib.errors import DataError
-from hnnlib.experiments.store.model_inputs import InputForm, is_npz
+from hnnlib.experiments.store.model_inputs import InputForm, is_npz, warn_caller
 
 
-def own_labels(form: InputForm, inputs: Any, label_column: str) -> tuple[Any, Any]:
+def own_labels(form: InputForm, inputs: Any, options: TableOptions) -> tuple[Any, Any]:
     """The samples, and the labels that came with them. Of several splits, they are the last."""
-    if (table := form.table_in(inputs, [label_column])) is not None:
+    label_column = options.label_column or "label"
+    if (table := form.table_in(inputs, options, [label_column])) is not None:
         advice = "Pass the labels, or their column's name, as score's second argument."
         return table, read_labels(table, table.require(label_column, advice))
     if isinstance(inputs, str | os.PathLike) and (
@@ -55,5 +56,5 @@ def accuracy(predicted: Sequence[str], labels: Any, classes: Sequence[str]) -> f
         problem = f"The model has no such class as {some_of(unknown)}, only {some_of(classes, 10)}."
         if set(truth).isdisjoint(classes):
             raise DataError(problem)
-        warnings.warn(f"{problem} Those samples count as mistakes.", stacklevel=3)
+        warn_caller(f"{problem} Those samples count as mistakes.")
     return sum(map(str.__eq__, predicted, truth)) / len(truth)

@@ -110,7 +110,9 @@ def _viewed(data: Data, views: Views, data_dir: Path) -> Data:
     if views.train_size is not None:
         data = subsample(data, views.train_size, seed)
     data = replace(data, class_sizes=data.train.class_counts(len(data.classes)))
-    data = hold_out_validation(data, views.val_fraction, seed)
+    positions = cast(torch.Tensor, data.train.inputs)
+    copies = None if data.copies is None or data.val else data.copies[positions]
+    data = hold_out_validation(data, views.val_fraction, seed, copies)
     if isinstance(views.noise, str):
         human = human_labels(views.dataset, views.noise, data_dir, clean)
         origin = f"CIFAR-N's {views.noise!r} set, collected by Wei et al., 2022"

@@ -45,7 +45,7 @@ def pixels(data):
 def test_deep_images_share_the_training_images_scale(tmp_path, dtype, suffix, values, expected):
     data = loaded(tmp_path, *(np.full((16, 16), v, dtype) for v in values), suffix=suffix)
     assert pixels(data)[:, 0, 0, 0].tolist() == pytest.approx(expected, abs=0.5 + (dtype == "i4"))
-    assert "share one scale" in data.notes[1] and data.revision
+    assert "share one scale" in " ".join(data.notes) and data.revision
     drawn = data.train.inputs.read(torch.arange(2), torch.Generator())
     assert drawn.equal(pixels(data)[:2])
 
@@ -160,11 +160,11 @@ def test_an_image_of_nothing_but_nan_is_named(tmp_path):
 def test_duplicates_across_splits_and_classes_are_named(pictures):
     root = pictures("train/a/1.png", "train/b/2.png", "test/a/3.png", "test/b/4.png")
     shutil.copy(root / "train/a/1.png", root / "train/a/harmless.png")
-    assert load_path(root, image_size=4).notes == ()
+    assert "Copies of a sample, 1 in all" in load_path(root, image_size=4).notes[-1]
     shutil.copy(root / "train/a/1.png", root / "train/b/wrong.png")
     with Image.open(root / "train/b/2.png") as image:
         image.save(root / "test/b/again.bmp")
-    splits, classes = load_path(root, image_size=4).notes
+    _, splits, classes = load_path(root, image_size=4).notes
     assert splits.endswith("too high: 'test/b/again.bmp = train/b/2.png'.")
     assert classes.endswith("another class: 'train/b/wrong.png = train/a/1.png'.")
 

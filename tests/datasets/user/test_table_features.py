@@ -7,7 +7,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from hnnlib.datasets.user import load_path, path_fingerprint
 from hnnlib.datasets.user.table import Table
-from hnnlib.datasets.user.table_features import MAX_CATEGORIES, features_of
+from hnnlib.datasets.user.table_features import features_of
 from hnnlib.experiments.planning.plan import make_plan
 
 ROWS = np.arange(120)
@@ -49,7 +49,7 @@ def test_features_are_scikit_learn_s_fitted_on_the_training_rows(load):
         (["5%", "12.5 %", "-1%"], [0.05, 0.125, -0.01]),
         (["$5.00", "$1,200", "($3.50)"], [5, 1200, -3.5]),
         (["5,50 €", "1.200 €", "-3 €"], [5.5, 1200, -3]),
-        (["5.5 kg", "6kg", "7"], [5.5, 6, 7]),
+        (["5.5 kg", "6kg", "0"], [5.5, 6, 0]),
         (["1", "#DIV/0!", "3"], [1, 2, 3]),
         ([True, False, True], [1, 0, 1]),
     ],
@@ -81,18 +81,6 @@ def test_a_column_with_nothing_to_learn_is_left_out_with_a_note(load, name, cell
     assert any(repr(name) in note and reason in note for note in data.notes)
 
 
-@pytest.mark.parametrize(
-    ("name", "cells"),
-    [("label_id", Y + 7), ("code", np.array(["u", "v", "w"])[Y]), ("mass", Y + NOISE / 10)],
-)
-def test_a_column_that_gives_the_label_away_is_kept_with_a_warning(load, name, cells):
-    with pytest.warns(UserWarning, match=f"gives the label away was kept: '{name}'"):
-        data = load(BASE.assign(**{name: cells}))
-    assert data.feature_names[1].startswith(name) and "gives the label away" in data.columns[name]
-    assert data.columns["noise"] == "number"
-
-
-@pytest.mark.filterwarnings("ignore:A column that alone")
 def test_settings_choose_and_ignore_columns(load):
     frame = BASE.assign(sample_id=ROWS, other=-NOISE)
     assert load(frame, columns=["Sample ID", "other"]).feature_names == ("sample_id", "other")
@@ -100,11 +88,10 @@ def test_settings_choose_and_ignore_columns(load):
     assert ignoring.feature_names == ("other",) and len(ignoring.test) == 24
 
 
-@pytest.mark.filterwarnings("ignore:A column that alone")
 def test_an_offset_does_not_erase_a_feature(load):
-    data = load(BASE.assign(t=1_700_000_000 + 20 * Y, one=(NOISE + 0.3) - NOISE))
-    assert data.test.inputs[:, 1].tolist() == (20 * Y[~TRAIN] - 20).tolist()
-    assert data.offsets == (0, 1_700_000_020, 0)
+    data = load(BASE.assign(t=1_700_000_000 + ROWS % 5, one=(NOISE + 0.3) - NOISE))
+    assert data.test.inputs[:, 1].tolist() == (ROWS[~TRAIN] % 5 - 2).tolist()
+    assert data.offsets == (0, 1_700_000_002, 0)
 
 
 def test_a_column_s_own_decimal_mark_settles_a_new_cell(load):
@@ -118,22 +105,15 @@ def test_a_word_that_may_mark_a_missing_label_is_noted(load):
     assert len(data.classes) == 3 and "'None' was taken as a class" in " ".join(data.notes)
 
 
-def test_a_category_s_features_are_bounded():
-    rows = np.arange(3000)
-    data = load_path(
-        pd.DataFrame({"town": [f"t{n}" for n in rows % 301], "label": rows % 2}), image_size=4
-    )
-    assert data.input_shape == (MAX_CATEGORIES,) and "commonest" in data.columns["town"]
-
-
-@pytest.mark.filterwarnings("ignore:A column that alone")
 @pytest.mark.parametrize(
     ("change", "renamed"),
     [
         ({"more": -NOISE}, False),
         ({"id": ROWS}, False),
         ({"sample_id": ROWS}, True),
-        ({"t": 1_700_000_000 + Y}, True),
+        ({"t": 1_700_000_000 + ROWS % 5}, True),
+        ({"Index": NOISE}, True),
+        ({"noise": NOISE[ROWS // 2]}, True),
         ({"label": ["1.5", "1.50", "2"] * 40}, True),
     ],
 )

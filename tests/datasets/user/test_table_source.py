@@ -2,7 +2,11 @@ import csv
 
 import pytest
 
-from hnnlib.datasets.user import load_path, read_vectors, table_files
+from hnnlib.datasets.request import TableOptions
+from hnnlib.datasets.table_form import TableForm
+from hnnlib.datasets.user import load_path
+from hnnlib.datasets.user.table import Table
+from hnnlib.datasets.user.table_features import features_of
 from hnnlib.datasets.user.table_source import LabelledTable
 from hnnlib.errors import DataError
 
@@ -44,29 +48,35 @@ SAME_AS_CLEAN = {
 }
 
 
+def read(path, **options):
+    return LabelledTable({"train": path}, TableOptions(**options)).read()
+
+
+def read_vectors(path, names):
+    return features_of(Table(path, names), TableForm.of_numbers(names))
+
+
 @pytest.mark.parametrize("form", SAME_AS_CLEAN)
 def test_a_saved_table_reads_as_the_clean_one(table, form):
-    source = LabelledTable(table(*SAME_AS_CLEAN[form])).read()
+    source = read(table(*SAME_AS_CLEAN[form]))
     assert source.splits["train"].inputs.tolist() == [[6.25, 1100.5], [-7.5, 12]]
     assert source.splits["train"].labels == ["mésange", "<b>$2$"]
-    assert [name.lower() for name in source.feature_names] == ["wing", "mass"]
+    assert [column.name.lower() for column in source.draft.columns] == ["wing", "mass"]
 
 
 @pytest.mark.parametrize(
-    ("text", "values", "note"),
+    ("text", "values"),
     [
-        ("x;label\n1,250;a\n0,5;b", [1.25, 0.5], "decimal comma"),
-        ("x;label\n1.250;a\n0,5;b", [1250, 0.5], "thousands"),
-        ("x;label\n1,250;a\n0.5;b", [1250, 0.5], "thousands"),
-        ("x\tlabel\n1.250\ta\n2\tb", [1.25, 2], "decimal point"),
-        ("x,label\n1.250,a\n2e1,b", [1.25, 20], ""),
-        ("x,label\nTRUE,a\nFalse,b", [1, 0], ""),
+        ("x;label\n1,250;a\n0,5;b", [1.25, 0.5]),
+        ("x;label\n1.250;a\n0,5;b", [1250, 0.5]),
+        ("x;label\n1,250;a\n0.5;b", [1250, 0.5]),
+        ("x label\n1.250 a\n2 b", [1.25, 2]),
+        ("x,label\n1.250,a\n2e1,b", [1.25, 20]),
+        ("x,label\nTRUE,a\nFalse,b", [1, 0]),
     ],
 )
-def test_other_cells_settle_what_a_number_means(table, text, values, note):
-    source = LabelledTable(table(text)).read()
-    assert source.splits["train"].inputs[:, 0].tolist() == values
-    assert note in " ".join(source.notes) and bool(note) == bool(source.notes)
+def test_other_cells_settle_what_a_number_means(table, text, values):
+    assert read(table(text)).splits["train"].inputs[:, 0].tolist() == values
 
 
 @pytest.mark.parametrize(
@@ -81,7 +91,7 @@ def test_other_cells_settle_what_a_number_means(table, text, values, note):
 )
 def test_one_number_is_one_class_however_it_is_spelt(table, labels, expected):
     path = table("x,label\n" + "".join(f"0,{label}\n" for label in labels.split()))
-    assert LabelledTable(path).read().splits["train"].labels == expected.split()
+    assert read(path).splits["train"].labels == expected.split()
 
 
 @pytest.mark.parametrize(
@@ -90,13 +100,13 @@ def test_one_number_is_one_class_however_it_is_spelt(table, labels, expected):
         ("Title\n\nx,label\n1,a\n\n1_0,b", r"row 6, column 1 \('x'\): '1_0' is not a number"),
         ('x,label\n1,a\n"2;3",a', "row 3, column 1 .*not a number"),
         ("x,label\n$5,a\n€6,b", r"row 3, column 1 .*is not in \$"),
-        ("x,label\n5%,a\n6,b", "row 3, column 1 .*no % sign"),
+        ("x,label\n5%,a\n6,b", "row 3, column 1 .*is not in %"),
         ("x,label\nnan,a", "no column of features.*as empty: 'x'"),
         ("x,label\n1,a\n2,b\n3,NA", "row 4, column 2 .*'NA' marks a missing label"),
         ("x,y,label\n1,2,a\n1,1e39,b", "row 3, column 2 .*too large"),
-        ("x;label\n2;a\n1,234;b", "row 3, column 1 .*may be 1234 or 1.234"),
-        ("x;label\n2;a\n1.234;b", "row 3, column 1 .*may be 1.234 or 1234"),
-        ("x;label\n1,5;a\n2.5;b", "row 3, column 1 .*decimal point, but '1,5' in row 2"),
+        ("x;label\n2;a\n1,234;b", "row 3, column 1 .*decimal='.'"),
+        ("x;label\n2;a\n1.234;b", "row 3, column 1 .*decimal='.'"),
+        ("x;label\n1,5;a\n2.5;b", "row 3, column 1 .*another decimal mark"),
         ("x,label\n1,5,a", "row 2, column 3: 'a' has no name"),
         ("x,label\n1,a\n2", r"row 3, column 2 \('label'\): the cell is empty"),
         ("x,label\n1,1\n2,NA", "row 3, column 2 .*missing label"),
@@ -114,30 +124,14 @@ def test_one_number_is_one_class_however_it_is_spelt(table, labels, expected):
 )
 def test_an_error_names_the_file_row_and_column(table, text, message):
     with pytest.raises(DataError, match=r"table\.csv.*" + message):
-        LabelledTable(table(text)).read()
-
-
-@pytest.mark.parametrize(("word", "encoding"), [("żółw", "cp1250"), ("синица", "cp1251")])
-def test_a_legacy_encoding_is_not_guessed_but_can_be_named(table, word, encoding):
-    path = table(f"x,label\n1,{word}", encoding)
-    (note,) = LabelledTable(path).read().notes
-    assert word.encode(encoding).decode("cp1252") in note and "encoding=" in note
-    named = LabelledTable(path, encoding=encoding).read()
-    assert (named.splits["train"].labels, named.notes) == ([word], [])
-
-
-def test_a_table_over_the_limit_is_refused_unread(table, monkeypatch):
-    monkeypatch.setattr(table_files, "MAX_BYTES", 10)
-    monkeypatch.delattr(table_files, "detect_encoding")
-    with pytest.raises(DataError, match="over the limit"):
-        LabelledTable(table(CLEAN))
+        read(table(text))
 
 
 def test_a_row_may_be_longer_than_the_longest_cell(table):
     width = csv.field_size_limit() // 40
     header = ",".join(f"{column:x>40}" for column in range(width))
     path = table(f"{header},label\n" + "0.5," * width + "a")
-    assert LabelledTable(path).read().splits["train"].inputs.tolist() == [[0.5] * width]
+    assert read(path).splits["train"].inputs.tolist() == [[0.5] * width]
 
 
 def test_split_and_label_columns(table):
@@ -155,16 +149,13 @@ def test_a_table_of_images_written_on_another_system(pictures):
     data = load_path(root / "list.csv", image_size=4)
     assert list(data.train.inputs.paths) == [f"{root}/img/a.png", f"{root}/img/cafe\u0301.PNG"]
     assert (data.test.labels.tolist(), data.feature_names) == ([1], None)
-    assert "Columns that were not used: 'remark'." in data.notes
+    assert "Left out, as the table lists images: 'remark'." in data.notes
 
 
-@pytest.mark.parametrize(
-    ("second", "message"), [("gone.png", "there is no file"), ("./a.png", "listed in row 2")]
-)
-def test_a_wrong_image_path_is_named(pictures, table, second, message):
+def test_a_wrong_image_path_is_named(pictures, table):
     pictures("a.png")
-    with pytest.raises(DataError, match=rf"row 3, column 1 \('path'\).*{message}"):
-        load_path(table(f"path,label\ndata/a.png,x\ndata/{second},y"), image_size=4)
+    with pytest.raises(DataError, match=r"row 3, column 1 \('path'\).*there is no file"):
+        load_path(table("path,label\ndata/a.png,x\ndata/gone/b.png,y"), image_size=4)
 
 
 def test_vectors_for_prediction_are_matched_by_name(table):

@@ -152,7 +152,7 @@ def test_a_tables_model_finds_its_columns_by_name(table, tmp_path):
         (NEW_BIRDS.drop(columns="beak"), "lacks the column 'beak'"),
         (NEW_BIRDS.rename(columns={"note": "beak"}), "2 columns named 'beak'"),
         (NEW_BIRDS.assign(beak="long"), "row 1, column .*'beak'.*'long' is not a number"),
-        (NEW_BIRDS.assign(beak="5%"), "training saw plain numbers"),
+        (NEW_BIRDS.assign(beak="5%"), "'5%' is not plain"),
         ([[1, 2, 3], [1, np.nan, 3]], "Input 1 .* NaN"),
         ({"wing span": [1, 2], "beak": 1, "red": True}, "differ in length"),
         (Image.new("L", (3, 1)), r"arrays of shape \(N, 3\), or a table"),
@@ -208,7 +208,7 @@ def test_loading_leaves_the_random_state_alone(convnet):
         (lambda b: b[:-9], "is damaged"),
         (lambda b: b[:-1] + bytes([b[-1] ^ 1]), "is damaged .*checksum"),
         (lambda b: b.replace(b'[\\"0\\", \\"1\\"', b'[\\"1\\", \\"0\\"'), "is damaged .*checksum"),
-        (lambda b: b.replace(b'_version\\": 3', b'_version\\": 9'), "has format version 9"),
+        (lambda b: b.replace(b'_version\\": 4', b'_version\\": 9'), "has format version 9"),
         (lambda b: b.replace(b"saved model", b"other model"), "is not a saved model"),
     ],
 )

@@ -92,7 +92,7 @@ def test_an_array_of_features_is_in_the_table_s_units(sales):
         unseen = model.predict_proba(row | {"shop": "west"})
     torch.testing.assert_close(unseen, model.predict_proba([0, 0, *features[2:]]))
     with pytest.warns(UserWarning, match="row 2 has no value that the model uses"):
-        model.predict([row, dict.fromkeys(row, "-")])
+        model.predict([row, dict.fromkeys(row, "n/a")])
 
 
 def test_the_command_writes_a_table_s_rows_with_their_ids(sales, tmp_path, capsysbinary):
@@ -105,8 +105,87 @@ def test_the_command_writes_a_table_s_rows_with_their_ids(sales, tmp_path, capsy
     assert printed(capsysbinary, run.model_path, new, f"output={tmp_path}/out.csv") == []
     assert pd.read_csv(tmp_path / "out.csv").shape == (30, 6)
     for wrong in ([], [new, f"output={new}"], [new, "out=x.csv"]):
-        with pytest.raises(SettingsError, match=r"MODEL DATA|overwrite"):
+        with pytest.raises(SettingsError, match=r"MODEL DATA|overwrite|Unknown setting"):
             printed(capsysbinary, run.model_path, *wrong)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"age": "60k"}, "row 2, column 4 .*'60k' is not plain"),
+        ({"age": "60 lb"}, "'60 lb' is not plain"),
+        ({"age": "none"}, "'none' is not a number.*zero_marks"),
+        ({"price": " $-   "}, "zero_marks"),
+        ({"age": -3.4e38}, "row 2, column 4 .*too large.*gap_marks"),
+        ({"age": 1e20}, "1e\\+20 in 'age', which is far beyond"),
+    ],
+)
+def test_a_new_table_gets_the_errors_of_training(sales, tmp_path, cells, message):
+    NEW.assign(**cells).to_csv(tmp_path / "new.csv", index=False)
+    with pytest.raises(DataError, match=message):
+        sales[1].predict(tmp_path / "new.csv")
+
+
+def test_a_new_table_takes_the_settings_of_training(sales, tmp_path, capsysbinary):
+    run, model = sales
+    with pd.ExcelWriter(book := tmp_path / "both.xlsx") as writer:
+        SALES.to_excel(writer, sheet_name="train")
+        NEW.drop(columns="target").to_excel(writer, sheet_name="new")
+    NEW.drop(columns="target").to_csv(bare := tmp_path / "bare.csv", header=False, index=False)
+    NEW.assign(note="żółw").to_csv(polish := tmp_path / "pl.csv", encoding="cp1250")
+    NEW.to_csv(marked := tmp_path / "marked.csv", na_rep="-9.97e36")
+    for path, name, value in (
+        (book, "sheet", "new"),
+        (bare, "header_row", 0),
+        (polish, "encoding", "cp1250"),
+        (marked, "gap_marks", "-9.97e36"),
+    ):
+        with pytest.raises(DataError, match=f"{name}="):
+            model.predict(path)
+        found = model.predict_proba(path, **{name: value})
+        torch.testing.assert_close(found, model.predict_proba(NEW))
+        _, *rows = printed(capsysbinary, run.model_path, path, f"{name}={value}")
+        assert [row[-4] for row in rows] == model.predict(NEW)
+
+
+def test_a_model_keeps_the_settings_that_its_table_needed(tmp_path):
+    rows = [f"{y};{'-   ' if n % 9 == 0 else f'{y + 1}.{n:03}'}" for n, y in enumerate(Y)]
+    (tmp_path / "train.csv").write_text("\n".join(rows))
+    settings = {"header_row": 0, "label_column": "1", "decimal": ",", "zero_marks": "-"}
+    _, model = trained(tmp_path, dataset=tmp_path / "train.csv", **settings)
+    (tmp_path / "new.csv").write_text("4.282\n -   \n")
+    found = model.predict_proba(tmp_path / "new.csv")
+    torch.testing.assert_close(found, model.predict_proba([[4282], [0]]))
+
+
+def test_what_was_changed_is_shown_at_the_caller_s_line(sales, tmp_path, capsys):
+    with pytest.warns(UserWarning, match="Gaps were imputed .* 'age'") as caught:
+        sales[1].score(NEW)
+    assert caught[0].filename == __file__
+    NEW.to_csv(tmp_path / "new.csv")
+    main(["predict", str(sales[0].model_path), str(tmp_path / "new.csv")])
+    assert capsys.readouterr().err.startswith("Gaps were imputed")
+
+
+def test_the_command_replaces_only_its_own_output_in_a_folder(sales, tmp_path):
+    for name in ("train.csv", "new.csv"):
+        NEW.to_csv(tmp_path / name)
+    command = ["predict", str(sales[0].model_path), str(tmp_path)]
+    with pytest.raises(DataError, match=r"no test table.*'new\.csv'"):
+        main(command)
+    test = (tmp_path / "new.csv").rename(tmp_path / "test.csv")
+    with pytest.raises(SettingsError, match="overwrite"):
+        main([*command, f"output={test}"])
+    for _ in range(2):
+        main([*command, f"output={tmp_path / 'out.csv'}"])
+    assert test.read_text() == NEW.to_csv() and len(pd.read_csv(tmp_path / "out.csv")) == 30
+
+
+def test_hundreds_of_towns_are_learned_as_by_logistic_regression(tmp_path):
+    town = np.random.default_rng(1).integers(300, size=3000)
+    frame = pd.DataFrame({"town": [f"town {n}" for n in town], "label": town % 3})
+    settings = QUICK | {"epochs": 5, "save_model": False, "results_dir": tmp_path}
+    assert hnnlib.run(dataset=frame, **settings).metrics["accuracy"] > 97
 
 
 def test_arrays_are_scored_and_predicted_from_their_file(tmp_path, capsysbinary):

@@ -1,0 +1,77 @@
+"""Copies of a sample stay on one side of the splits that a run makes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+
+from hnnlib.datasets.splits import stratified_indices
+from hnnlib.datasets.user import load_path
+from hnnlib.errors import DataError
+from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.training.views import load_data
+
+RNG = np.random.default_rng(0)
+PIXELS = RNG.integers(256, size=(40, 4, 4), dtype=np.uint8).repeat(3, 0)
+ROWS, Y = PIXELS.reshape(120, 16), (np.arange(40) % 2).repeat(3)
+
+
+def table(folder):
+    return pd.DataFrame(ROWS).assign(sample_id=np.arange(120), label=Y)
+
+
+def categories(folder):
+    return pd.DataFrame(np.array(list("uvw"))[ROWS % 3]).assign(label=Y)
+
+
+def table_with_a_test_split(folder):
+    return table(folder).assign(split=["train"] * 96 + ["test"] * 24)
+
+
+def arrays(folder):
+    np.savez(folder / "a.npz", x=PIXELS, y=Y)
+    return folder / "a.npz"
+
+
+def files(folder):
+    for number, (pixels, label) in enumerate(zip(PIXELS, Y, strict=True)):
+        (folder / str(label)).mkdir(exist_ok=True)
+        Image.fromarray(pixels).save(folder / f"{label}/{number}.{['png', 'bmp'][number % 2]}")
+    return folder
+
+
+def listed_files(folder):
+    paths = sorted(files(folder).glob("*/*"), key=lambda path: int(path.stem))
+    return pd.DataFrame({"path": np.repeat(paths[::3], 3), "label": Y})
+
+
+@pytest.mark.parametrize(
+    "write", [listed_files, table, categories, table_with_a_test_split, arrays, files]
+)
+def test_no_sample_is_in_two_splits(tmp_path, write):
+    settings = {"backbone": "mlp", "image_size": 4, "device": "cpu"}
+    data, _ = load_data(make_plan({"dataset": write(tmp_path)} | settings), torch.device("cpu"))
+    splits = [split.read(torch.arange(len(split))) for split in (data.train, data.val, data.test)]
+    assert [len(split) for split in splits] == [90, 6, 24]
+    assert sum(len(split.unique(dim=0)) for split in splits) == 40
+    assert any("Copies of a sample, " in note for note in data.notes)
+
+
+def test_rows_that_are_alike_by_chance_are_no_copies():
+    frame = pd.DataFrame({"deck": RNG.choice(list("uvw"), 300), "sex": RNG.integers(2, size=300)})
+    data = load_path(frame.assign(label=np.arange(300) % 2), image_size=4)
+    assert len(data.test) == 60 and len(data.train.inputs.unique(dim=0)) == 6
+
+
+def test_a_large_group_and_every_class_stay_in_training():
+    labels, copies = torch.tensor([0] * 60 + [1]), torch.tensor([0] * 40 + [*range(1, 21), 20])
+    for seed in range(20):
+        kept, held_out = stratified_indices(labels, 0.2, seed, copies)
+        assert 9 <= len(held_out) <= 12 and {0, 60} <= set(kept.tolist())
+
+
+def test_classes_of_nothing_but_copies_cannot_be_split(tmp_path):
+    np.savez(tmp_path / "a.npz", x=PIXELS[:6], y=Y[:6])
+    with pytest.raises(DataError, match="each class repeats one sample"):
+        load_path(tmp_path / "a.npz", image_size=4)
