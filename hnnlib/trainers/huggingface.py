@@ -76,7 +76,7 @@ class HyperbolicTrainer(Trainer):
             path.write_text(json.dumps(self._accumulation.state_dict()), encoding="utf-8")
 
     def _both_passes(self, model: nn.Module, inputs: Any, *others: Any, **named: Any) -> Tensor:
-        take_pass = partial(type(self).training_step, self, model, **named)
+        take_pass: Callable[..., Tensor] = partial(type(self).training_step, self, model, **named)
         self._accumulation.keep(self, self._prepare_inputs(inputs), *others)
         loss = take_pass(inputs, *others)
         if self.accelerator.sync_gradients:

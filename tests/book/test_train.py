@@ -40,6 +40,9 @@ def test_digits_end_to_end(tmp_path):
     done, page = papermill(tmp_path, epochs=3, lr="5e-2")
     assert done.returncode == 0, done.stderr
     assert re.search(r"train: 100%.*val_accuracy", done.stderr), "the terminal shows progress"
+    assert (
+        0 <= done.stderr.find("This report trains 3 models, in about") < done.stderr.find("train:")
+    )
     assert "IProgress" not in (tmp_path / "out.ipynb").read_text("utf-8")
     runs = records(tmp_path)
     assert runs["clipped"].metrics["accuracy"] > 80 and runs["euclidean"].settings["lr"] == 0.05
@@ -49,7 +52,7 @@ def test_digits_end_to_end(tmp_path):
         assert f"{run.metrics['accuracy']:.2f}% test accuracy (run {run.id})" in done.stderr
         assert f"{run.metrics['accuracy']:.2f}" in [cell.text for cell in page.select("td")]
     assert f"δ is {runs['clipped'].diagnostics['hyperbolicity']['mean']:.3f}" in page.text
-    assert len(page.select("figure img[alt]")) == 7
+    assert len(page.select("figure img[alt]")) == 7 + ("magnifies its centre" in page.text)
     shown = {}
     exec(page.pre.text, shown)
     assert list(shown["model"].classes) == list("0123456789")

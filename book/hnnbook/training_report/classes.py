@@ -27,6 +27,13 @@ _SQUARE = (PANEL_SIZE[0], 3.4)
 _ACCURACY = "Test accuracy (%)"
 #: Points that all lie this near the centre are magnified.
 _ZOOM_WITHIN = 0.5
+_WHAT_DELTA_IS = paragraph(
+    "Gromov's δ measures how far the distances between points are from those of a tree. Four "
+    "points can be paired in three ways, and each way gives a sum of two distances. In a tree the "
+    "two largest sums are equal, and δ is half the largest gap between them. Relative δ is 2δ over "
+    "the points' diameter, so it runs from 0 for a tree up to 1. It is taken here on the features "
+    "that enter the head."
+)
 _DELTA_CONTROLS = {
     "hyperbolicity_gaussian": "Gaussian points of the same covariance",
     "hyperbolicity_shuffled": "The features, with each column shuffled",
@@ -76,7 +83,7 @@ def hyperbolicity(run: Run) -> Html:
     found = {text: run.diagnostics.get(name, {}) for name, text in _DELTA_CONTROLS.items()}
     if not all("mean" in control for control in found.values()):
         names = " and ".join(map(repr, _DELTA_CONTROLS))
-        return paragraph(
+        return _WHAT_DELTA_IS + paragraph(
             f"That is the mean of {draws}, with a standard deviation of {delta['std']:.3f}. Alone "
             f"it says nothing, since noise has a low δ too. Add {names} to diagnostics.",
             lead=lead,
@@ -95,7 +102,7 @@ def hyperbolicity(run: Run) -> Html:
             "That is below both controls. It is no evidence of a hierarchy, since clusters and "
             "outliers lower δ too, nor that the ball helps."
         )
-    return paragraph(reading, lead=lead) + shown
+    return _WHAT_DELTA_IS + paragraph(reading, lead=lead) + shown
 
 
 def embedding(run: Run) -> Html:
@@ -109,6 +116,7 @@ def embedding(run: Run) -> Html:
     shown = sorted(label for label, _ in counts.most_common(len(_MARKERS)))
     names, key = _class_labels(run, shown)
     disk, angles = _disk(radius, rim=result["kind"] != "euclidean" and not zoom), _angles(names)
+    whole = whole_disk(result, disk)
     rest = ~np.isin(labels, shown)
     disk.scatter(x[rest], y[rest], s=6, color="0.8", linewidths=0)
     for row, (label, colour) in enumerate(zip(shown, sns.color_palette(_COLOURS), strict=False)):
@@ -124,11 +132,13 @@ def embedding(run: Run) -> Html:
         caption += " Clipping limits the radius, so the points that it clips lie on one ring."
     if len(counts) > len(shown):
         caption += f" Of {len(counts)} classes, the {len(shown)} commonest here are in colour."
+    alts = ["Test samples as points in a disk, marked by class.", "Their angles, class by class."]
     return figure(
+        *whole.values(),
         disk,
         angles,
-        caption=f"{caption} The second panel sorts the same points by class.{key}",
-        alt=["Test samples as points in a disk, marked by class.", "Their angles, class by class."],
+        caption=f"{caption} The last panel sorts the same points by class.{key}",
+        alt=[*whole, *alts],
     )
 
 
@@ -155,9 +165,25 @@ def disk_window(points: NDArray[np.float64]) -> tuple[float, str]:
     if not 0 < furthest < _ZOOM_WITHIN:
         return 1.0, ""
     return furthest, (
-        f" No point is further out than {furthest:.2g}, so the picture is magnified and the rim is "
-        "out of sight."
+        f" No point is further out than {furthest:.2g}, so the first panel shows the whole disk, "
+        "and the second magnifies its centre."
     )
+
+
+def whole_disk(embedding: Mapping[str, Any], magnified: Axes) -> dict[str, Axes]:
+    """Return a panel with the rim, by its alt text, if `magnified` has to leave the rim out.
+
+    Alone, the outermost points of a magnified picture would seem to lie on the rim.
+    """
+    points = np.array(embedding["points"], dtype=float)
+    radius, zoom = disk_window(points)
+    if not zoom:
+        return {}
+    magnified.set_title(f"Its centre, magnified {1 / radius:,.0f} times")
+    axes = _disk(1.0, rim=True)
+    axes.set_title("The whole disk")
+    axes.scatter(points[:, 0], points[:, 1], s=6, color="0.2", linewidths=0)
+    return {"The whole disk, with every point near its centre and far from its rim.": axes}
 
 
 def _disk(radius: float, rim: bool) -> Axes:

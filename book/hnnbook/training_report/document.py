@@ -1,5 +1,6 @@
 """The whole report, with the runs and the baselines that it takes."""
 
+import sys
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -10,6 +11,8 @@ from hnnbook.progress import visible_progress
 from hnnbook.report.markup import Html, folded, paragraph
 from hnnbook.report.style import arm
 from hnnbook.training_report import classes, overview, standing, tree_reading, tree_scores, twins
+from hnnbook.training_report.flat_control import CONTROL, has_ball
+from hnnbook.training_report.forecast import forecast
 from hnnbook.training_report.launch import Parameters, obtain
 from hnnbook.training_report.plain_baselines import PlainBaselines, PlainScore, fit_baselines
 from hnnbook.training_report.tree_disk import tree_on_disk
@@ -22,7 +25,6 @@ from hnnlib.experiments.store.records import Run
 from hnnlib.experiments.store.storage import ResultsDirError
 from hnnlib.objectives.registry import find_objective
 
-MODEL, CONTROL = "This model", "Flat control"
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{title}</title>
@@ -40,8 +42,10 @@ class TrainingReport:
     """Train a model, or read its record, and report on it as `book/train.ipynb` does.
 
     The keywords are the notebook's parameters: the settings of `hnnlib.run`, and `compare`,
-    `control` and `hierarchy`. They and the tree are checked before training starts. The runs to
-    compare with are trained when they are first needed. A notebook shows the whole report.
+    `control` and `hierarchy`. They and the tree are checked before training starts. Unless
+    `progress` is off, it then says how many models it will train, and about how long that takes.
+    The runs to compare with are trained when they are first needed. A notebook shows the whole
+    report.
     """
 
     def __init__(self, **parameters: Any) -> None:
@@ -50,6 +54,9 @@ class TrainingReport:
         self._others = self._unwritten = Html()
         #: The classes' tree, if `hierarchy` gives one.
         self.tree = self._read_tree()
+        if self.parameters.progress:
+            with visible_progress():
+                print(forecast(self.parameters, self._sources), file=sys.stderr)
         self.run, self._origin = obtain(self.parameters.settings(), self._sources)
 
     @cached_property
@@ -60,7 +67,10 @@ class TrainingReport:
     @cached_property
     def control(self) -> Run | None:
         """The hyperbolic head at c = 0, with the logits' scale matched."""
-        settings = self.parameters.control_settings(self._curved)
+        if not has_ball(self._curved.settings):
+            return None
+        plan = make_plan(self.parameters.curved_settings(), self._sources)
+        settings = self.parameters.control_settings(plan, self._curved)
         return None if settings is None else self._rival(settings, CONTROL)
 
     @cached_property
@@ -87,6 +97,10 @@ class TrainingReport:
             shown += twins.twin_verdict(self.run, self.twin)
         return shown + folded("The other runs", self._others) if self._others.text else shown
 
+    def curves(self) -> Html:
+        """What was measured after each epoch, of the model and of the runs to compare with."""
+        return overview.curves(self.run, self._other_runs())
+
     def hierarchy(self) -> Html:
         """Accuracy at each level, the severity of mistakes, and the tree on the disk."""
         if self.tree is None:
@@ -107,7 +121,7 @@ class TrainingReport:
         return {
             "The run": self.data(),
             "How good is it, and did the ball help?": self.verdicts(),
-            "Training": overview.curves(run),
+            "Training": self.curves(),
             "Results": overview.summary(run),
             "Accuracy by class": classes.per_class(run),
             "The classes' tree": self.hierarchy(),
@@ -148,12 +162,12 @@ class TrainingReport:
         self._others += origin
         return run
 
+    def _other_runs(self) -> dict[str, Run]:
+        others = {} if self.control is None else {CONTROL: self.control}
+        return others if self.twin is None else others | {arm(self.twin.settings): self.twin}
+
     def _rivals(self) -> dict[str, Run | PlainScore]:
-        rivals: dict[str, Run | PlainScore] = {MODEL: self.run}
-        if self.control is not None:
-            rivals[CONTROL] = self.control
-        if self.twin is not None:
-            rivals[arm(self.twin.settings)] = self.twin
+        rivals: dict[str, Run | PlainScore] = {overview.MODEL: self.run, **self._other_runs()}
         plain = filter(None, (self.baselines.linear, self.baselines.majority))
         return rivals | {score.name: score for score in plain}
 
@@ -170,7 +184,7 @@ class TrainingReport:
             raise SettingsError(
                 f"{both[0]!r} is in both hierarchy and columns, but a label must be no feature."
             )
-        levels = tree_reading.read_levels(given.dataset, names, given.label_column, given.encoding)
+        levels = tree_reading.read_levels(given.dataset, names, **given.table_options())
         return tree_reading.tree_of_levels(levels, self._classes())
 
     def _classes(self) -> tuple[str, ...]:

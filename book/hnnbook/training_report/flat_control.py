@@ -5,15 +5,18 @@ larger learning rate. A flat head that lacked this factor would credit it to the
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.store.records import Run
 from hnnlib.nn.charts import MAX_REACH
 from hnnlib.nn.head import CLIPPED_SLOPE
 from hnnlib.objectives.registry import find_objective
 
+CONTROL = "Flat control"
 #: Within this reach the ball stretches no distance by more than 1%.
 FLAT_REACH = 0.1
 #: Their margins are set in cosines, so a factor on the logits would change the loss itself.
@@ -40,9 +43,8 @@ def is_in_effect_flat(run: Run) -> bool:
     return found is not None and found < FLAT_REACH
 
 
-def has_ball(run: Run) -> bool:
+def has_ball(settings: Mapping[str, Any]) -> bool:
     """Whether c is, or may become, more than 0."""
-    settings = run.settings
     moves = settings["method"] not in ("sgd", "sam")
     return settings["geometry"] != "euclidean" and bool(settings["c"] or moves)
 
@@ -67,9 +69,14 @@ def matched_scale(run: Run) -> tuple[float, str]:
     return scale, f"Its logits are multiplied by {scale:g}, to match {source}."
 
 
-def flattened(run: Run) -> dict[str, Any]:
-    """The control's settings. All are as `run` resolved them, so that no default moves with c."""
-    settings = {name: value for name, value in run.settings.items() if name != "dataset"}
+def flattened(plan: Plan, run: Run | None) -> dict[str, Any]:
+    """The control's settings. All are as `plan` resolved them, so that no default moves with c.
+
+    The logits' scale is matched once there is a finished `run`.
+    """
+    settings = plan.settings.model_dump(mode="json", exclude={"dataset"})
     method = "sgd" if settings["method"] == "sgd" else "sam"
-    changes = {"c": 0.0, "method": method, "learner_options": {}}
-    return settings | changes | {"logit_scale": matched_scale(run)[0]}
+    settings |= {"c": 0.0, "method": method, "learner_options": {}}
+    if not plan.source.streams:  # it has no effect there, but another would read the data again
+        settings["image_size"] = plan.request.image_size
+    return settings if run is None else settings | {"logit_scale": matched_scale(run)[0]}

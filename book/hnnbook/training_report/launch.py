@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 from pydantic import Field, PositiveFloat, field_validator
@@ -11,7 +12,8 @@ from hnnbook.report.markup import Html, bullets, paragraph
 from hnnbook.report.style import arm
 from hnnbook.training_report.flat_control import flattened, has_ball
 from hnnbook.training_report.tree_reading import as_hierarchy, label_columns
-from hnnlib.experiments.planning.plan import SETTING_NAMES, Sources
+from hnnlib.datasets.request import TableOptions
+from hnnlib.experiments.planning.plan import SETTING_NAMES, Plan, Sources
 from hnnlib.experiments.planning.settings import Execution, Settings
 from hnnlib.experiments.runner import checked_plan, execute
 from hnnlib.experiments.store.records import Run
@@ -21,8 +23,8 @@ _DIAGNOSTICS = ("hyperbolicity", "hyperbolicity_gaussian", "hyperbolicity_shuffl
 
 
 def _with_default(name: str, default: Any) -> Any:
-    fields = Settings.model_fields | Execution.model_fields
-    return Field(default, description=fields[name].description)
+    declared = Settings.model_fields | Execution.model_fields
+    return Field(default, description=declared[name].description)
 
 
 class Parameters(Execution, Settings):
@@ -46,14 +48,18 @@ class Parameters(Execution, Settings):
     def _file_or_columns(cls, value: Any) -> Any:
         return as_hierarchy(value)
 
+    def table_options(self) -> dict[str, Any]:
+        """The settings that say how the data's table is read."""
+        return {field.name: getattr(self, field.name) for field in fields(TableOptions)}
+
     def settings(self) -> dict[str, Any]:
         """The keywords of `run`. Settings that were left at their defaults are not among them."""
-        fields = type(self).model_fields
+        declared = type(self).model_fields
         values = {name: getattr(self, name) for name in SETTING_NAMES}
         given = {
             name: value
             for name, value in values.items()
-            if name in Execution.model_fields or value != fields[name].default
+            if name in Execution.model_fields or value != declared[name].default
         }
         if self.hierarchy is not None:
             given["diagnostics"] = tuple(dict.fromkeys((*self.diagnostics, "confusions")))
@@ -71,12 +77,17 @@ class Parameters(Execution, Settings):
         geometry = "clipped" if self.geometry == "euclidean" else "euclidean"
         return self.rival_settings() | {"geometry": geometry}
 
-    def control_settings(self, curved: Run) -> dict[str, Any] | None:
-        """Those of the flat control of a finished run, if one is wanted and has a ball to test."""
+    def control_settings(self, curved: Plan, run: Run | None) -> dict[str, Any] | None:
+        """Those of the flat control of `curved`, if one is wanted and has a ball to test."""
         wanted = self.compare if self.control is None else self.control
-        if not wanted or curved.divergence or not has_ball(curved):
+        if not wanted or (run and run.divergence) or not has_ball(dict(curved.settings)):
             return None
-        return self.rival_settings() | flattened(curved)
+        return self.rival_settings() | flattened(curved, run)
+
+    def curved_settings(self) -> dict[str, Any]:
+        """Those of the run with the ball, which is the twin if the model itself is Euclidean."""
+        twin_is_curved = self.geometry == "euclidean" and self.compare
+        return self.twin_settings() if twin_is_curved else self.settings()
 
 
 def obtain(

@@ -1,16 +1,18 @@
 """A run's data, curves, final numbers and saved model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from hnnbook.parameters import book_records
 from hnnbook.report.markup import Html, bullets, code, folded, paragraph, table
 from hnnbook.training_report.epochs import MEASURES, training_curves
 from hnnlib.datasets.user.cells import name_key
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.store.records import Run
 
+MODEL = "This model"
 DIVERGED = paragraph("The run diverged, so there is nothing to show here.")
 
 _METRICS = {
@@ -61,8 +63,8 @@ def _columns(fates: dict[str, str]) -> Html:
     return folded(f"The {len(fates):,} columns, with {left_out:,} left out", listing)
 
 
-def curves(run: Run) -> Html:
-    """Loss, accuracy, curvature and sharpness after each epoch."""
+def curves(run: Run, others: Mapping[str, Run] | None = None) -> Html:
+    """Loss, accuracy, curvature and sharpness after each epoch, beside up to two named runs."""
     if not run.curves:
         return paragraph("The run diverged before the end of its first epoch.")
     measures = ["train_loss", "val_accuracy", "c", "relative_sharpness"]
@@ -72,15 +74,18 @@ def curves(run: Run) -> Html:
         measures.append("clip")
     caption = "Loss, accuracy, curvature and sharpness after each epoch."
     if run.settings["geometry"] == "euclidean":
-        caption += " The space is flat, so c is 0."
+        caption += " The model's space is flat, so its c is 0."
     elif run.settings["balls"] > 1:
         caption += f" c is the mean over {run.settings['balls']} balls."
     # The curve is from a smaller sample than the final value, so their sizes do not compare.
-    sharpness = run.curves["sharpness"]
-    peak = max((abs(value) for value in sharpness if value), default=1.0)
-    relative = {"relative_sharpness": [value and value / peak for value in sharpness]}
-    shown = run.model_copy(update={"curves": run.curves | relative})
-    return training_curves([shown], measures, caption=caption)
+    runs = {MODEL: run, **(others or {})}
+    peak = max((abs(value) for value in run.curves["sharpness"] if value), default=1.0)
+    for name, each in runs.items():
+        relative = [value and value / peak for value in each.curves.get("sharpness", [])]
+        runs[name] = each.model_copy(
+            update={"curves": each.curves | {"relative_sharpness": relative}}
+        )
+    return training_curves(runs, measures, caption)
 
 
 def summary(run: Run) -> Html:
@@ -120,8 +125,13 @@ def saved_model(run: Run) -> Html:
             f"It is held in memory, and hnnlib.load(run.model_bytes) loads it.{spare}",
             lead="The model could not be saved with its record.",
         ) + bullets(run.write_errors)
+    if run.model_path is None and book_records():
+        return paragraph(
+            "This page was built from published records, which hold no weights. When you run the "
+            "notebook, it saves the model, and this loads it:"
+        ) + code("import hnnlib\n\nmodel = hnnlib.load(run.model_path)")
     if run.model_path is None:
-        return paragraph("No model was kept: save_model is off, as it always is in the book.")
+        return paragraph("No model was kept, since save_model is False.")
     return paragraph("The model is saved. To load it:") + code(
         f"import hnnlib\n\nmodel = hnnlib.load({str(run.model_path)!r})"
     )

@@ -67,7 +67,7 @@ def against_baselines(run: Run, baselines: PlainBaselines) -> Html:
 
 def against_control(curved: Run, control: Run | None) -> Html:
     """Whether the ball helped `curved`."""
-    if not has_ball(curved):
+    if not has_ball(curved.settings):
         return paragraph("c is 0 throughout training.", lead="There is no ball to judge.")
     if control is None or control.divergence or curved.divergence:
         cause = "A run that diverged has no result."
@@ -88,7 +88,7 @@ def against_control(curved: Run, control: Run | None) -> Html:
 
 def flatness(run: Run) -> Html:
     """A paragraph if a hyperbolic head ended with no use for its curvature, or else nothing."""
-    if run.divergence or not has_ball(run) or not is_in_effect_flat(run):
+    if run.divergence or not has_ball(run.settings) or not is_in_effect_flat(run):
         return Html()
     return paragraph(
         f"It ended at c = {run.metrics['c']:.2g}. Nine in ten of its points lie in the "

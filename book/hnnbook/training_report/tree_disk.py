@@ -14,7 +14,7 @@ from hnnbook.class_tree import ClassTree, Lineage
 from hnnbook.disk import colours, geodesic
 from hnnbook.report.markup import Html, figure
 from hnnbook.report.style import panel
-from hnnbook.training_report.classes import disk_window, figure_labels, measured
+from hnnbook.training_report.classes import disk_window, figure_labels, measured, whole_disk
 from hnnlib.experiments.store.records import Run
 from hnnlib.nn.geometry import expmap0, logmap0
 
@@ -67,7 +67,8 @@ def tree_on_disk(run: Run, tree: ClassTree) -> Html:
     if absent := len(tree.lineages) - len(classes):
         caption += f" Classes with no sample among these {len(labels)} are left out: {absent:,}."
     alt = "The tree of the classes in a disk, with a colour for each of its top groups."
-    return figure(axes, caption=caption + key, alt=alt)
+    whole = whole_disk(result, axes)
+    return figure(*whole.values(), axes, caption=caption + key, alt=[*whole, alt])
 
 
 def node_places(

@@ -77,7 +77,7 @@ def read_parents(
 
 
 def read_levels(
-    dataset: str, names: Sequence[str], label_column: str | None, encoding: str | None
+    dataset: str, names: Sequence[str], label_column: str | None = None, **table_options: Any
 ) -> pd.DataFrame:
     """The label column and then the further ones, `names`, of the data's own table."""
     advice = "hierarchy names a file of parents, or further label columns of the data's table."
@@ -87,7 +87,7 @@ def read_levels(
     try:
         if dataset in SOURCES:
             raise DataError(f"{dataset!r} is not a table.")
-        frame = read_table(dataset, encoding=encoding, names=wanted)
+        frame = read_table(dataset, names=wanted, **table_options)
         return pd.DataFrame({name: _column(frame, name, "") for name in wanted})
     except MissingDataError:
         raise

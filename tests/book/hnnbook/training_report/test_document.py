@@ -4,7 +4,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 import hnnlib
-from hnnbook.training_report import TrainingReport
+from hnnbook.training_report import TrainingReport, epochs
+from hnnlib.datasets import user
 from hnnlib.errors import HnnlibError
 
 QUICK = {"epochs": 3, "progress": False}
@@ -85,3 +86,42 @@ def test_a_disk_with_no_room_for_the_rivals_leaves_the_models_own_report(frame, 
     text = report.verdicts().text
     assert report.control is report.twin is None and f"left out. Cannot write to {folder}" in text
     assert f"{report.run.metrics['accuracy']:.1f}" in text and "switched off" not in text
+
+
+def test_the_curves_have_a_line_for_each_run(report, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(epochs, "figure", lambda *panels, **_: drawn.extend(panels))
+    report.curves()
+    runs = {"This model": report.run, "Flat control": report.control}
+    runs["Euclidean + SAM"] = report.twin
+    lines = {line.get_label(): list(line.get_ydata()) for line in drawn[0].lines}
+    assert lines == {name: run.curves["train_loss"] for name, run in runs.items()}
+
+
+@pytest.mark.parametrize("geometry", ["clipped", "euclidean"])
+def test_it_says_first_how_many_models_it_trains(frame, tmp_path, capsys, geometry):
+    given = {"dataset": frame.drop(columns="family"), "results_dir": tmp_path, "epochs": 1}
+    given |= {"diagnostics": (), "geometry": geometry}
+    # The second report finds the model's record, and the third finds all three.
+    for said, records in [("3 models, in about", 1), ("2 models, in about", 3), ("no model", 3)]:
+        report = TrainingReport(**given)
+        if records == 3:
+            report.verdicts()
+        assert capsys.readouterr().err.startswith(f"This report trains {said}")
+        assert len(list(tmp_path.glob("*.json"))) == records
+
+
+def test_a_table_is_read_once_for_all_the_runs(frame, tmp_path, monkeypatch):
+    reads, load = [], user.load_path
+    monkeypatch.setattr(user, "load_path", lambda *a, **k: reads.append(a) or load(*a, **k))
+    given = {"dataset": frame.drop(columns="family"), "results_dir": tmp_path, "diagnostics": ()}
+    assert "Flat control" in TrainingReport(**given | QUICK).verdicts().text and len(reads) == 1
+
+
+def test_the_levels_are_read_with_the_tables_own_options(frame, tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        frame.assign(family="one").to_excel(book, sheet_name="old", index=False)
+        frame.to_excel(book, sheet_name="new", index=False)
+    given = {"dataset": tmp_path / "book.xlsx", "results_dir": tmp_path / "runs", "diagnostics": ()}
+    report = TrainingReport(**given | QUICK, sheet="new", hierarchy="family")
+    assert {lineage[0] for lineage in report.tree.lineages} == set(frame.family)

@@ -122,17 +122,26 @@ def test_the_curve_gives_no_second_value_of_sharpness(monkeypatch):
     assert drawn[-1].lines[0].get_ydata() == pytest.approx([1 / 3, math.nan, 1], nan_ok=True)
 
 
-@pytest.mark.parametrize("radius, window", [(0.01, 0.0104), (0.7, 1.04)])
-def test_a_flat_models_disk_is_not_one_dot(monkeypatch, radius, window):
+@pytest.mark.parametrize("radius, windows", [(0.01, [1.04, 0.0104]), (0.7, [1.04])])
+def test_a_flat_models_disk_is_shown_whole_and_then_magnified(monkeypatch, radius, windows):
     drawn = []
     monkeypatch.setattr(classes, "figure", lambda *panels, **_: drawn.extend(panels))
     found = {"points": [[radius, 0], [0, -radius]], "labels": [0, 1], "kind": "exact"}
     fields = {"diagnostics": {"embedding": found | {"description": ""}}}
     training_report.embedding(made_up_run(fields=fields))
-    assert drawn[0].get_xlim() == pytest.approx((-window, window))
+    assert [axes.get_xlim()[1] for axes in drawn[:-1]] == pytest.approx(windows)
+    assert drawn[0].patches[0].radius == 1
+    assert ("magnified 100 times" in drawn[1].get_title()) == (radius == 0.01)
 
 
 def test_a_model_that_could_not_be_written_is_not_called_saved():
     fields = {"model_bytes": b"weights", "write_errors": ("The disk is full.",)}
     shown = training_report.saved_model(made_up_run(fields=fields)).text
     assert "could not be saved" in shown and "The disk is full." in shown
+
+
+def test_the_books_page_does_not_contradict_its_own_save_model(monkeypatch):
+    assert "save_model is False" in training_report.saved_model(made_up_run()).text
+    monkeypatch.setenv("HNNLIB_BOOK_RECORDS", "records")
+    shown = training_report.saved_model(made_up_run()).text
+    assert "save_model" not in shown and "hnnlib.load(run.model_path)" in shown

@@ -74,7 +74,7 @@ def test_text_is_a_file_or_columns():
 
 def of_columns(folder, rows, names):
     path = written(folder, "x,label,Group,kingdom\n" + "".join(f"0,{row}\n" for row in rows))
-    return tree_of_levels(read_levels(str(path), names, None, None), CLASSES)
+    return tree_of_levels(read_levels(str(path), names), CLASSES)
 
 
 ROWS = ["cat,mammal,animal", "cat,,", "dog,Mammal,animal", "trout,NA,animal", "2.0,plant,plant"]
