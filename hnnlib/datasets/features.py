@@ -86,7 +86,8 @@ def _completed(
     keys: list[str], split: Split, extract: Callable[[Split], Tensor], cache_dir: Path
 ) -> Tensor:
     """Extract only the images that no cached split has, as after a new photo or `split_seed`."""
-    wanted, rows = set(keys), {}
+    wanted = set(keys)
+    rows: dict[str, Tensor] = {}
     for path in cache_dir.glob("*.safetensors"):
         with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
             held = (file.metadata() or {}).get("images", "").split()

@@ -56,6 +56,8 @@ class ImageFiles(LazyImages):
         self.mirror = True
         #: A `Seal` for each of a user's files, which every read of it verifies.
         self.seals: np.ndarray | None = None
+        #: And a hash of its pixels, which its copies in other formats share.
+        self.pixel_hashes: np.ndarray | None = None
         self._fingerprint: str | None = None
         self._draws: np.ndarray | None = None
 
@@ -67,6 +69,7 @@ class ImageFiles(LazyImages):
         selection, rows = copy(self), indices.cpu().numpy()
         selection.paths = self.paths[rows]
         selection.seals = None if self.seals is None else self.seals[rows]
+        selection.pixel_hashes = None if self.pixel_hashes is None else self.pixel_hashes[rows]
         selection._fingerprint = None
         return selection
 

@@ -97,8 +97,7 @@ def _held_by(dataset: Any) -> tuple[Any, Any] | None:
     if hasattr(dataset, "_images"):
         return dataset._images, dataset._labels
     if hasattr(dataset, "_samples"):
-        inputs, labels = zip(*dataset._samples, strict=True)
-        return inputs, labels
+        return [x for x, _ in dataset._samples], [y for _, y in dataset._samples]
     return None
 
 

@@ -20,6 +20,7 @@ from hnnlib.datasets.image_levels import (
 )
 from hnnlib.datasets.images import Framing, ImageFiles
 from hnnlib.datasets.user.reading import some_of
+from hnnlib.errors import DataError
 
 #: JPEGs are compared at no less than this many pixels a side.
 _COMPARED_SIDE = 32
@@ -61,6 +62,7 @@ def examined(data: Data, seen: dict[str, _Seen]) -> Data:
     levels = common_levels(ranges) if ranges else None
     for part in files.values():
         part.seals = np.array([seen[path].seal for path in part.paths])
+        part.pixel_hashes = np.array([seen[path].pixels_hash for path in part.paths], object)
         part.framing = Framing(levels=levels)
     notes = (*data.notes, *_on_depth(samples, levels), *_on_copies(samples))
     return replace(data, notes=notes, revision=f"{data.revision}{levels or ''}")
@@ -80,32 +82,36 @@ def _look_at(path: str) -> _Seen:
 def _on_depth(samples: list[_Sample], levels: Levels | None) -> Iterator[str]:
     deep = {sample.name: sample.seen.deep_range for sample in samples if sample.seen.deep_range}
     if deep and levels is None:
-        yield f"Of 16 bits or floats, unlike every training image: {some_of(list(deep))}."
+        raise DataError(
+            "These images are of 16 bits or floats, unlike every training image, so their black "
+            f"and white are unknown: {some_of(list(deep))}. Save all the images at one depth."
+        )
     if levels is None:
         return
     yield (
         f"16-bit and floating-point images share one scale, taken from the training images: "
         f"{levels[0]:.6g} is black and {levels[1]:.6g} is white."
     )
+    if levels[1] >= 128 and (faint := [name for name in deep if _is_fraction(*deep[name])]):
+        raise DataError(
+            f"These images lie between 0 and 1, where others reach {levels[1]:.6g}, so they would "
+            f"be black: {some_of(faint)}. Save all the images in the same units."
+        )
     ranges = np.array(list(deep.values()))
     lost = (np.ptp(ranges, axis=1) > 0) & (np.ptp(to_8_bits(ranges, levels), axis=1) == 0)
     if flat := [name for name, is_lost in zip(deep, lost, strict=True) if is_lost]:
-        yield f"Of one shade on that scale, so perhaps in other units: {some_of(flat)}."
+        yield f"Too faint to show more than one shade on that scale: {some_of(flat)}."
     if gapped := [sample.name for sample in samples if sample.seen.has_gaps]:
         yield f"NaN is read as black, and infinity as black or white, in: {some_of(gapped)}."
 
 
+def _is_fraction(low: float, high: float) -> bool:
+    """A range of exactly 0 to 1 may be the counts of a dark frame."""
+    return 0 <= low < high <= 1 and high - low < 1
+
+
 def _on_copies(samples: list[_Sample]) -> Iterator[str]:
-    alike: dict[bytes, list[_Sample]] = {}
-    for sample in samples:
-        alike.setdefault(sample.seen.pixels_hash, []).append(sample)
-    pairs = [(first, copy) for first, *copies in alike.values() for copy in copies]
-    for fault, found in {
-        "another split, so accuracy may look too high": [
-            p for p in pairs if p[0].split != p[1].split
-        ],
-        "another class": [p for p in pairs if p[0].label != p[1].label],
-    }.items():
-        if found:
-            names = some_of([f"{copy.name} = {first.name}" for first, copy in found], 3)
-            yield f"Duplicates of an image in {fault}: {names}."
+    first: dict[bytes, _Sample] = {}
+    pairs = [(first.setdefault(sample.seen.pixels_hash, sample), sample) for sample in samples]
+    if names := [f"{copy.name} = {one.name}" for one, copy in pairs if one.label != copy.label]:
+        yield f"Duplicates of an image in another class: {some_of(names, 3)}."

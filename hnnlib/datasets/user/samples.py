@@ -100,7 +100,8 @@ def _small_pixels(splits: dict[str, Iterable[Picture]]) -> dict[str, np.ndarray]
                 size = size or image.size
                 if image.size != size or max(size) > SMALL_SIDE or is_deep(image):
                     return None
-                pixels[name].append(np.atleast_3d(image if image.mode == "L" else to_rgb(image)))
+                array = np.asarray(image if image.mode == "L" else to_rgb(image))
+                pixels[name].append(np.atleast_3d(array))
             except (*DECODER_ERRORS, Image.DecompressionBombError):
                 return None  # the reader of files says what is wrong with it
     channels = max(image.shape[2] for images in pixels.values() for image in images)

@@ -58,9 +58,10 @@ def _load(path_fingerprint: Callable[..., str], dataset: str, request: Request) 
     from hnnlib.datasets.user import load_path  # pandas is slow to import
     from hnnlib.datasets.user.frames import NamedFrame
     from hnnlib.datasets.user.objects import NamedSamples
+    from hnnlib.datasets.user.shared_images import without_shared_images
 
     if isinstance(dataset, NamedSamples):
-        return _by_content(dataset.load(request))
+        return _by_content(without_shared_images(dataset.load(request)))
     if dataset.startswith(HUGGING_FACE):
         from hnnlib.datasets.hugging_face import load_hugging_face  # it needs an extra
 
@@ -70,7 +71,7 @@ def _load(path_fingerprint: Callable[..., str], dataset: str, request: Request) 
         return replace(_by_content(vision_set.load(request)), photos=vision_set.photos)
     choices = request.table_options
     size, seed = request.image_size, request.split_seed
-    data = load_path(dataset, image_size=size, split_seed=seed, **choices)
+    data = without_shared_images(load_path(dataset, image_size=size, split_seed=seed, **choices))
     return Source.of(data, path_fingerprint(dataset, **choices) + data.revision)
 
 

@@ -138,18 +138,20 @@ def test_a_saved_model_predicts_with_its_training_images_scale(tmp_path, monkeyp
         assert models["deep"].predict_proba(form).equal(expected)
 
 
-def test_an_image_that_the_scale_erases_is_named(tmp_path):
+def test_an_image_that_the_scale_erases_is_refused_if_in_other_units_and_else_named(tmp_path):
     ramp = np.linspace(0, 1, 64, dtype="f4").reshape(8, 8)
-    data = loaded(tmp_path, ramp, 60000 * ramp, 1000 * ramp)
-    assert data.notes[-1].endswith("in other units: 'train/a/1.tif'.")
+    with pytest.raises(DataError, match=r"would be black: 'train/a/1\.tif'"):
+        loaded(tmp_path / "units", ramp, 60000 * ramp, 1000 * ramp)
+    data = loaded(tmp_path / "dark", 20 * ramp, 60000 * ramp, 1000 * ramp)
+    assert data.notes[-1].endswith("on that scale: 'train/a/1.tif'.")
 
 
-def test_eight_bit_images_keep_their_values_and_their_runs_names(tmp_path):
-    data = loaded(
-        tmp_path, *(np.full((4, 4), v, t) for v, t in [(9, "u1"), (7, "u1"), (514, "u2")])
-    )
+def test_eight_bit_images_keep_their_values_and_ids_and_give_deep_ones_no_scale(tmp_path):
+    images = [np.full((4, 4), value, "u1") for value in (9, 7, 2)]
+    data = loaded(tmp_path / "plain", *images)
     assert pixels(data)[:, 0, 0, 0].tolist() == [9, 7, 2] and data.revision == ""
-    assert data.notes[-1].endswith("unlike every training image: 'test/a/1.tif'.")
+    with pytest.raises(DataError, match=r"unlike every training image.*'test/a/1\.tif'"):
+        loaded(tmp_path / "mixed", *images[:2], np.full((4, 4), 514, "u2"))
 
 
 def test_an_image_of_nothing_but_nan_is_named(tmp_path):
@@ -157,16 +159,12 @@ def test_an_image_of_nothing_but_nan_is_named(tmp_path):
         loaded(tmp_path, *(np.full((4, 4), v, "f4") for v in (1, np.nan, 2)))
 
 
-def test_duplicates_across_splits_and_classes_are_named(pictures):
+def test_duplicates_in_another_class_are_named(pictures):
     root = pictures("train/a/1.png", "train/b/2.png", "test/a/3.png", "test/b/4.png")
-    shutil.copy(root / "train/a/1.png", root / "train/a/harmless.png")
-    assert "Copies of a sample, 1 in all" in load_path(root, image_size=4).notes[-1]
-    shutil.copy(root / "train/a/1.png", root / "train/b/wrong.png")
-    with Image.open(root / "train/b/2.png") as image:
-        image.save(root / "test/b/again.bmp")
-    _, splits, classes = load_path(root, image_size=4).notes
-    assert splits.endswith("too high: 'test/b/again.bmp = train/b/2.png'.")
-    assert classes.endswith("another class: 'train/b/wrong.png = train/a/1.png'.")
+    with Image.open(root / "train/a/1.png") as image:
+        image.save(root / "train/b/wrong.bmp")
+    note = load_path(root, image_size=4).notes[-1]
+    assert note.endswith("another class: 'train/b/wrong.bmp = train/a/1.png'.")
 
 
 def test_a_file_is_read_only_while_it_holds_what_it_did(pictures):
