@@ -12,6 +12,8 @@ from hnnlib.measure.loss_probe import require_count
 
 Array = NDArray[Any]
 
+DRAWS, DRAW_SAMPLES = 10, 1500
+
 
 class Hyperbolicity(NamedTuple):
     """Relative δ over the draws: 0 for a tree, and at most 1."""
@@ -25,8 +27,8 @@ def delta_hyperbolicity(
     features: Tensor | Array | None = None,
     *,
     distances: Tensor | Array | None = None,
-    sample_size: int = 1500,
-    draws: int = 10,
+    sample_size: int = DRAW_SAMPLES,
+    draws: int = DRAWS,
     seed: int = 0,
 ) -> Hyperbolicity:
     """Relative δ of `features` (N, ...) under Euclidean distance, or of (N, N) `distances`.

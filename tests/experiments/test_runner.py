@@ -181,6 +181,12 @@ def test_the_caller_sees_the_notes_on_the_data_also_from_a_stored_record(tmp_pat
         assert shown == run.data["notes"]
 
 
+def test_a_grid_shows_each_note_once(tmp_path):
+    with pytest.warns(UserWarning, match="'size'") as caught:
+        first, _ = hnnlib.run_grid([{"seed": 0}, {"seed": 1}], **table_with_a_gap(tmp_path))
+    assert [str(w.message) for w in caught if w.filename == __file__] == first.data["notes"]
+
+
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_built_in_data_set_is_quiet(tmp_path):
     assert hnnlib.run(**small(tmp_path, dataset="digits", noise=0.2, epochs=1)).data["notes"]

@@ -1,5 +1,6 @@
 """The geometry of the test set's features."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,8 +9,8 @@ from torch import Tensor, nn
 
 from hnnlib.datasets.batches import in_order, joined
 from hnnlib.datasets.data import Split
-from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, fixed_sample, split_subset
-from hnnlib.measure.hyperbolicity import delta_hyperbolicity
+from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, fixed_sample, split_subset
+from hnnlib.measure.hyperbolicity import DRAW_SAMPLES, DRAWS, delta_hyperbolicity
 from hnnlib.nn.geometry import MARGIN
 from hnnlib.nn.layers import ToBall, find_ball
 
@@ -32,6 +33,10 @@ class FeatureHyperbolicity(Diagnostic):
         sample = fixed_sample(self.task.data.test, HYPERBOLICITY_SAMPLES)
         delta = delta_hyperbolicity(self.points(_features(self, sample)), seed=self.seed)
         return {**delta._asdict(), "subset": split_subset("test", sample)}
+
+    def piece_of_work(self, epochs: int) -> Work:
+        features = _features(self, fixed_sample(self.task.data.test, DRAW_SAMPLES))
+        return partial(delta_hyperbolicity, self.points(features), draws=1), DRAWS
 
     def points(self, features: Tensor) -> Tensor:
         return features

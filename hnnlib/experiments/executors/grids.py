@@ -15,7 +15,7 @@ from hnnlib.errors import HnnlibError, SettingsError
 from hnnlib.experiments.executors.jobs import Failure, Job
 from hnnlib.experiments.planning.plan import Plan, Sources
 from hnnlib.experiments.planning.validation import Validated, validate
-from hnnlib.experiments.runner import checked_plan
+from hnnlib.experiments.runner import checked_plan, warn_of_notes
 from hnnlib.experiments.store.records import Run
 from hnnlib.experiments.store.results_folder import recorded
 from hnnlib.experiments.training import ranks, replay
@@ -87,6 +87,7 @@ def run_grid(
         train = partial(_train, options=options, sources=sources, folder=folder)
         outcomes |= zip(jobs, _falling_back(train, list(jobs.values()), on_trained), strict=True)
 
+    warn_of_notes(outcome for outcome in outcomes.values() if isinstance(outcome, Run))
     if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, Failure)]:
         count = f"{len(failures)} of {len(outcomes)} runs failed."
         warnings.warn(f"{count} The first: {failures[0].message}", RuntimeWarning, stacklevel=2)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import chain, count
+from statistics import median
 from typing import Any, Literal
 
 import torch
@@ -112,7 +113,7 @@ def _epoch(
     steps: list[float] = []
     while len(steps) < TIMED_STEPS and sum(steps) < PATIENCE:
         steps.append(timed(step, device))
-    seconds = sum(steps) / len(steps)
+    seconds = median(steps)  # one pause of the garbage collector would swamp a mean
     if learner is not None:
         every = 1
         if isinstance(learner, CurvatureLearner):

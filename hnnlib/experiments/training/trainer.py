@@ -87,7 +87,9 @@ class StageTrainer:
         update = self._replayed or self._update_weights
         loss = update(batch.x, batch.y, batch.extra, perturbs).clone()
         if self.sam is not None:
-            self.sam.steps = steps + 1  # a replay does not count itself
+            self.sam.steps = steps + 1  # a replay neither counts itself nor warns
+            if self.replays:
+                self.sam.skips.review(self.sam.steps, self.scaler is not None, known=False)
         self.stage.after_step(batch, position)
         if self.learner is not None:
             with autocast(self.device, self.precision):

@@ -11,8 +11,10 @@ from support import fake_graphs
 from support.small_runs import small, write_npz
 
 import hnnlib
+from hnnlib.datasets.batches import Batch
 from hnnlib.errors import CaptureError, SettingsError
 from hnnlib.experiments.training import replay
+from hnnlib.experiments.training.trainer import StageTrainer
 
 LEARNED = {"geometry": "clipped", "method": "learned", "learner_options": {"every": 2}}
 EPISODES = {"ways": 2, "queries": 2, "epoch_episodes": 6, "test_episodes": 2, "batch_size": 2}
@@ -125,3 +127,19 @@ def test_every_shape_of_model_is_compiled(monkeypatch):
     for width in range(1, 13):
         replay.compiled(torch.nn.Linear(width, 2))(torch.ones(width))
     assert len(graphs) == 12
+
+
+@pytest.mark.slow
+def test_replayed_steps_that_sam_skips_give_its_warning(tmp_path, monkeypatch):
+    graphs, step = fake_graphs.install(monkeypatch), StageTrainer.step
+
+    def every_fifth_fails(trainer, batch, position):
+        factor = torch.nan if trainer.sam.steps % 5 == 4 else 1.0
+        step(trainer, Batch(batch.x * factor, batch.y, batch.extra), position)
+        return torch.ones(())  # a loss of NaN would end the run
+
+    monkeypatch.setattr(StageTrainer, "step", every_fifth_fails)
+    with pytest.warns(RuntimeWarning, match="skipped many steps"):
+        run = hnnlib.run(**small(tmp_path, method="sam", epochs=10, batch_size=4), capture="graph")
+    assert run.details["counts"]["skipped_steps"] == run.details["steps"] // 5
+    assert graphs[0].replays > 90
