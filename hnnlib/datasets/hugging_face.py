@@ -11,6 +11,7 @@ import pandas as pd
 from hnnlib.datasets.data import Data
 from hnnlib.datasets.request import Request
 from hnnlib.datasets.user import load_path
+from hnnlib.datasets.user.cells import name_key
 from hnnlib.datasets.user.reading import some_of, split_named
 from hnnlib.datasets.user.samples import from_samples, stacked, with_class_names
 from hnnlib.errors import DataError, MissingDataError, SettingsError
@@ -66,7 +67,8 @@ def _opened(name: str, data_dir: Path) -> dict[str, Any]:
         copy = Path(path).expanduser()
         if not path or not copy.is_dir():
             raise MissingDataError(f"hf:{name} names no data set: there is no folder {path!r}.")
-    folder = next((each for each in (Path(path), copy) if each.is_dir()), None)
+    # The library would take a folder called "text" or "csv" for the name of a format.
+    folder = next((each.absolute() for each in (Path(path), copy) if each.is_dir()), None)
     try:
         if folder and any((folder / file).exists() for file in ("dataset_dict.json", "state.json")):
             opened = datasets.load_from_disk(folder)
@@ -88,7 +90,9 @@ def _opened(name: str, data_dir: Path) -> dict[str, Any]:
 def _label_column(features: Any, given: str | None, origin: str) -> str:
     typed = [name for name, kind in features.items() if isinstance(kind, datasets.ClassLabel)]
     wanted = [given] if given else [*_USUAL_LABELS, *(typed if len(typed) == 1 else ())]
-    label = next((name for name in wanted if name in features), None)
+    by_key = {name_key(name): name for name in features}
+    found = (name if name in features else by_key.get(name_key(name)) for name in wanted)
+    label = next(filter(None, found), None)
     if label is None or not isinstance(features[label], datasets.ClassLabel | datasets.Value):
         raise DataError(
             f"{origin} has no column {label or wanted[0]!r} with one class for each sample. Name "

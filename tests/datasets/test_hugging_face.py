@@ -104,7 +104,7 @@ def test_photos_of_many_sizes_train_and_predict_as_their_folder_does():
 def test_columns_are_a_table_whose_model_predicts_from_raw_rows():
     columns, y = measurements()
     whole = part("species", **columns, species=y)
-    name = repository("table", train=whole.select(range(60)), test=whole.select(range(60, 90)))
+    name = repository("csv", train=whole.select(range(60)), test=whole.select(range(60, 90)))
     run = hnnlib.run(dataset=name, epochs=20, results_dir="results", save_model=True)
     assert run.data["sizes"]["test"] == 30 and run.metrics["accuracy"] > 85
     rows = pd.DataFrame({"site": ["north"] * 3, "mass": [0.0, 4.0, 8.0]})

@@ -82,7 +82,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Tensor):
         value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
         return value.numpy(force=True)
-    if np.ma.is_masked(value):
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
         return value.astype(float).filled(np.nan)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 

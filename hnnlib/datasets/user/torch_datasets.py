@@ -73,7 +73,11 @@ def _samples(dataset: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _input_and_label(sample: Any) -> tuple[Any, Any]:
-    if isinstance(sample, Mapping) and any(key in sample for key in _LABEL_KEYS):
+    if (
+        isinstance(sample, Mapping)
+        and len(sample) == 2
+        and any(key in sample for key in _LABEL_KEYS)
+    ):
         sample = [sample[key] for key in sorted(sample, key=_LABEL_KEYS.__contains__)]
     if not is_pair(sample):
         parts = f" of {len(sample)} items" if isinstance(sample, tuple | list | Mapping) else ""

@@ -140,6 +140,7 @@ FLIP = transforms.RandomHorizontalFlip()
     [
         ((X, Y[:-1]), "60 samples, but 59 labels"),
         ((X, [*"ab" * 29, "a", None]), "Label 59 is missing"),
+        ((X, pd.array([*Y[1:], None], "Int64")), r"y_train\[59\] = nan"),
         ((X, VECTORS[:, 0]), "not a whole number"),
         ((np.ma.masked_equal(VECTORS, VECTORS[3, 2]), Y), "is not a finite"),
         ((X[:0], Y[:0]), "no samples"),
