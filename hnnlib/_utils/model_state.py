@@ -12,6 +12,11 @@ from torch.nn.parameter import is_lazy
 from hnnlib._utils.precision import fresh_casts
 
 
+def own_tensor(parameter: Tensor) -> Tensor:
+    """Return a parameter, or the tensor inside it if it is one of HypLL's wrappers."""
+    return vars(parameter).get("tensor", parameter)
+
+
 class Copies:
     """The values that some tensors have now.
 

@@ -13,7 +13,7 @@ from torch.nn.parameter import is_lazy
 
 from hnnlib._utils.derivatives import as_real, or_zeros, require_second_derivatives, unflatten
 from hnnlib._utils.kernels import twice_differentiable
-from hnnlib._utils.model_state import preserved
+from hnnlib._utils.model_state import own_tensor, preserved
 from hnnlib._utils.precision import true_float32
 from hnnlib.errors import DataError, SettingsError
 
@@ -55,7 +55,7 @@ class LossProbe:
         model: nn.Module | None = None,
         seed: int = 0,
     ) -> None:
-        tensors = [params] if isinstance(params, Tensor) else params
+        tensors = map(own_tensor, [params] if isinstance(params, Tensor) else params)
         self.params = list({id(p): p for p in tensors if p.requires_grad}.values())
         if not self.params:
             raise SettingsError("None of `params` requires a gradient: there is nothing to vary.")

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from hnnlib._utils import distributed
-from hnnlib._utils.model_state import Copies, restored
+from hnnlib._utils.model_state import Copies, own_tensor, restored
 from hnnlib._utils.model_wrappers import find_ddp
 from hnnlib._utils.precision import fresh_casts
 
@@ -44,9 +44,7 @@ def take_second_pass(
     with restored(model, weights):  # exact, where subtracting the perturbation is not
         with torch.no_grad():
             torch._foreach_add_(weights, direction)  # Eq. 131
-            for weight in weights:
-                if hasattr(weight, "manifold"):  # geoopt's must stay on theirs
-                    weight.copy_(weight.manifold.projx(weight))
+            _return_to_manifolds(optimizer)
         del direction
         model.zero_grad()  # or another optimiser's weights would get the sum of both passes
         loss = take_pass(optimizer, closure)
@@ -54,6 +52,18 @@ def take_second_pass(
     for gradient in gradients_of(optimizer)[:1]:
         gradient.mul_(torch.where(failed, math.nan, 1.0))
     return loss
+
+
+def _return_to_manifolds(optimizer: Optimizer) -> None:
+    """Project the perturbed parameters of geoopt and HypLL back onto their manifolds."""
+    for group in optimizer.param_groups:
+        for point in group["params"]:
+            if not hasattr(point, "manifold") or point.grad is None:
+                continue
+            if (inner := own_tensor(point)) is point:
+                point.copy_(point.manifold.projx(point))
+            else:
+                inner.copy_(point.manifold.project(point).tensor)
 
 
 @torch.no_grad()
@@ -83,7 +93,7 @@ def not_finite(norm: Tensor) -> Tensor:
 
 
 def weights_of(optimizer: Optimizer) -> list[Tensor]:
-    return [weight for group in optimizer.param_groups for weight in group["params"]]
+    return [own_tensor(weight) for group in optimizer.param_groups for weight in group["params"]]
 
 
 def gradients_of(optimizer: Optimizer) -> list[Tensor]:
