@@ -87,15 +87,21 @@ def curved_modules(model: nn.Module) -> list[CurvedModule]:
 
 
 @torch.no_grad()
-def set_curvature(model: nn.Module, c: float | Tensor) -> None:
-    """Give every hyperbolic layer of `model` the curvature c."""
+def set_curvature(model: nn.Module, c: float | Sequence[float] | Tensor) -> None:
+    """Give every hyperbolic layer of `model` the curvature c, or one c for each of its balls."""
     c = torch.as_tensor(c, dtype=None if isinstance(c, Tensor) else torch.float64)
     geometry.check_curvature(c)
     curved = curved_modules(model)
     if not curved:
         raise ValueError("The model has no hyperbolic layer, so it has no curvature to set.")
+    if misfits := [module for module in curved if c.numel() not in (1, module.c.numel())]:
+        raise ValueError(
+            f"c has {c.numel()} values, one for each ball of a layer, but a "
+            f"{type(misfits[0]).__name__} has {misfits[0].c.numel()}. To give layers different "
+            "curvatures, call set_curvature on each of them."
+        )
     for module in curved:
-        module.c.copy_(c)
+        module.c.view(-1).copy_(c.flatten())
 
 
 class ToBall(CurvedModule):

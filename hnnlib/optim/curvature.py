@@ -134,9 +134,15 @@ class CurvatureLearner:
 
         Args:
             args: The class's first four arguments.
-            options: Any of the class's keywords. `lr` is the step size η of Eq. 132, which the
-                paper does not give. Its default is 1e-3 for a clipped head, and else 1e-5.
+            options: The class's keywords, except `guard` and `learn_clip`. `lr` is the step size η
+                of Eq. 132, which the paper does not give. Its default is 1e-3 for a clipped head,
+                and else 1e-5.
         """
+        if options.get("guard") is not None or options.get("learn_clip"):
+            raise ValueError(
+                "The paper's method has no guard and does not learn the clipping radius. "
+                "Leave out guard and learn_clip, or use hnnlib's own learner."
+            )
         paper: dict[str, Any] = {
             "estimator": "paper",
             "every": 2,

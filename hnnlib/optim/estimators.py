@@ -137,7 +137,7 @@ class Unrolled(Estimator):
             moved = moved - self.step_size * here.gradient
             changes.append(change.norm())
         first, last = (changes[0], changes[-1]) if changes else c.new_zeros(2)
-        grew = last > solvers.MAX_RESIDUAL * first
+        grew = solvers.has_grown(solvers.MAX_RESIDUAL * first, last)
         status = torch.where(grew, solvers.DIVERGED, solvers.TRUNCATED)
         solutions = [Solution(row, status, math.nan) for row in response]
         return Expansion(loss, params, c, offset=moved), Response(solutions)

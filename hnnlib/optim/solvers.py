@@ -109,8 +109,13 @@ def neumann_series(
     for _ in range(steps):
         previous, term = term, term - step_size * operator(term)  # Eq. 141
         total = total + term
-    grew = term.norm() > previous.norm()
+    grew = has_grown(previous.norm(), term.norm())
     return Solution(total, torch.where(grew, DIVERGED, TRUNCATED), math.nan)
+
+
+def has_grown(before: Tensor, after: Tensor) -> Tensor:
+    """Whether a norm has risen. Two that have both overflowed count as a rise."""
+    return (after > before) | after.isinf()
 
 
 def dense_solve(operator: Operator, b: Tensor) -> Solution:

@@ -215,3 +215,12 @@ def test_a_layer_from_the_meta_device_is_reset_to_a_new_one(make):
     layer.to_empty(device="cpu").reset_parameters()
     torch.manual_seed(1)
     assert_close(layer.state_dict(), make().state_dict(), rtol=0, atol=0)
+
+
+def test_a_curvature_for_each_layer_is_explained_and_changes_nothing():
+    model = torch.nn.ModuleList([HyperbolicHead(4, 2, balls=balls) for balls in (2, 1)])
+    with pytest.raises(ValueError, match="call set_curvature on each"):
+        set_curvature(model, [0.5, 0.25])
+    assert model[0].c.tolist() == [1, 1]
+    set_curvature(model[0], [0.5, 0.25])
+    assert model[0].c.tolist() == [0.5, 0.25]

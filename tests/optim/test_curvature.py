@@ -302,3 +302,11 @@ def test_bad_arguments_are_named(model, val, options, message):
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     with pytest.raises((ValueError, TypeError), match=message):
         CurvatureLearner(model, F.cross_entropy, val, optimizer, **options)
+
+
+@pytest.mark.parametrize("option", [{"guard": 0.8}, {"learn_clip": True}])
+def test_the_papers_method_refuses_what_it_would_ignore(option):
+    head, batch = hnnlib.HyperbolicHead(2, 2), (torch.eye(2), torch.arange(2))
+    optimizer = torch.optim.SGD(head.parameters())
+    with pytest.raises(ValueError, match="Leave out guard and learn_clip"):
+        hnnlib.CurvatureLearner.as_printed(head, F.cross_entropy, [batch], optimizer, **option)

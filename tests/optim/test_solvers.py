@@ -41,3 +41,8 @@ def test_the_series_inverts_only_eigenvalues_below_two():
 def test_the_dense_solve_refuses_a_large_model():
     with pytest.raises(ValueError, match="method='implicit'"):
         dense_solve(lambda v: v, torch.ones(MAX_DENSE_SIZE + 1))
+
+
+def test_a_series_whose_norms_overflow_has_diverged():
+    solution = neumann_series(lambda v: 1000 * v, torch.full((4,), 100.0), steps=8)
+    assert solution.vector.isfinite().all() and solution.status == "diverged"

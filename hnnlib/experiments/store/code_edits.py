@@ -43,7 +43,7 @@ def current_code() -> Code:
 
 
 def edited_since(then: Code | None, folder: Path) -> bool:
-    """Return whether the code was edited since `then`, which is None for hnnlib 0.2 and before.
+    """Return whether the code was edited since `then`, which is None for the files of 0.1.0.
 
     Between two versions the code may differ, provided that each is as `folder` first saw it.
     """
