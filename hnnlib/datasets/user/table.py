@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hnnlib.datasets.request import TableOptions
-from hnnlib.datasets.user.cells import NUMERAL, clean, name_key
+from hnnlib.datasets.user.cells import NUMERAL, clean, name_key, value_key
 from hnnlib.datasets.user.reading import quoted, some_of
 from hnnlib.datasets.user.table_files import frame_grid, read_grid
 from hnnlib.errors import DataError
@@ -106,10 +106,14 @@ class Table:
         """A sample passes for the header if the name of the column `found` is one of its values."""
         name, names = self.names[found], list(filter(None, self.names.values()))
         numbers = [float(n.replace(",", ".")) for n in names if NUMERAL.fullmatch(n)]
-        # A header may hold years, and pandas numbers columns from 0.
-        counts_up = self.header_row == 1 and set(np.diff(numbers)) <= {1}
-        is_number = 2 * len(numbers) > len(names) and not counts_up
-        is_sample = is_number if NUMERAL.fullmatch(name) else name in self.text(found)
+        recurs = value_key(name) in map(value_key, set(self.text(found)))
+        if NUMERAL.fullmatch(name):  # a header may hold years, and pandas numbers columns from 0
+            counts_up = self.header_row == 1 and set(np.diff(numbers)) == {1}
+            is_sample = (recurs or 2 * len(numbers) > len(names)) and not counts_up
+        else:  # or wavelengths, which are sorted
+            is_sample = recurs or (
+                any(n % 1 for n in numbers) and len({*np.sign(np.diff(numbers))}) > 1
+            )
         if is_sample and self.header_row and not self.options.header_row:
             advice = f"{NO_HEADER} Otherwise pass header_row={self.header_row}."
             raise self.error(None, found, f"this row looks like a sample. {advice}")

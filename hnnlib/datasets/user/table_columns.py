@@ -12,15 +12,16 @@ from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_numbers import Numerals
 
 ROW_NAMES = re.compile(r"|id|unnamed: 0(\.\d+)?")
-#: pandas names row numbers so, but a measurement may be an index too.
-_INDEX = ("index", "level 0")
+#: pandas and R name row numbers so, but a measurement may be an index too.
+_INDEX = ("index", "level 0", "rownames", "row names")
+RECODED = "the label in another form"
 #: So many values may all be categories, and so few rows may count up by chance.
 _FEW = 20
 _NOUNS = "sample|subject|patient|participant|customer|user|case|record|specimen|order|item|row|obs"
 _ID_NAME = re.compile(
     rf"(.* )?(id|uu?id|guid|identifier|({_NOUNS})id)|id .*|subject|patient|participant"
 )
-_SERIAL_NAME = re.compile(rf"(.* )?(no|nr|num|number|idx|key|code|serial|row ?names?)|#|{_NOUNS}")
+_SERIAL_NAME = re.compile(rf"(.* )?(no|nr|num|number|idx|key|code|serial|rownames?)|#|{_NOUNS}")
 _TIME_NAME = re.compile(r"t|(.* )?(time|timestamp|year|month|week|day|hour|age)s?( .*)?")
 _DATE_NAME = re.compile(
     r"(?!.*\bto date)(.* )?(dates?|datetime|\w*datum|fecha|dob|birth(date|day))( .*)?"
@@ -86,8 +87,8 @@ def why_unfit(column: Column, cells: np.ndarray, labels: np.ndarray) -> str | No
         return "empty"
     if _holds_dates(column, values, counts):
         return "dates or times"
-    if len(values) <= classes and rows >= _FEW and _tells_label(cells, labels):
-        return "the label in another form"
+    if len(values) <= classes and any(_tells_label(cells[r], labels[r]) for r in (filled, ...)):
+        return RECODED
     if (values != values.round()).any():
         return None
     # A patient's ID may repeat, but "shop_id" has few values.
@@ -104,6 +105,13 @@ def why_unfit(column: Column, cells: np.ndarray, labels: np.ndarray) -> str | No
     # Being sorted, or all different, is no reason. But measurements so close together have ties.
     is_dense = rows >= max(_FEW, 0.8 * np.ptp(values))
     return "row numbers" if _may_count(name, cells) and (is_dense or name in _INDEX) else None
+
+
+def one_hot_labels(rows: np.ndarray, labels: np.ndarray) -> list[int]:
+    """Return the columns that spell the label out, with one for each class or for all but one."""
+    classes = labels[rows.argmax(0)]
+    found = [n for n, cells in enumerate(rows.T) if (cells == (labels == classes[n])).all()]
+    return found if len(labels) >= _FEW and len(set(classes[found])) >= labels.max() else []
 
 
 def numbers_sorted_rows(column: Column, cells: np.ndarray, labels: np.ndarray) -> bool:
@@ -134,7 +142,8 @@ def _tells_label(cells: np.ndarray, labels: np.ndarray) -> bool:
     """Whether all but a few rows have the label that is commonest with their value."""
     places = np.unique(cells, return_inverse=True)[1]
     right = sum(np.bincount(labels[places == place]).max() for place in range(places.max() + 1))
-    return bool(len(labels) - right < 0.02 * (len(labels) - np.bincount(labels).max()))
+    wrong, by_chance = len(labels) - right, len(labels) - np.bincount(labels).max()
+    return bool(len(labels) >= _FEW and wrong < 0.02 * by_chance)
 
 
 def _may_count(name: str, cells: np.ndarray) -> bool:

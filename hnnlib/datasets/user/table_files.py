@@ -87,10 +87,10 @@ def frame_grid(frame: pd.DataFrame, wanted: Sequence[str]) -> Grid:
 
 def check_size(what: object, rows: int = 0, columns: int = 0, size: float = 0) -> None:
     if size > MAX_BYTES or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        found = f"about {size / 2**30:.1f} GiB" if size else f"{rows:,} rows of {columns:,} columns"
+        found = "" if size else f", with {rows:,} × {columns:,} cells,"
         raise DataError(
-            f"{what} has {found}, which is over the limit for a table: {MAX_BYTES // 2**30} GiB "
-            f"unpacked, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Use an .npz file."
+            f"{what}{found} is over the limit for a table: {MAX_BYTES // 2**30} GiB unpacked, "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Save the data as an .npz file."
         )
 
 
@@ -116,7 +116,7 @@ def _cells(path: Path, rows: Rows, row: int, width: int, dtype: Any) -> pd.DataF
     try:
         for cells in map(list, rows):
             row += 1
-            while cells and (cells[-1] in (None, "") or not clean(str(cells[-1])).strip("`")):
+            while cells and (cells[-1] in (None, "") or clean(str(cells[-1])) in ("", "```")):
                 cells.pop()
             if len(cells) > width + 100 > 100:
                 raise DataError(f"{path}, row {row}, column {len(cells)}: the cell has no column.")
@@ -205,4 +205,4 @@ def _has_row_names(cells: pd.DataFrame, lines: list[str], separator: str) -> boo
     counts = len(first) > 2 and set(first) <= set(map(str, range(len(first) + 1)))
     named = "".join(lines).startswith('"') or not first.str.match(r"[-+\d]").any()
     numbers = counts or (separator not in ", " and first.str.isdigit().all())
-    return bool(first.is_unique and cells.iloc[:, -1].notna().mean() > 0.9 and (named or numbers))
+    return bool(first.is_unique and cells.iloc[:, -1].notna().mean() > 0.5 and (named or numbers))

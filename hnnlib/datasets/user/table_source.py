@@ -13,7 +13,13 @@ from hnnlib.datasets.user.cells import GAP, name_key, value_key
 from hnnlib.datasets.user.copies import originals
 from hnnlib.datasets.user.reading import Reading, Samples, quoted, some_of, split_named
 from hnnlib.datasets.user.table import Table
-from hnnlib.datasets.user.table_columns import ROW_NAMES, numbers_sorted_rows, why_unfit
+from hnnlib.datasets.user.table_columns import (
+    RECODED,
+    ROW_NAMES,
+    numbers_sorted_rows,
+    one_hot_labels,
+    why_unfit,
+)
 from hnnlib.datasets.user.table_features import read_columns
 from hnnlib.datasets.user.table_images import image_column, read_paths
 from hnnlib.datasets.user.table_labels import read_labels
@@ -103,13 +109,14 @@ class LabelledTable:
         # Copies of a row would make its ID look like a category.
         train = self.rows["train"][np.unique(originals(rows[self.rows["train"]], draft.columns))]
         codes, named = pd.factorize(labels)[0], self.chosen | self._named_in("categories")
+        spelt_out = {places[n] for n in one_hot_labels(rows[train], codes[train])} - named
         for place, column, cells in zip(places, draft.columns, rows.T, strict=True):
             reason = None if place in named else why_unfit(column, cells[train], codes[train])
             if not (reason or place in named or column.values) and len(self.rows) > 1:
                 # Each split may count its own rows, or have some of one count.
                 reason = why_unfit(column, cells, codes)
-            if reason:
-                self.fates[place] = f"left out: {reason}"
+            if reason or place in spelt_out:
+                self.fates[place] = f"left out: {reason or RECODED}"
             elif len(column.values or ()) > MAX_CATEGORIES:
                 raise self.table.error(None, place, _TOO_MANY)
             elif place not in named and numbers_sorted_rows(column, cells[train], codes[train]):

@@ -108,6 +108,7 @@ def test_each_category_is_a_feature(saved, cells):
         ("created_at", 1_614_556_800 + 86_400 * ROWS),
         ("seen", ["1 March 2021", "2 Sept 2021"]),
         ("label_id", Y + 7),
+        ("twin", np.where(ROWS % 10, 1.5 * Y, np.nan)),
         ("code", np.array(["u", "v", "w"])[Y]),
         ("rownames", 3 * ROWS + ROWS % 2),
         ("index", 3 * ROWS + ROWS % 2),
@@ -133,6 +134,11 @@ def test_a_measurement_is_kept(saved, name, cells):
     assert read(saved(noise=NOISE, **{name: cells})).feature_names == ("noise", name)
 
 
+def test_one_hot_labels_are_left_out_but_one_class_s_trait_is_not(saved):
+    assert read(saved(noise=NOISE, is_1=Y == 1, is_2=Y == 2)).feature_names == ("noise",)
+    assert read(saved(noise=NOISE, feathers=Y == 1)).feature_names == ("noise", "feathers")
+
+
 def test_numbers_that_follow_the_sorted_labels_are_refused(saved):
     path = saved(noise=NOISE, X=3 * ROWS + ROWS % 2)
     with pytest.raises(DataError, match=r"'X'.*ignore_columns"):
@@ -156,6 +162,14 @@ def test_a_sample_is_never_taken_for_the_header(table, name):
     data = read(path, label_column="3", header_row=0)
     assert len(data.train) + len(data.test) == 40 and data.feature_names == ("1", "2")
     assert data.classes == tuple(kinds.split())
+
+
+@pytest.mark.parametrize(
+    ("first", "name"), [("red,big,0", "0"), ("1,2,Cat", "cat"), ("0.5,2.5,1.5,rare", "rare")]
+)
+def test_a_first_sample_is_no_header(table, first, name):
+    with pytest.raises(DataError, match="header_row=0"):
+        read(table(first + "\n1,2,0\n3,4,cat"), label_column=name)
 
 
 def test_a_header_of_numbers_is_read(table):
@@ -226,7 +240,7 @@ def test_a_file_of_3_gib_is_refused_from_its_first_piece(tmp_path, name):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x," * 100_000 + "label\n", "100,001 columns"),
+        ("x," * 100_000 + "label\n", "100,001 cells"),
         ("x,label\n1,a\n" + "," * 5000 + "b", "row 3, column 5001"),
         ("x,label\n" + "".join(f"t{n % 1001},{n % 2}\n" for n in range(4004)), "1000 categories"),
     ],
