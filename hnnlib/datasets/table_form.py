@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
+
 from hnnlib.datasets.request import TableOptions
 
 
@@ -18,6 +20,12 @@ class Column:
     unit: str = ""
     #: Their decimal mark, which a column with a unit need not share with its table.
     mark: str | None = None
+
+    def gaps(self, cells: np.ndarray) -> np.ndarray:
+        """Return which cells are gaps, given numbers or places among `values`."""
+        return (
+            cells == self.values.index("") if self.values and "" in self.values else np.isnan(cells)
+        )
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ import unicodedata
 from decimal import Context, Decimal
 
 #: What people and programs write in place of a value.
-GAP = re.compile(r"|n/?a|n\.a\.?|-?nan|<na>|nat|null|\\n|#n/a|#[a-z/0]+[!?]|[?.–—]|-+", re.I)
+MARK = re.compile(r"|n/?a|n\.a\.?|-?nan|<na>|nat|null|\\n|#n/a|#[a-z/0]+[!?]|[?.–—]|-+", re.I)
+#: These words may be values instead.
+GAP = re.compile(f"{MARK.pattern}|none|unknown|missing", re.I)
 NUMERAL = re.compile(r"[+-]?\d{1,30}(\.\d*|,\d\d?)?([eE][+-]\d\d?)?")
 
 _PADDING = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"

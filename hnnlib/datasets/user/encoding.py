@@ -46,10 +46,8 @@ def _western(path: Path, content: bytes) -> str:
     foreign = (w for w in words if not _SIGNS.sub("", w.decode(WESTERN, "replace")).isascii())
     if not (sample := b" ".join(dict.fromkeys(islice(foreign, 2000)))):
         return WESTERN
-    guesses = chardet.detect_all(sample, True, include_encodings=_REFUSED, compat_names=False)
-    best = [
-        g["encoding"] or WESTERN for g in guesses if g["confidence"] >= guesses[0]["confidence"]
-    ]
+    found = chardet.detect_all(sample, True, include_encodings=_REFUSED, compat_names=False)
+    best = [g["encoding"] or WESTERN for g in found if g["confidence"] == found[0]["confidence"]]
     western, *others = (sample.decode(name, "replace") for name in (WESTERN, *best))
     if western in others:
         return WESTERN

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from hnnlib.datasets.table_form import Column
-from hnnlib.datasets.user.cells import GAP, name_key, value_key
+from hnnlib.datasets.user.cells import MARK, name_key, value_key
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_numbers import Numerals
 
@@ -36,13 +36,13 @@ _DATE = re.compile(
     rf"|\d\d?:\d\d(:\d\d)?)([ t.,].*)?|(\w+,? )?(\d\d?\w*[-. ]+)?{_MONTH}[-., ]+\d.*",
     re.IGNORECASE,
 )
-_YYYYMMDD = re.compile(r"\d{4}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_YYYYMMDD = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
 def category_values(table: Table, column: int, known: Collection[str] | None) -> list[str]:
     """Return each row's value, or "" for a gap. A `known` spelling is a value of its own."""
     texts, marks = table.text(column), set(map(name_key, table.options.gap_marks))
-    gaps = {text for text in set(texts) if GAP.fullmatch(text) or name_key(text) in marks}
+    gaps = {text for text in set(texts) if MARK.fullmatch(text) or name_key(text) in marks}
     keys = {text: "" if text in gaps else value_key(text) for text in set(texts)}
     if known is None:
         # Version 1.10 is not 1.1. Among short codes, NA or - is one too, if gaps look otherwise.
@@ -59,11 +59,10 @@ def holds_numbers(numerals: Numerals) -> bool:
     units = set(filter(str.isalpha, numerals.units))
     if numerals.is_plain or (numerals.find(r"\?") is None and len(units) < 2):
         return numerals.unit != "more"  # 2, 4 and "5more" are categories
-    cells = list(
-        zip(numerals.table.text(numerals.column), numerals.numerals.to_pylist(), strict=True)
-    )
+    texts = numerals.table.text(numerals.column)
+    cells = list(zip(texts, numerals.numerals.to_pylist(), strict=True))
     strays = [text.lower() for text, numeral in cells if numeral == "?"]
-    numbers = [text for text, numeral in cells if numeral != "?" and not GAP.fullmatch(text)]
+    numbers = [text for text, numeral in cells if numeral != "?" and not MARK.fullmatch(text)]
     words, filled = set(strays), len(strays) + len(numbers)
     if not re.search(r"\d", "".join(numbers)) or len(units) > 4:  # such as the seats 12A and 3F
         return False
@@ -76,11 +75,7 @@ def holds_numbers(numerals: Numerals) -> bool:
 
 def why_unfit(column: Column, cells: np.ndarray, labels: np.ndarray) -> str | None:
     """Return why a column is left out, if it is. `cells` are numbers, or places of categories."""
-    filled = (
-        ~np.isnan(cells)
-        if column.values is None
-        else np.array(column.values)[cells.astype(int)] != ""
-    )
+    filled = ~column.gaps(cells)
     values, counts = np.unique(cells[filled], return_counts=True)
     rows, classes, name = int(filled.sum()), labels.max() + 1, _words(column.name)
     if not rows:
@@ -131,11 +126,10 @@ def _holds_dates(column: Column, values: np.ndarray, counts: np.ndarray) -> bool
         is_date = [bool(_DATE.fullmatch(column.values[int(place)])) for place in values]
         return bool(counts[is_date].sum() > 0.9 * counts.sum())
     # Spreadsheets count days from 1900, and programs count seconds from 1970 or write 20210301.
-    low, middle, high = values[[0, len(values) // 2, -1]]
+    middle, high = values[len(values) // 2], values[-1]
     if middle > 10_000 and _DATE_NAME.fullmatch(_words(column.name)):
         return bool(high < 80_000 or middle > 100_000)
-    is_day = low > 19e6 and high < 21e6 and all(_YYYYMMDD.fullmatch(f"{v:.9g}") for v in values)
-    return bool(is_day)
+    return all(_YYYYMMDD.fullmatch(f"{value:.9g}") for value in values)
 
 
 def _tells_label(cells: np.ndarray, labels: np.ndarray) -> bool:

@@ -25,9 +25,8 @@ def read_columns(
 ) -> tuple[TableForm, np.ndarray]:
     """Return the draft and rows of some columns, which a new table reads as they were trained."""
     texts = set(map(table.find, table.options.categories))
-    texts |= {
-        c for c, t in trained.items() if (t.values if t else table.cells[c].dtype == "category")
-    }
+    texts |= {c for c, dtype in enumerate(table.cells.dtypes) if dtype == "category"}
+    texts = {c for c, known in trained.items() if (known.values if known else c in texts)}
     every = (Numerals(table, place, trained[place]) for place in trained if place not in texts)
     numerals = {each.column: each for each in every if trained[each.column] or holds_numbers(each)}
     mark = decimal_mark(table, list(numerals.values()), usual_mark)
@@ -93,11 +92,10 @@ def features_of(table: Table, form: TableForm) -> np.ndarray:
         if unseen := sorted(set(read.values or ()) - set(column.values or ())):
             problem = f"Training saw no such {column.name!r} as {some_of(unseen)}."
             if READ_AS_WESTERN in table.notes and not "".join(unseen).isascii():
-                raise table.error(None, place, f"{problem} Name the file's encoding.")
+                raise table.error(None, place, f"{problem} Try a setting like encoding='cp1250'.")
             table.notes.append(f"{problem} It counts as none of the known values.")
     table.notes += _on_gaps(form.columns, gaps.sum(0))
-    blank = (gaps | ((rows == 0) & ["" in (c.values or ()) for c in draft.columns])).all(1)
-    if blank.any():
+    if (blank := np.all(list(map(Column.gaps, draft.columns, rows.T)), axis=0)).any():
         first = f"{table.place(int(blank.argmax()))} has no value that the model uses"
         table.notes.append(f"{first}. Such rows, {blank.sum()} in all, get a mere guess.")
     return _features(form, draft, rows)

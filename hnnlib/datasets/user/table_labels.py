@@ -17,7 +17,7 @@ def read_labels(table: Table, column: int) -> list[str]:
     if column in map(table.find, table.options.categories):
         return labels
     counts = Counter(labels)
-    marks = {name for name in counts if GAP.fullmatch(name) or _WORDS.fullmatch(name)}
+    marks = set(filter(GAP.fullmatch, counts))
     numeric = len(marks) < len(counts) and all(map(NUMERAL.fullmatch, counts.keys() - marks))
     if not numeric and (words := set(filter(_WORDS.fullmatch, marks))):
         table.notes.append(f"The label {some_of(sorted(words))} was taken as a class.")

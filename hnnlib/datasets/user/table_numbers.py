@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hnnlib.datasets.table_form import Column
-from hnnlib.datasets.user.cells import GAP, clean
+from hnnlib.datasets.user.cells import MARK, clean
 from hnnlib.datasets.user.reading import quoted
 from hnnlib.datasets.user.table import Table
 from hnnlib.errors import DataError
@@ -71,7 +71,7 @@ class Numerals:
         self.units: Sequence[str] = [""]
         #: Most columns are written so, and need few of the searches below.
         self.is_plain = self.find(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|", False) is None
-        if not self.is_plain:
+        if not self.is_plain and self.find(f"{_ANY_NUMBER.pattern}|", False) is not None:
             bare, self.units = zip(*map(cache(self._bare), self.numerals.to_pylist()), strict=True)
             self.numerals = pa.array(bare, pa.large_string())
         self.unit = trained.unit if trained else next(filter(None, self.units), "")
@@ -105,10 +105,8 @@ class Numerals:
             for pattern, problem in ((r"\?", _TEXT), ("-+" if amounts else "--", _ZERO_OR_GAP)):
                 if (position := self.find(pattern)) is not None:
                     raise self.error(position, problem)
-            plain = pc.replace_substring_regex(
-                plain, "[ ',]|^-$" if mark == "." else "[ '.]|^-$", ""
-            )
-            plain = pc.replace_substring(plain, ",", ".")
+            groups = "[ ',]|^-$" if mark == "." else "[ '.]|^-$"
+            plain = pc.replace_substring(pc.replace_substring_regex(plain, groups, ""), ",", ".")
         parsed = np.asarray(pc.if_else(pc.equal(plain, _GAP), _NAN, plain).cast(pa.float64()))
         values = np.where(np.isnan(parsed), self.typed, parsed)
         for text, meaning in self.meanings.items():
@@ -133,16 +131,14 @@ class Numerals:
         key = "-" if _DASH.fullmatch(text) else text.casefold()
         if key in self.meanings:
             return self.meanings[key], ""
-        if GAP.fullmatch(key):
+        if MARK.fullmatch(key):
             return "" if key != "-" else "--" if len(cell.lstrip()) > 1 else "-", ""
         # Accounting software may write the minus last.
         match = _WITH_UNIT.fullmatch(f"-{text[:-1]}" if text.endswith("-") else text)
         if match is None or text.count("(") != text.count(")"):
             return "?", ""
         numeral = (match["sign"] + match["number"].rstrip()).replace("(", "-")
-        if match["before"] in ("$", "£", "¥", "₹") and re.fullmatch(
-            r"-?[1-9]\d{0,2},\d{3}", numeral
-        ):
+        if match["before"] in ("$", "£", "¥", "₹") and re.fullmatch(r"-?[1-9]\d*,\d{3}", numeral):
             numeral += "."  # where these signs lead, a comma groups thousands
         unit = (match["before"] or "") + (match["after"] or "")
         return (numeral, unit) if _ANY_NUMBER.fullmatch(numeral) else ("?", "")
@@ -153,18 +149,20 @@ def decimal_mark(table: Table, columns: Sequence[Numerals], usual: str | None) -
     marks, plain = set(table.options.decimal or ".,"), [c for c in columns if not c.own_mark]
     for column in plain:
         if not marks & column.marks:
-            position = max(column.misfit(mark) or 0 for mark in marks)
-            raise column.error(position, _OTHER_MARK)
+            raise column.error(max(column.misfit(mark) or 0 for mark in marks), _OTHER_MARK)
         marks &= column.marks
     shown = marks if len(marks) == 1 else {c.own_mark for c in columns if c.own_mark}
-    if len(shown) == 1:
+    if table.options.decimal or shown == {","}:
         return min(shown)
-    # Programs write these tables with a point. Still, 4.282 beside 921 is more likely 4282.
+    # Programs write these tables with a point. Still, 4.282 beside 921 may well be 4282.
     by_program = table.separator in (",", " ") or table.header_row is None
-    for column in plain:
-        has_point = by_program and column.find(r".*,.*|-?[1-9]\d\d\d?") is None
-        if (doubtful := column.find(".*[.,].*")) is not None and not has_point:
-            if usual:
+    for column in (column for column in plain if len(column.marks) == 2):
+        if (doubtful := column.find(r".*\..*")) is None:
+            doubtful = None if shown == {"."} else column.find(".*,.*")
+        elif (shown == {"."} or by_program) and column.find(r"-?[1-9]\d\d") is None:
+            continue
+        if doubtful is not None:
+            if usual and shown != {"."}:
                 return usual
             raise column.error(doubtful, _EITHER_WAY)
     return "."

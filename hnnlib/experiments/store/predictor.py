@@ -89,8 +89,8 @@ class Predictor:
             **table_options: As for `predict`.
         """
         if labels is None or isinstance(labels, str):
-            column = labels or self.settings.get("label_column")
-            options = replace(_checked(table_options), label_column=column)
+            named = table_options.pop("label_column", self.settings.get("label_column"))
+            options = replace(_checked(table_options), label_column=labels or named)
             inputs, labels = own_labels(self._inputs, inputs, options)
         return accuracy(self.predict(inputs, **table_options), labels, self.classes)
 

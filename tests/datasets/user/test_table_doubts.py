@@ -146,6 +146,11 @@ def test_numbers_that_follow_the_sorted_labels_are_refused(saved):
     assert read(path, columns=["noise", "X"]).feature_names == ("noise", "X")
 
 
+def test_a_point_in_another_column_does_not_settle_thousands(saved):
+    with pytest.raises(DataError, match=r"'4\.282' may have.*decimal="):
+        read(saved("\t", noise=NOISE, x=["4.282", "921"]))
+
+
 def test_versions_are_not_merged(saved):
     path = saved(x=NOISE, label=[f"1.{n}" for n in range(1, 12)])
     with pytest.raises(DataError, match=r"'1\.10' may or may not be.*categories=\['label'\]"):

@@ -123,3 +123,9 @@ def test_an_encoding_is_checked_and_has_one_name(table):
         make_plan(settings | {"encoding": "polish"})
     with pytest.raises(DataError, match=r"row 2: this is not text in utf-8.*encoding="):
         make_plan(settings | {"encoding": "utf8"})
+
+
+def test_a_folder_s_other_tables_are_named(tmp_path):
+    folder(tmp_path / "birds")
+    notes = load_path(tmp_path / "birds", image_size=4).notes
+    assert "Left out, as named for no split: 'sample_submission.csv'." in notes
