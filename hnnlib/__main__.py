@@ -54,9 +54,7 @@ def main(arguments: Sequence[str]) -> None:
 
 def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
     if len(paths) < 2:
-        raise SettingsError(
-            "Expected predict MODEL DATA, and perhaps settings such as output=FILE."
-        )
+        raise SettingsError("Expected predict MODEL DATA, and perhaps output=FILE or others.")
     output = Path(name).expanduser() if (name := options.pop("output", None)) else None
     if output and _is_input(output, *(Path(path).expanduser() for path in paths)):
         raise SettingsError(f"output={name} would overwrite the model or its data.")

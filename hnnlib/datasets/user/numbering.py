@@ -39,6 +39,12 @@ def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> D
     if (repeats := len(first) - len(np.unique(first))) and not (val and test):
         notes.append(f"Copies of a sample, {repeats} in all, stay in one split with it.")
         revised = True
+    if test is not None and inputs.ndim == 2:
+        both = originals(np.concatenate([inputs, np.asarray(test.inputs)]), columns)
+        if shared := np.count_nonzero(both[len(inputs) :] < len(inputs)):
+            notes.append(
+                f"Your training split has copies of {shared} of your {len(test)} test rows."
+            )
     if test is None:
         _check_splittable(source.splits["train"], path, notes)
         kept, held_out = stratified_indices(train.labels, TEST_FRACTION, split_seed, copies)

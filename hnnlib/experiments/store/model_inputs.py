@@ -17,13 +17,15 @@ from torch import Tensor
 from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.image_decoding import open_rgb, to_rgb
 from hnnlib.datasets.image_levels import to_8_bits
-from hnnlib.datasets.images import USUAL, Framing, decode_image, list_images
+from hnnlib.datasets.image_listing import scan_images
+from hnnlib.datasets.images import USUAL, Framing, decode_image
 from hnnlib.datasets.request import TableOptions
 from hnnlib.datasets.table_form import TableForm
 from hnnlib.datasets.user.cells import name_key
 from hnnlib.datasets.user.frames import as_frame
 from hnnlib.datasets.user.loading import located, open_new_table
 from hnnlib.datasets.user.npz import read_last_split
+from hnnlib.datasets.user.reading import some_of
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_features import features_of
 from hnnlib.datasets.user.table_files import TABLE_SUFFIXES
@@ -228,10 +230,14 @@ def _pictures(item: Picture) -> Sequence[Picture]:
     if isinstance(item, Image.Image):
         return [item]
     path = Path(item).expanduser()
-    found = list_images(path) if path.is_dir() else [path]
-    if not found:
+    if not path.is_dir():
+        return [path]
+    images, others = scan_images(path)
+    if not images:
         raise DataError(f"The folder {path} holds no images.")
-    return found
+    if others:
+        warn_caller(f"Left out, as not images: {some_of([Path(file).name for file in others])}.")
+    return list(map(Path, images))
 
 
 def _numbers(inputs: Any) -> np.ndarray:

@@ -58,6 +58,11 @@ def test_no_sample_is_in_two_splits(tmp_path, write):
     assert any("Copies of a sample, " in note for note in data.notes)
 
 
+def test_rows_that_a_user_s_own_splits_share_are_counted(tmp_path):
+    frame = table(tmp_path).assign(split=["train"] * 97 + ["test"] * 23)
+    assert "has copies of 2 of your 23 test rows" in " ".join(load_path(frame, image_size=4).notes)
+
+
 def test_rows_that_are_alike_by_chance_are_no_copies():
     frame = pd.DataFrame({"deck": RNG.choice(list("uvw"), 300), "sex": RNG.integers(2, size=300)})
     data = load_path(frame.assign(label=np.arange(300) % 2), image_size=4)

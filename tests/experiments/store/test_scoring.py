@@ -215,5 +215,11 @@ def test_images_are_scored_by_their_folders_or_a_list(tmp_path, monkeypatch, cap
     assert scores == approx([run.metrics["accuracy"]] * 3)
     assert model.score(listed.assign(label=3 - listed.label)) == approx(1 - scores[0] / 100)
     _, *rows = printed(capsysbinary, run.model_path, "=a/test/2")
+    (tmp_path / "=a/test/2/about.txt").touch()
+    with pytest.warns(UserWarning, match="Left out, as not images: 'about"):
+        assert len(model.predict("=a/test/2")) == 4
+    listed.to_csv("listed.csv")
+    with pytest.raises(SettingsError, match="overwrite"):
+        printed(capsysbinary, run.model_path, "listed.csv", f"output={listed.path[0]}")
     assert [row[0].endswith(f"/2/{n}.png") for n, row in enumerate(rows)] == [True] * 4
     assert [row[1] for row in rows] == model.predict(listed)[4:] and rows[0][0][0] != "="
