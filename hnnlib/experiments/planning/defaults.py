@@ -146,6 +146,8 @@ def _check_learner_options(settings: Settings) -> None:
         check_numbers(settings.learner_options)
     except ValueError as error:
         raise SettingsError(f"learner_options: {error}") from None
+    if settings.method == "paper" and settings.learner_options.get("guard") is not None:
+        raise SettingsError("learner_options['guard'] needs method='learned'.")
     if not settings.learner_options.get("learn_clip"):
         return
     if settings.geometry != "clipped":
