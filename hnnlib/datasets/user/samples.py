@@ -83,7 +83,7 @@ def plain(value: Any) -> Any:
         value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
         return value.numpy(force=True)
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
-        return value.astype(float).filled(np.nan)
+        return np.ma.filled(value.astype(float), np.nan)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
