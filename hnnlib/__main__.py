@@ -21,7 +21,7 @@ from hnnlib.errors import HnnlibError, SettingsError
 USAGE = """usage: python -m hnnlib [name=value ...]
        torchrun --nproc-per-node N -m hnnlib [name=value ...]
        python -m hnnlib predict MODEL DATA [output=predictions.csv] [name=value ...]
-       python -m hnnlib check [device=auto] [report=hnnlib-check.txt]
+       python -m hnnlib check [device=auto] [report=hnnlib-check.txt] [only=TEXT]
 
 `predict` writes a CSV of a saved model's classes and probabilities for a table, a folder of
 images or an .npz file, to `output` or else to standard output. It takes device, and reads a table
@@ -89,8 +89,10 @@ def _is_input(output: Path, model: Path, data: Path) -> bool:
 def _check(options: dict[str, str | None]) -> None:
     from hnnlib.experiments.check import self_check
 
-    if unknown := options.keys() - {"device", "report"}:
-        raise SettingsError(f"check takes device and report, but not {', '.join(sorted(unknown))}.")
+    if unknown := options.keys() - {"device", "report", "only"}:
+        raise SettingsError(
+            f"check takes device, report and only, not {', '.join(sorted(unknown))}."
+        )
     if not self_check(**{name: str(value) for name, value in options.items()}):
         sys.exit(1)
 

@@ -146,3 +146,11 @@ def joined(parts: Iterable[Tensor], rows: int) -> Tensor:
         whole[start : start + len(part)] = part
         start += len(part)
     return whole
+
+
+def fixed_sample(split: Split, count: int) -> Split:
+    """At most `count` samples in their own order, the same ones for every run on this data."""
+    if len(split) <= count:
+        return split
+    order = torch.randperm(len(split), generator=seeded_generator("diagnostics"))
+    return split.take(order[:count].sort().values)

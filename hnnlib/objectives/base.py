@@ -137,8 +137,8 @@ class Objective(nn.Module):
     def diagnostic_batches(self, samples: int) -> list[tuple[Tensor, Tensor]]:
         """A fixed, unaugmented sample of the training set, for sharpness and spectra."""
         train = self.task.data.train
-        chosen = torch.randperm(len(train), generator=seeded_generator("diagnostics"))[:samples]
-        return list(in_order(train.take(chosen), self.task.device))
+        order = torch.randperm(len(train), generator=seeded_generator("diagnostics"))
+        return list(in_order(train.take(order[: self.task.limited(samples)]), self.task.device))
 
     def evaluate(self, model: nn.Module, split: Literal["val", "test"]) -> Evaluation:
         data = self.task.data

@@ -160,7 +160,7 @@ class ProtoNet(Objective):
         """Fixed training episodes that hold at least `samples` inputs in all."""
         shape, source = self.task.episodes, self.sources["train"]
         episodes = source.sampler.fixed(
-            math.ceil(samples / shape.ways / (shape.shots + shape.queries))
+            math.ceil(self.task.limited(samples) / shape.ways / (shape.shots + shape.queries))
         )
         return [source.read(indices) for indices in episodes.split(self.task.batch_size)]
 

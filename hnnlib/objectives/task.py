@@ -94,6 +94,11 @@ class TrainingTask:
     pretrained: bool
     seed: int
     device: torch.device
+    #: The most samples that a measurement of the model takes, if they are limited.
+    eval_size: int | None = None
+
+    def limited(self, samples: int) -> int:
+        return min(samples, self.eval_size or samples)
 
     def loader(self, split: Split | None = None, batch_size: int | None = None) -> Loader:
         """Batches of the training set, or of `split`."""

@@ -58,12 +58,11 @@ def _return_to_manifolds(optimizer: Optimizer) -> None:
     """Project the perturbed parameters of geoopt and HypLL back onto their manifolds."""
     for group in optimizer.param_groups:
         for point in group["params"]:
-            if not hasattr(point, "manifold") or point.grad is None:
-                continue
-            if (inner := own_tensor(point)) is point:
-                point.copy_(point.manifold.projx(point))
-            else:
-                inner.copy_(point.manifold.project(point).tensor)
+            if hasattr(point, "manifold") and point.grad is not None:
+                manifold, inner = point.manifold, own_tensor(point)
+                inner.copy_(
+                    manifold.projx(point) if inner is point else manifold.project(point).tensor
+                )
 
 
 @torch.no_grad()

@@ -190,3 +190,13 @@ def test_a_grid_shows_each_note_once(tmp_path):
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_built_in_data_set_is_quiet(tmp_path):
     assert hnnlib.run(**small(tmp_path, dataset="digits", noise=0.2, epochs=1)).data["notes"]
+
+
+def test_a_rehearsal_evaluates_and_measures_on_few_samples(tmp_path):
+    settings = small(tmp_path, dataset="digits", epochs=1, max_epoch_steps=2)
+    run = hnnlib.run(**settings, eval_size=3, diagnostics=["spectrum", "test_loss", "profile"])
+    assert run.data["sizes"]["val"] == run.data["sizes"]["test"] == 3
+    assert {found["subset"]["samples"] for found in run.diagnostics.values()} == {3}
+    assert len(run.diagnostics["spectrum"]["eigenvalues"]) == 3
+    whole = hnnlib.run(**settings)
+    assert whole.id != run.id and whole.curves["train_loss"] == run.curves["train_loss"]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from hnnlib._utils.model_state import preserved
-from hnnlib.datasets.batches import in_order, seeded_generator
+from hnnlib.datasets.batches import in_order
 from hnnlib.datasets.data import Split, tensor_fingerprint
 from hnnlib.errors import HnnlibError
 from hnnlib.experiments.planning.plan import Plan
@@ -100,14 +100,6 @@ class Diagnostic(ABC):
             return batches
         size = max(self.task.batch_size, _SAFE_VALUES // batches[0][0][0].numel())
         return [part for x, y in batches for part in zip(x.split(size), y.split(size), strict=True)]
-
-
-def fixed_sample(split: Split, count: int) -> Split:
-    """At most `count` samples in their own order, the same ones for every run on this data."""
-    if len(split) <= count:
-        return split
-    order = torch.randperm(len(split), generator=seeded_generator("diagnostics"))
-    return split.take(order[:count].sort().values)
 
 
 def subset(split: str, batches: Batches) -> dict[str, Any]:

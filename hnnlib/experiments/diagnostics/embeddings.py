@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hnnlib.datasets.batches import in_order, joined
+from hnnlib.datasets.batches import fixed_sample, in_order, joined
 from hnnlib.datasets.data import Split
-from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, fixed_sample, split_subset
+from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, split_subset
 from hnnlib.measure.hyperbolicity import DRAW_SAMPLES, DRAWS, delta_hyperbolicity
 from hnnlib.nn.geometry import MARGIN
 from hnnlib.nn.layers import ToBall, find_ball

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import frozen_name
-from hnnlib.datasets.batches import in_order, seeded_generator
+from hnnlib.datasets.batches import fixed_sample, in_order, seeded_generator
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import USUAL, ImageFiles, list_images
 from hnnlib.datasets.sources import SOURCES
 from hnnlib.errors import DataError, SettingsError
-from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, fixed_sample, split_subset
+from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, split_subset
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.planning.validation import nearest
 from hnnlib.experiments.training.views import as_backbone_inputs, framed

@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from hnnlib.datasets.batches import fixed_sample
 from hnnlib.experiments.diagnostics.diagnostic import (
     Batches,
     Diagnostic,
     Work,
-    fixed_sample,
     subset,
 )
 from hnnlib.measure import hessian, landscape
@@ -112,7 +112,7 @@ class Spectrum(LossDiagnostic):
     products = 260  # from about 170 for a spectrum that decays, to 380 for a crowded one
 
     def describe_loss(self) -> dict[str, Any]:
-        return {"eigenvalues": self.apply(hessian.top_eigenvalues, EIGENVALUES)}
+        return {"eigenvalues": self.apply(hessian.top_eigenvalues, self.task.limited(EIGENVALUES))}
 
 
 class SmallSpectrum(Spectrum):
@@ -123,7 +123,9 @@ class PowerSpectrum(LossDiagnostic):
     products = 25 * EIGENVALUES
 
     def describe_loss(self) -> dict[str, Any]:
-        return {"eigenvalues": self.apply(hessian.power_eigenvalues, EIGENVALUES)}
+        return {
+            "eigenvalues": self.apply(hessian.power_eigenvalues, self.task.limited(EIGENVALUES))
+        }
 
 
 class Trace(LossDiagnostic):

@@ -98,6 +98,7 @@ class Settings(Validated):
     learner_options: dict[str, Any] = Field({}, description="Keywords of `CurvatureLearner`.")
 
     train_size: PositiveInt | None = Field(None, description="Samples kept, with validation's.")
+    eval_size: PositiveInt | None = Field(None, description="Samples that each evaluation keeps.")
     val_fraction: Share = Field(0.1, description="Held out, if the data has no validation split.")
     split_seed: Seed = Field(0, description="Fixes splits, long tails and noise.")
     image_size: PositiveInt | None = Field(None, description="The side of resized image files.")

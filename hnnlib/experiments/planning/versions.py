@@ -29,7 +29,7 @@ IMPLIED_SETTINGS: dict[str, Any] = {
     **dict.fromkeys(["rescale_gradient", "pretrained", "adaptive_sam", "economy"], False),
     **dict.fromkeys(["backbone", "c", "dim", "epochs", "max_epoch_steps", "batch_size"]),
     **dict.fromkeys(["optimizer", "lr", "lr_decay", "warmup", "weight_decay", "augment", "rho"]),
-    **dict.fromkeys(["train_size", "image_size", "label_column", "encoding"]),
+    **dict.fromkeys(["train_size", "eval_size", "image_size", "label_column", "encoding"]),
     **dict.fromkeys(["sheet", "header_row", "decimal"]),
     **{"categories": [], "gap_marks": [], "zero_marks": []},
 }

@@ -9,6 +9,7 @@ import torch
 
 from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import frozen_name, timm_preprocessing
+from hnnlib.datasets.batches import fixed_sample
 from hnnlib.datasets.cifar_n import human_labels
 from hnnlib.datasets.data import Data, Split, tensor_fingerprint
 from hnnlib.datasets.features import extract_features
@@ -53,9 +54,12 @@ def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
     val = gather(positions.val) if data.val is None and positions.val else data.val
     assert isinstance(positions.train.inputs, torch.Tensor)
     split_hash = tensor_fingerprint(positions.train.inputs, train.labels, (val or train).labels)
+    test = positions.test
+    if (count := settings.eval_size) and not find_objective(settings.objective).episodic:
+        val, test = val and fixed_sample(val, count), fixed_sample(test, count)
     train, val = _placed(train, device), val and _placed(val, device)
     extra = {name: _placed(split, device) for name, split in data.extra.items()}
-    return replace(positions, train=train, val=val, extra=extra), split_hash[:16]
+    return replace(positions, train=train, val=val, test=test, extra=extra), split_hash[:16]
 
 
 def verify_files(plan: Plan) -> None:

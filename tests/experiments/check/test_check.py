@@ -105,5 +105,5 @@ def test_a_part_can_be_run_alone(tmp_path):
 
 
 def test_an_unknown_option_is_named():
-    with pytest.raises(SettingsError, match="device and report, but not epochs"):
+    with pytest.raises(SettingsError, match="device, report and only, not epochs"):
         main(["check", "epochs=3"])
