@@ -6,6 +6,10 @@ from typing import Any
 DATA = {
     "cifar10": "CIFAR-10",
     "cifar100": "CIFAR-100",
+    "mnist": "MNIST",
+    "fashion_mnist": "Fashion-MNIST",
+    "svhn": "SVHN",
+    "flowers102": "Flowers-102",
     "cifar_fs": "CIFAR-FS",
     "fc100": "FC100",
     "imagenet": "ImageNet",

@@ -23,9 +23,9 @@ def largest_eigenvalues(
 ) -> Tensor:
     """Return the k algebraically largest eigenvalues, descending, each as often as it occurs.
 
-    This is block Lanczos iteration with thick restarts (Wu and Simon, 2000). `draw` returns a
-    random vector, and the basis is kept in that vector's type and on its device. A block of b
-    vectors sees at most b copies of a repeated eigenvalue, so if it sees b, a wider one is tried.
+    This is block Lanczos iteration with thick restarts. `draw` returns a random vector, and the
+    basis is kept in that vector's type and on its device. A block of b vectors sees at most b
+    copies of a repeated eigenvalue, so if it sees b, a wider one is tried.
 
     >>> diagonal = torch.cat([torch.tensor([5.0, 5.0, -9.0]), torch.linspace(0, 1, 97)])
     >>> largest_eigenvalues(diagonal.mul, lambda: torch.randn(100), 3, 1e-4).round(decimals=3)

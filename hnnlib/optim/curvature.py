@@ -35,6 +35,16 @@ STEPS_BETWEEN_LOOKS = 100
 #: Eq. 132's default η for each head, as validation data chose it in the chapter on sensitivity.
 #: A plain head's features are longer, so its hypergradient is far larger.
 CLIPPED_STEP_SIZE, PLAIN_STEP_SIZE = 1e-3, 1e-5
+#: Where the paper's learner departs from the defaults of `CurvatureLearner`.
+AS_PRINTED: dict[str, Any] = {
+    "estimator": "paper",
+    "every": 2,
+    "scope": "network",
+    "guard": None,
+    "sharpness_weight": 1.0,
+    "calibrate": False,
+    "steady": False,
+}
 
 
 class CurvatureLearner:
@@ -143,16 +153,7 @@ class CurvatureLearner:
                 "The paper's method has no guard and does not learn the clipping radius. "
                 "Leave out guard and learn_clip, or use hnnlib's own learner."
             )
-        paper: dict[str, Any] = {
-            "estimator": "paper",
-            "every": 2,
-            "scope": "network",
-            "guard": None,
-            "sharpness_weight": 1.0,
-            "calibrate": False,
-            "steady": False,
-        }
-        learner = cls(*args, **paper | options)
+        learner = cls(*args, **AS_PRINTED | options)
         usual = PLAIN_STEP_SIZE if learner.head.clip is None else CLIPPED_STEP_SIZE
         learner.rule = PlainDescent(len(learner._hyper.read()), options.get("lr", usual))
         return learner

@@ -44,11 +44,13 @@ class Job:
     request: Request
     streams: bool = False
     checkpoint: Path | None = None
+    asked_options: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
         streams, checkpoint = plan.source.streams, checkpoint_path(plan)
-        return cls(plan.id, plan.settings, plan.execution, plan.request, streams, checkpoint)
+        parts = plan.settings, plan.execution, plan.request
+        return cls(plan.id, *parts, streams, checkpoint, plan.asked_options)
 
     @property
     def captures(self) -> bool:
@@ -61,7 +63,7 @@ class Job:
 
     def plan(self, sources: Sources) -> Plan:
         source = sources.find(self.settings.dataset, self.request)
-        return Plan(self.settings, self.execution, source, self.request)
+        return Plan(self.settings, self.execution, source, self.request, self.asked_options)
 
     def attempt(self, sources: Sources, *, resume: bool = False) -> Run | Failure:
         try:

@@ -4,21 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from hnnlib.experiments.planning.settings import LearnerOptions
-from hnnlib.optim.curvature import CLIPPED_STEP_SIZE, PLAIN_STEP_SIZE, CurvatureLearner
+from hnnlib.optim.curvature import AS_PRINTED, CLIPPED_STEP_SIZE, PLAIN_STEP_SIZE, CurvatureLearner
 
 #: With `economy`, the steps between updates of c.
 ECONOMY_EVERY = 40
 _DEFAULTS = CurvatureLearner.__init__.__kwdefaults__ or {}
-#: Where `CurvatureLearner.as_printed` departs from the class's defaults.
-_AS_PRINTED = {
-    "estimator": "paper",
-    "every": 2,
-    "scope": "network",
-    "guard": None,
-    "sharpness_weight": 1.0,
-    "calibrate": False,
-    "steady": False,
-}
 
 
 def usual_constants(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,7 +18,7 @@ def usual_constants(settings: Mapping[str, Any]) -> dict[str, Any]:
     constants = {name: _DEFAULTS[name] for name in LearnerOptions.model_fields}
     if settings["method"] == "paper":
         step_size = CLIPPED_STEP_SIZE if settings["geometry"] == "clipped" else PLAIN_STEP_SIZE
-        constants |= _AS_PRINTED | {"lr": step_size}
+        constants |= AS_PRINTED | {"lr": step_size}
     return constants | ({"every": ECONOMY_EVERY} if settings["economy"] else {})
 
 

@@ -61,7 +61,7 @@ class LearnerOptions(Validated):
 class Settings(Validated):
     """What is trained. Together with the data, these name a run."""
 
-    dataset: str = Field("digits", description="A data set's name, a path, or a DataFrame.")
+    dataset: str = Field("digits", description="A name such as `mnist` or `hf:NAME`, or your data.")
     backbone: str | None = Field(None, description="A network's name, or `frozen:<timm name>`.")
     geometry: Geometry = Field("clipped", description="`hnn` is `clipped` without the clipping.")
     method: Method = Field("learned", description="How the weights and c are trained.")

@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
+from torch.utils.data import Dataset
 
 from hnnlib.datasets.data import Data, LazyImages
 from hnnlib.datasets.image_decoding import open_rgb, to_rgb
@@ -30,6 +31,7 @@ from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_features import features_of
 from hnnlib.datasets.user.table_files import TABLE_SUFFIXES
 from hnnlib.datasets.user.table_images import PATH_NAMES, image_column, read_paths
+from hnnlib.datasets.user.torch_datasets import read_dataset
 from hnnlib.errors import DataError
 
 _IMAGE_BATCH, _VECTOR_BATCH = 64, 1024
@@ -84,6 +86,8 @@ class InputForm:
         if is_npz(inputs):
             with located(inputs) as path:
                 return self._array(read_last_split(path, "x"))
+        if isinstance(inputs, Dataset):
+            inputs = read_dataset(inputs)[0]
         # An array or a Series of text can only be a list of paths.
         if isinstance(inputs, tuple | Iterator) or _is_text_array(inputs):
             inputs = list(inputs)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from torch import Tensor
+from torch.utils.data import Dataset
 
 from hnnlib.datasets.request import TableOptions
 from hnnlib.datasets.user.arrays import to_labels
@@ -16,6 +17,7 @@ from hnnlib.datasets.user.loading import located
 from hnnlib.datasets.user.npz import read_last_split
 from hnnlib.datasets.user.reading import some_of
 from hnnlib.datasets.user.table_labels import as_classes, read_labels
+from hnnlib.datasets.user.torch_datasets import class_names, read_dataset
 from hnnlib.errors import DataError
 from hnnlib.experiments.store.model_inputs import InputForm, is_npz, warn_caller
 
@@ -35,6 +37,10 @@ def own_labels(form: InputForm, inputs: Any, options: TableOptions) -> tuple[Any
             splits = read_folder(path).splits
             last = next(splits[name] for name in ("test", "val", "train") if name in splits)
             return last.inputs.tolist(), last.labels
+    if isinstance(inputs, Dataset):
+        samples, labels = read_dataset(inputs)
+        names = {str(label): name for label, name in enumerate(class_names(inputs))}
+        return samples, [names.get(str(label), label) for label in labels]
     raise DataError("These inputs hold no labels. Pass them as score's second argument.")
 
 

@@ -16,9 +16,8 @@ from hnnlib.optim.curvature import CurvatureLearner
 from hnnlib.optim.joint import JointCurvature
 from hnnlib.optim.sam import SAM
 
-#: With `economy`, the steps between SAM's perturbations, and between updates of c.
+#: With `economy`, the steps between SAM's perturbations.
 ECONOMY_SAM_EVERY = 25
-ECONOMY_LEARNER_EVERY = 40
 
 Learner = CurvatureLearner | JointCurvature
 
@@ -61,7 +60,5 @@ def make_learner(
     if stepping.method == "joint":
         return JointCurvature(model, criterion, optimizer)
     make = CurvatureLearner.as_printed if stepping.method == "paper" else CurvatureLearner
-    economy = {"every": ECONOMY_LEARNER_EVERY} if stepping.economy else {}
-    options: dict[str, Any] = economy | stepping.learner_options
-    options["val_criterion"] = F.cross_entropy
+    options: dict[str, Any] = stepping.learner_options | {"val_criterion": F.cross_entropy}
     return make(model, criterion, val_batches(), optimizer, **options)

@@ -108,6 +108,15 @@ def test_an_image_folder_keeps_its_class_names_and_its_files_stay_on_disk(tmp_pa
     assert loaded(reversed_labels).classes == ("0", "1", "2")
 
 
+def test_a_saved_model_scores_a_dataset_as_its_run_did(tmp_path):
+    whole = ImageFolder(write_folder(tmp_path / "photos", X, Y), transforms.ToTensor())
+    train, test = Subset(whole, range(0, 60, 2)), Subset(whole, range(1, 60, 2))
+    run = hnnlib.run(dataset=(train, test), results_dir=tmp_path, save_model=True, **PLAIN)
+    model = hnnlib.load(run.model_path)
+    assert 100 * model.score(test) == pytest.approx(run.metrics["accuracy"])
+    assert model.predict(test) == model.predict(torch.stack([x for x, _ in test]))
+
+
 def test_pictures_of_many_sizes_are_read_as_their_files_would_be(tmp_path):
     x = [each[: 5 + n % 4] for n, each in enumerate(X)]
     folder = ImageFolder(write_folder(tmp_path / "photos", x, Y))

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 import hnnlib
+from hnnlib.experiments.executors.jobs import Job
 from hnnlib.experiments.folders import published_results
-from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.planning.plan import Sources, make_plan
 from hnnlib.experiments.store.records import packed_records
 from hnnlib.optim import CurvatureLearner
 
@@ -70,7 +71,8 @@ def test_a_run_that_release_0_2_stored_keeps_its_id(settings, released, place, t
     assert make_plan(settings).id != released
     (tmp_path / "checkpoints").mkdir()
     (tmp_path / place.format(released)).touch()
-    assert make_plan(settings).id == released
+    plan = make_plan(settings)
+    assert plan.id == Job.of(plan).plan(Sources()).id == released
 
 
 def test_the_published_runs_with_options_keep_their_ids(tmp_path):
