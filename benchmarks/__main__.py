@@ -17,6 +17,7 @@ BENCHMARKS = (
     "learner",
     "workers",
     "kernels",
+    "operations",
     "hessian",
     "spectrum",
     "defaults",
