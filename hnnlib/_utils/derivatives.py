@@ -85,7 +85,9 @@ class Expansion:
         if second_order:
             require_second_derivatives(self.value)
         inputs = [*self.params, self.c]
-        found = _grad_or_none([self.value], inputs, None, second_order)
+        found = _grad_or_none(
+            [self.value], inputs, None, create_graph=second_order, retain_graph=second_order
+        )
         self.ignores_params = bool(self.params) and all(g is None for g in found[:-1])
         self.ignores_c = found[-1] is None
         *self._gradients, self.slope = or_zeros(found, inputs)
@@ -113,14 +115,14 @@ def _grad(
     outputs: Sequence[Tensor], inputs: Sequence[Tensor], weights: Sequence[Tensor] | None
 ) -> list[Tensor]:
     """autograd.grad, with zeros wherever an output is constant or an input unused."""
-    return or_zeros(_grad_or_none(outputs, inputs, weights, create_graph=False), inputs)
+    return or_zeros(_grad_or_none(outputs, inputs, weights, retain_graph=True), inputs)
 
 
 def _grad_or_none(
     outputs: Sequence[Tensor],
     inputs: Sequence[Tensor],
     weights: Sequence[Tensor] | None,
-    create_graph: bool,
+    **options: bool,
 ) -> Sequence[Tensor | None]:
     live = [i for i, output in enumerate(outputs) if output.requires_grad]
     if not live or not inputs:
@@ -129,9 +131,8 @@ def _grad_or_none(
         [outputs[i] for i in live],
         inputs,
         None if weights is None else [weights[i] for i in live],
-        retain_graph=True,
-        create_graph=create_graph,
         allow_unused=True,
+        **options,
     )
 
 

@@ -22,13 +22,14 @@ Criterion = Callable[[Any, Any], Tensor]
 Scope = Literal["head", "network"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pass:
     """One batch, with the part of the model that has to run again when c or a weight changes."""
 
     module: nn.Module
     inputs: Any
-    #: The norm of each sample's tangent vector in each ball, (samples, balls).
+    #: The norm of each sample's tangent vector in each ball, (samples, balls). If the model has
+    #: not run yet it is empty, and the first evaluation of the loss fills it.
     norms: Tensor
     #: The mode to run it in, or None for the modes that its submodules are in.
     training: bool | None
@@ -73,7 +74,7 @@ def trace(model: nn.Module, inputs: Any, scope: Scope, training: bool | None) ->
         if head is None:
             raise ValueError("The model's forward pass never calls its HyperbolicHead.")
         _, (features, *others), logits, version = next(call for call in calls if call[0] is head)
-        norms = head.by_ball(head.tangent(features)).norm(dim=-1).reshape(-1, head.c.numel())
+        norms = _tangent_norms(head, features)
     if not isinstance(output, Tensor):
         buried = len(calls) == 1 and isinstance(head, HyperbolicHead)
         return Pass(model, inputs, norms, training, head if buried else None)
@@ -81,6 +82,11 @@ def trace(model: nn.Module, inputs: Any, scope: Scope, training: bool | None) ->
     if scope == "head" and len(calls) == 1 and ends_there and not others:
         return Pass(head, features, norms, training)
     return Pass(model, inputs, norms, training)
+
+
+@torch.no_grad()
+def _tangent_norms(head: ToBall, features: Tensor) -> Tensor:
+    return head.by_ball(head.tangent(features)).norm(dim=-1).reshape(-1, head.c.numel())
 
 
 def scoped_parameters(module: nn.Module, scope: Scope) -> list[nn.Parameter]:
@@ -109,11 +115,16 @@ def as_loss(
     reduced = autocasts(batch.norms) and torch.get_autocast_dtype(device.type) == torch.bfloat16
     names = {p: name for name, p in module.named_parameters() if not is_lazy(p)}
     curved = {name: m for name, m in module.named_modules() if isinstance(m, CurvedModule)}
+    head = next(layer for layer in curved.values() if isinstance(layer, ToBall))
     # Watching every call for a fast kernel takes time, and a head alone has none.
     bare = isinstance(module, ToBall) and all(type(m) is nn.Linear for m in module.children())
 
     def fitted(_: nn.Module, __: Any, logits: Any) -> Any:
         return calibrated(logits, targets) if calibrate else logits
+
+    def note_norms(head: Any, args: tuple[Any, ...], kwargs: dict[str, Any], _: Any) -> None:
+        if not batch.norms.numel():
+            batch.norms = _tangent_norms(head, (*args, *kwargs.values())[0])
 
     def loss(weights: list[Tensor], hyper: Tensor) -> Tensor:
         # Detached, the weights outside the scope build no graph.
@@ -130,6 +141,7 @@ def as_loss(
             preserved(module, training=batch.training),
             torch.compiler.set_stance("force_eager") if bare else twice_differentiable(),
             (batch.buried_head or module).register_forward_hook(fitted),
+            head.register_forward_hook(note_norms, with_kwargs=True),
             torch.autocast(device.type, torch.bfloat16) if reduced else nullcontext(),
         ):
             value = criterion(functional_call(module, state, (batch.inputs,)), targets)

@@ -205,10 +205,12 @@ class CurvatureLearner:
 
     def update(self, x: Any, y: Any, val_x: Any, val_y: Any) -> Hypergradient:
         """The part of `step` that changes only tensors, in place, so a CUDA graph can hold it."""
-        train, val = self._trace(x, training=None), self._trace(val_x, training=False)
+        # Only these need to see the features first. Otherwise that would be two passes for nothing.
+        looks = self.scope == "head" or self.calibrate or bool(self._hyper.steadied)
+        train, val = self._trace(x, None, looks), self._trace(val_x, False, looks)
         params = bilevel.scoped_parameters(train.module, self.scope)
-        radius, rho = self._radius(train), self.options["sharpness_radius"]
-        held = radius if self._hyper.steadied else None
+        rho = self.options["sharpness_radius"]
+        held = self._radius(train) if self._hyper.steadied else None
         estimator = self.estimator
         if isinstance(estimator, Paper):
             estimator = replace(estimator, step_size=self.optimizer.param_groups[0]["lr"])
@@ -223,12 +225,15 @@ class CurvatureLearner:
             self.options["sharpness_weight"],
             self.options["sharpness_order"],
         )
+        radius = self._radius(train) if held is None else held
         self._tally.note_features(radius, val.norms)
         self._move(result, radius)
         return result
 
-    def _trace(self, x: Any, training: bool | None) -> Pass:
+    def _trace(self, x: Any, training: bool | None, looks: bool = True) -> Pass:
         caller = Caller(self.model, self.val_criterion if training is False else self.criterion)
+        if not looks:
+            return Pass(caller, x, self.head.c.new_empty(0), training)
         return bilevel.trace(caller, x, self.scope, training)
 
     def _move(self, result: Hypergradient, radius: Tensor) -> None:

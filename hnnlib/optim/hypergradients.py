@@ -126,14 +126,15 @@ def estimate(
     # The backbone's convolutions stay in the precision that the caller trains them in.
     with torch.enable_grad(), true_float32(c.device, convolutions=False):
         train, response = estimator.respond(train_loss, params, c)
-        params = train.params
+        params, ignored = train.params, (train.ignores_params, train.ignores_c)
+        offset = perturb(train) if weight and params else None
+        del train  # so that only one graph is alive at a time
         val = Expansion(val_loss, params, c, second_order=False)
-        _check_dependence(train, val)
+        _check_dependence(*ignored, val)
 
         direct, u2 = torch.zeros_like(c), torch.zeros_like(c)
-        if weight and params:
-            there = partial(Expansion, train_loss, params, c, offset=perturb(train))
-            del train  # so that only one second-order graph is alive
+        if offset is not None:
+            there = partial(Expansion, train_loss, params, c, offset=offset)
             direct, u2 = estimator.sharpness_terms(there, response, order)
         u1 = response.matrix @ val.gradient  # Eq. 138
 
@@ -146,11 +147,11 @@ def estimate(
     return Hypergradient(*terms, status.masked_fill(~finite, NON_FINITE), residual)
 
 
-def _check_dependence(train: Expansion, val: Expansion) -> None:
+def _check_dependence(train_ignores_params: bool, train_ignores_c: bool, val: Expansion) -> None:
     """Losses that call a model as it stands would give a derivative of 0, which looks sound."""
-    if train.ignores_params:
+    if train_ignores_params:
         fault = "train_loss does not use the params that it is given"
-    elif train.ignores_c and val.ignores_c:
+    elif train_ignores_c and val.ignores_c:
         fault = "Neither loss uses the c that it is given"
     elif val.ignores_params and val.ignores_c:
         fault = "val_loss uses neither of its arguments"

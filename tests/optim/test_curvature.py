@@ -310,3 +310,11 @@ def test_the_papers_method_refuses_what_it_would_ignore(option):
     optimizer = torch.optim.SGD(head.parameters())
     with pytest.raises(ValueError, match="Leave out guard and learn_clip"):
         hnnlib.CurvatureLearner.as_printed(head, F.cross_entropy, [batch], optimizer, **option)
+
+
+def test_the_papers_update_runs_the_model_only_for_its_three_losses():
+    model, calls = nn.Sequential(nn.Linear(2, 2), HyperbolicHead(2, 2)), []
+    batch, optimizer = (torch.eye(2), torch.arange(2)), torch.optim.SGD(model.parameters())
+    learner = CurvatureLearner.as_printed(model, F.cross_entropy, [batch], optimizer, every=1)
+    model[0].register_forward_hook(lambda *_: calls.append(1))
+    assert learner.step(*batch).value.isfinite() and len(calls) == 3 and model[1].c != 1
