@@ -27,6 +27,8 @@ class Source:
     few_shot: bool = False
     #: Whether a pretrained network's features suit it better than training from scratch.
     photos: bool = False
+    #: The default for a network that trains on its pixels. Few samples get more.
+    epochs: int = 30
 
     @classmethod
     def of(cls, data: Data, fingerprint: str) -> Self:

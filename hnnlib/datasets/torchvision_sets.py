@@ -40,6 +40,8 @@ class VisionSet:
     #: Whether a pretrained network's features suit it better than training from scratch.
     photos: bool = False
     options: Keywords = field(default_factory=dict)
+    #: The default on pixels. Tens of thousands of digits or garments need few passes.
+    epochs: int = 30
 
     def load(self, request: Request) -> Data:
         # These import pandas, which is slow.
@@ -104,12 +106,12 @@ def _held_by(dataset: Any) -> tuple[Any, Any] | None:
 def _like_mnist(reader: str, site: str, mirror: bool = False) -> VisionSet:
     kinds = "images-idx3", "labels-idx1"
     files = " ".join(f"{split}-{kind}-ubyte.gz" for split in ("train", "t10k") for kind in kinds)
-    return VisionSet(reader, _BY_FLAG, f"{reader}/raw", site, files, mirror)
+    return VisionSet(reader, _BY_FLAG, f"{reader}/raw", site, files, mirror, epochs=5)
 
 
 def _emnist(variant: str) -> VisionSet:
     place = "EMNIST/raw", "https://biometrics.nist.gov/cs_links/EMNIST/", "gzip.zip"
-    return VisionSet("EMNIST", _BY_FLAG, *place, options={"split": variant})
+    return VisionSet("EMNIST", _BY_FLAG, *place, options={"split": variant}, epochs=5)
 
 
 def _photos(*fields: Any, **options: Any) -> VisionSet:
@@ -134,6 +136,7 @@ VISION_SETS = {
         "https://raw.githubusercontent.com/facebookresearch/qmnist/master/",
         "qmnist-train-images-idx3-ubyte.gz qmnist-train-labels-idx2-int.gz "
         "qmnist-test-images-idx3-ubyte.gz qmnist-test-labels-idx2-int.gz",
+        epochs=5,
     ),
     "usps": VisionSet(
         "USPS",
@@ -148,6 +151,7 @@ VISION_SETS = {
         "",
         "http://ufldl.stanford.edu/housenumbers/",
         "train_32x32.mat test_32x32.mat",
+        epochs=5,
     ),
     "gtsrb": VisionSet(
         "GTSRB",

@@ -68,7 +68,7 @@ class LabelledTable:
         if self.image is None:
             plain = {c for c in self._undecided() if name_key(table.names[c]) != "index"}
             form, inputs = self._features(labels)
-            # Release 0.2 had other rules for categories, and for what is left out.
+            # Release 0.1 had other rules for categories, and for what is left out.
             revised = plain != set(self._undecided()) or any(c.values for c in form.columns)
         else:
             form, inputs, revised = None, read_paths(table, self.image), False

@@ -92,7 +92,7 @@ def _defaults(values: dict[str, Any], source: Source) -> dict[str, Any]:
     return {
         "backbone": backbone,
         "c": STARTING_C.get(values["geometry"]),
-        "epochs": min(max(enough, 12 if on_vectors else 30), MAX_DEFAULT_EPOCHS),
+        "epochs": min(max(enough, 12 if on_vectors else source.epochs), MAX_DEFAULT_EPOCHS),
         "batch_size": batch_size,
         "optimizer": "sgd",
         "lr": 1e-3 if values.get("optimizer") == "adam" else _sgd_lr(backbone, values),

@@ -68,7 +68,8 @@ def _load(path_fingerprint: Callable[..., str], dataset: str, request: Request) 
         return _by_content(load_hugging_face(dataset.removeprefix(HUGGING_FACE), request))
     if not isinstance(dataset, NamedFrame) and not _is_path(dataset):
         vision_set = VISION_SETS[_vision_name(dataset)]
-        return replace(_by_content(vision_set.load(request)), photos=vision_set.photos)
+        source = _by_content(vision_set.load(request))
+        return replace(source, photos=vision_set.photos, epochs=vision_set.epochs)
     choices = request.table_options
     size, seed = request.image_size, request.split_seed
     data = without_shared_images(load_path(dataset, image_size=size, split_seed=seed, **choices))

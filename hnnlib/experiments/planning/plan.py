@@ -43,7 +43,7 @@ class Plan:
     def id(self) -> str:
         """A hash of the code's versions, the data's content and the settings.
 
-        A value that is given at its default does not change it. In release 0.2 it did, so a run
+        A value that is given at its default does not change it. In release 0.1 it did, so a run
         that is stored under such an id keeps it.
         """
         values = self.settings.model_dump(mode="json", exclude={"dataset"})

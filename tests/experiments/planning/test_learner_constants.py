@@ -66,7 +66,7 @@ def test_a_record_holds_the_constants_that_a_learner_has_by_itself(method, tmp_p
         ({"method": "paper"}, "a18c041ee6847594"),
     ],
 )
-def test_a_run_that_release_0_2_stored_keeps_its_id(settings, released, place, tmp_path):
+def test_a_run_that_release_0_1_stored_keeps_its_id(settings, released, place, tmp_path):
     settings = SHORT | settings | {"results_dir": tmp_path}
     assert make_plan(settings).id != released
     (tmp_path / "checkpoints").mkdir()
