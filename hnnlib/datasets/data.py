@@ -98,6 +98,8 @@ class Data:
     table: TableForm | None = None
     #: What was taken from each feature, if one lay too far from 0 for float32.
     offsets: tuple[float, ...] | None = None
+    #: A hash of a user's files or DataFrame, wherever they lie.
+    fingerprint: str = ""
     #: Part of a run's name, if an earlier release read the same files differently.
     revision: str = ""
     #: A number for each training sample, which its copies share. Built-in data sets have none.

@@ -1,6 +1,7 @@
 import re
 import urllib.error
 import urllib.request
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ from torchvision.datasets import utils
 import hnnlib
 from hnnlib.datasets.torchvision_sets import VISION_SETS
 from hnnlib.errors import MissingDataError
+from hnnlib.experiments.planning.defaults import resolve
 from hnnlib.experiments.planning.plan import make_plan
+from hnnlib.experiments.planning.settings import Settings
 
 DIGITS = ("0", "1", "2")
 #: Each set's files, its first classes, and the shape of its pixels if they come as an array.
@@ -150,6 +153,14 @@ def test_the_defaults_suit_the_images(name, mirrored, pretrained, tmp_path, monk
     plan = make_plan(fetched(name, tmp_path))
     assert plan.settings.backbone == ("resnet18" if pretrained else "convnet")
     assert plan.source.load(plan.request).mirror == mirrored
+
+
+@pytest.mark.parametrize("name", ["mnist", "fashion_mnist", "svhn"])
+def test_a_full_set_of_digits_takes_few_epochs_and_a_small_part_more(name, tmp_path):
+    plan = make_plan(fetched(name, tmp_path))
+    full = replace(plan.source, train_samples=60_000)
+    for size, epochs in ((None, 5), (3200, 20)):
+        assert resolve(Settings(dataset=name, train_size=size), full, 32, False).epochs == epochs
 
 
 def test_traffic_signs_are_never_mirrored(tmp_path):

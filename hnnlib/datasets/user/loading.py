@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,11 +13,11 @@ import pandas as pd
 
 from hnnlib.datasets.data import Data
 from hnnlib.datasets.image_listing import visible_entries
-from hnnlib.datasets.images import files_fingerprint
+from hnnlib.datasets.images import ImageFiles, files_fingerprint
 from hnnlib.datasets.request import TableOptions
 from hnnlib.datasets.user.frames import NamedFrame
 from hnnlib.datasets.user.image_folders import read_folder
-from hnnlib.datasets.user.npz import check_npz, read_npz
+from hnnlib.datasets.user.npz import read_npz
 from hnnlib.datasets.user.numbering import assemble
 from hnnlib.datasets.user.reading import LAYOUTS, Reading, some_of, split_named
 from hnnlib.datasets.user.table import Table
@@ -40,7 +41,8 @@ def load_path(path: Given, *, image_size: int, split_seed: int = 0, **table_opti
     options = TableOptions(**table_options)
     with located(path) as found:
         if tables := _tables_at(found):
-            reading = LabelledTable(tables, options).read()
+            table = LabelledTable(tables, options)
+            reading = table.read()
             if others := _other_tables(found, tables):
                 reading.notes.append(f"Left out, as named for no split: {some_of(others)}.")
         else:
@@ -48,24 +50,14 @@ def load_path(path: Given, *, image_size: int, split_seed: int = 0, **table_opti
             for name in filter(table_options.get, table_options):
                 reading.notes.append(f"{name} was not used, since the data is not a table.")
         origin = found if isinstance(found, Path) else Path("The DataFrame")
-        return assemble(reading, origin, image_size, split_seed)
-
-
-def path_fingerprint(path: Given, **table_options: Any) -> str:
-    """A hash of the content that `load_path` reads with the same options, wherever it lies."""
-    with located(path) as found:
-        if not (tables := _tables_at(found)):
-            if found.is_dir():
-                return _images_fingerprint(read_folder(found))
-            check_npz(found)
-            return files_fingerprint([found])
-        table = LabelledTable(tables, TableOptions(**table_options))
-        if table.image is not None:
-            return _images_fingerprint(table.read())
-        if isinstance(found, pd.DataFrame):
-            return _digest([NamedFrame.of(found), table.label])
-        content = files_fingerprint(cast(Iterable[Path], tables.values()))
-        return _digest([content, table.label, *(tables if found.is_dir() else ())])
+        data = assemble(reading, origin, image_size, split_seed)
+        if isinstance(data.train.inputs, ImageFiles):
+            fingerprint = _images_fingerprint(reading)
+        elif tables:
+            fingerprint = _tables_fingerprint(found, tables, table.label)
+        else:
+            fingerprint = files_fingerprint([found])
+    return replace(data, fingerprint=fingerprint)
 
 
 def read_table(path: Given, *, names: Sequence[str] = (), **table_options: Any) -> pd.DataFrame:
@@ -154,6 +146,13 @@ def located(given: Given) -> Iterator[Any]:
 def _is_table(path: Path) -> bool:
     # Excel keeps a lock file beside a workbook that is open.
     return path.suffix.lower() in TABLE_SUFFIXES and path.is_file() and path.name[:2] != "~$"
+
+
+def _tables_fingerprint(found: Path | pd.DataFrame, tables: Tables, label: int) -> str:
+    if isinstance(found, pd.DataFrame):
+        return _digest([NamedFrame.of(found), label])
+    content = files_fingerprint(cast(Iterable[Path], tables.values()))
+    return _digest([content, label, *(tables if found.is_dir() else ())])
 
 
 def _images_fingerprint(source: Reading) -> str:

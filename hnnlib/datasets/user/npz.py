@@ -31,10 +31,12 @@ _DAMAGE = (
 
 
 def read_npz(path: Path) -> Reading:
-    members, unused = check_npz(path)
-    notes = [f"Arrays that were not used: {some_of(unused)}."] if unused else []
     with _archive(path) as archive:
-        arrays = {name: _array(archive, name) for pair in members.values() for name in pair}
+        members = _pair_up(names := _names(archive), path)
+        _check_arrays(archive, used := [name for pair in members.values() for name in pair], path)
+        arrays = {name: _array(archive, name) for name in used}
+    unused = [name for name in names if name not in used]
+    notes = [f"Arrays that were not used: {some_of(unused)}."] if unused else []
     inputs = to_inputs({x: arrays.pop(x) for x, _ in members.values()}, str(path), notes)
     splits = {}
     for split, (x, y) in members.items():
@@ -58,14 +60,6 @@ def read_last_split(path: Path, kind: str) -> np.ndarray:
             raise DataError(f"{path} lacks {kind}; it holds {some_of(names, 10) or 'no arrays'}.")
         _check_arrays(archive, [found[kind, split]], path)
         return _array(archive, found[kind, split])
-
-
-def check_npz(path: Path) -> tuple[dict[str, tuple[str, str]], list[str]]:
-    """The names of each split's inputs and labels, and of the other arrays. Reads only headers."""
-    with _archive(path) as archive:
-        members = _pair_up(names := _names(archive), path)
-        _check_arrays(archive, used := [name for pair in members.values() for name in pair], path)
-    return members, [name for name in names if name not in used]
 
 
 def _names(archive: zipfile.ZipFile) -> list[str]:

@@ -2,9 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ class Sources:
     """
 
     def __init__(self) -> None:
-        self._loaded = cache(partial(_load, cache(_path_fingerprint)))
+        self._loaded = cache(_load)
         self._load_named = lru_cache(maxsize=2)(lambda name, request: SOURCES[name].load(request))
         self._named_fingerprint = cache(lambda name, request: SOURCES[name].fingerprint(request))
         #: Each object is kept beside its setting, or another object could get its `id`.
@@ -54,7 +54,7 @@ class Sources:
         )
 
 
-def _load(path_fingerprint: Callable[..., str], dataset: str, request: Request) -> Source:
+def _load(dataset: str, request: Request) -> Source:
     from hnnlib.datasets.user import load_path  # pandas is slow to import
     from hnnlib.datasets.user.frames import NamedFrame
     from hnnlib.datasets.user.objects import NamedSamples
@@ -73,7 +73,7 @@ def _load(path_fingerprint: Callable[..., str], dataset: str, request: Request) 
     choices = request.table_options
     size, seed = request.image_size, request.split_seed
     data = without_shared_images(load_path(dataset, image_size=size, split_seed=seed, **choices))
-    return Source.of(data, path_fingerprint(dataset, **choices) + data.revision)
+    return Source.of(data, data.fingerprint + data.revision)
 
 
 def _is_path(dataset: str) -> bool:
@@ -119,9 +119,3 @@ def _by_content(data: Data) -> Source:
     ]
     content = splits, data.classes, data.feature_names, data.offsets, data.mirror
     return Source.of(data, hashlib.sha256(ascii(content).encode()).hexdigest())
-
-
-def _path_fingerprint(dataset: str, **choices: Any) -> str:
-    from hnnlib.datasets.user import path_fingerprint
-
-    return path_fingerprint(dataset, **choices)

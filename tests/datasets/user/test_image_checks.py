@@ -14,7 +14,7 @@ from support.small_runs import small, write_folder
 import hnnlib
 from hnnlib.datasets.class_splits import split_by_class
 from hnnlib.datasets.image_decoding import open_rgb
-from hnnlib.datasets.user import load_path, path_fingerprint
+from hnnlib.datasets.user import load_path
 from hnnlib.errors import DataError
 
 NAMES = ("train/a/1", "train/b/1", "test/a/1")
@@ -129,8 +129,12 @@ def test_a_saved_model_predicts_with_its_training_images_scale(tmp_path, monkeyp
         models[name] = hnnlib.load(runs[name].model_path)
     assert runs["deep"].metrics == runs["plain"].metrics
     # An earlier release read these files otherwise, so its record must not answer.
-    assert runs["deep"].data["fingerprint"] != path_fingerprint(tmp_path / "deep")
-    assert runs["plain"].data["fingerprint"] == path_fingerprint(tmp_path / "plain")
+    assert (
+        runs["deep"].data["fingerprint"] != load_path(tmp_path / "deep", image_size=4).fingerprint
+    )
+    assert (
+        runs["plain"].data["fingerprint"] == load_path(tmp_path / "plain", image_size=4).fingerprint
+    )
     dim = x[50] // 8
     Image.fromarray(deep := 4 * dim.astype("u2")).save(tmp_path / "dim.png")
     expected = models["plain"].predict_proba(Image.fromarray(dim))

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from hnnlib.datasets.user import load_path, path_fingerprint
+from hnnlib.datasets.user import load_path
 from hnnlib.errors import DataError, MissingDataError
 
 
@@ -21,21 +21,24 @@ def test_unsplit_data_gets_a_seeded_stratified_split(tmp_path, monkeypatch):
     assert "Classes of one sample are used for training only: '2'." in first.notes
 
 
-@pytest.mark.parametrize("function", [path_fingerprint, lambda p: load_path(p, image_size=4)])
-def test_a_path_that_cannot_be_used_says_what_can(tmp_path, function):
+def fingerprint(path, **settings):
+    return load_path(path, image_size=4, **settings).fingerprint
+
+
+def test_a_path_that_cannot_be_used_says_what_can(tmp_path):
     with pytest.raises(MissingDataError, match=r"(?s)absent does not exist.*x_train"):
-        function(tmp_path / "absent")
+        load_path(tmp_path / "absent", image_size=4)
     for name, message in {"a.pkl": "not a kind of file", "a.xlsx": "Cannot read .*a.xlsx"}.items():
         (tmp_path / name).touch()
         with pytest.raises(DataError, match=message):
-            function(tmp_path / name)
+            load_path(tmp_path / name, image_size=4)
 
 
 def test_a_folder_s_fingerprint_is_its_content(pictures, tmp_path):
-    root = pictures("a/1.png", "a/2.png", "b/3.png")
-    seen = [path_fingerprint(root)]
+    root = pictures("a/1.png", "a/2.png", "a/5.png", "b/3.png", "b/6.png")
+    seen = [fingerprint(root)]
     pictures("a/.hidden.png", "b/Thumbs.db")
-    assert path_fingerprint(shutil.copytree(root, tmp_path / "elsewhere")) == seen[0]
+    assert fingerprint(shutil.copytree(root, tmp_path / "elsewhere")) == seen[0]
     for edit in (
         lambda: pictures("a/1.png"),
         lambda: (root / "a/2.png").rename(root / "b/2.png"),
@@ -44,26 +47,26 @@ def test_a_folder_s_fingerprint_is_its_content(pictures, tmp_path):
         lambda: (root / "c/2.png").unlink(),
     ):
         edit()
-        seen.append(path_fingerprint(root))
+        seen.append(fingerprint(root))
     assert len(set(seen)) == 6
 
 
 def test_a_table_s_fingerprint_covers_the_images_that_it_lists(pictures, table):
-    pictures("1.png", "2.png")
-    path = table("path,label\ndata/1.png,a\ndata/2.png,b")
-    original = path_fingerprint(path)
+    pictures("1.png", "2.png", "3.png", "4.png")
+    path = table("path,label\ndata/1.png,a\ndata/2.png,b\ndata/3.png,a\ndata/4.png,b")
+    original = fingerprint(path)
     pictures("unlisted.png")
-    assert path_fingerprint(path) == original
+    assert fingerprint(path) == original
     pictures("2.png")
-    assert path_fingerprint(path) != original
+    assert fingerprint(path) != original
 
 
 def test_a_file_s_fingerprint_covers_its_values_and_label_column(table, tmp_path):
-    path = table("x,label\n1,2")
-    original = path_fingerprint(path)
-    assert path_fingerprint(shutil.copy(path, tmp_path / "b.csv"), label_column="Label") == original
-    assert path_fingerprint(path, label_column="x") != original
-    assert path_fingerprint(table("x,label\n3,2")) != original
+    path = table("x,label\n1,1\n1,2\n2,1\n2,2")
+    original = fingerprint(path)
+    assert fingerprint(shutil.copy(path, tmp_path / "b.csv"), label_column="Label") == original
+    assert fingerprint(path, label_column="x") != original
+    assert fingerprint(table("x,label\n3,1\n1,2\n2,1\n2,2")) != original
     for value in (0, 1):
-        np.savez(tmp_path / f"{value}.npz", x=[value], y=[0])
-    assert path_fingerprint(tmp_path / "0.npz") != path_fingerprint(tmp_path / "1.npz")
+        np.savez(tmp_path / f"{value}.npz", x=[value, 2, 3, 4], y=[0, 0, 1, 1])
+    assert fingerprint(tmp_path / "0.npz") != fingerprint(tmp_path / "1.npz")

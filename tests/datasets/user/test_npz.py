@@ -133,4 +133,4 @@ def test_a_bomb_is_refused_from_its_headers(tmp_path, claimed, message):
             if claimed:
                 archive.getinfo(name).file_size = claimed
     with pytest.raises(DataError, match=message):
-        npz.check_npz(tmp_path / "bomb.npz")
+        npz.read_npz(tmp_path / "bomb.npz")

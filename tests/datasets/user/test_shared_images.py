@@ -4,7 +4,7 @@ from PIL import Image
 from support.small_runs import PLAIN, pictures, write_folder
 
 import hnnlib
-from hnnlib.datasets.user import path_fingerprint
+from hnnlib.datasets.user import load_path
 from hnnlib.errors import DataError
 from hnnlib.experiments.planning.plan import make_plan
 
@@ -14,13 +14,16 @@ X, Y = pictures(45)
 def test_a_test_image_leaves_the_training_folder_and_the_run_gets_another_id(tmp_path):
     write_folder(tmp_path / "train", X[:30], Y[:30])
     write_folder(tmp_path / "test", X[30:], Y[30:])
-    assert make_plan({"dataset": tmp_path}).data_fingerprint == path_fingerprint(tmp_path)
+    assert (
+        make_plan({"dataset": tmp_path}).data_fingerprint
+        == load_path(tmp_path, image_size=4).fingerprint
+    )
     Image.fromarray(X[30]).save(tmp_path / "train" / "class 0" / "again.bmp")
     plan = make_plan({"dataset": tmp_path})
     data = plan.source.load(plan.request)
     assert (len(data.train), len(data.test)) == (30, 15)
     assert data.notes[-1].endswith("has too: 'class 0/again.bmp'.")
-    assert plan.data_fingerprint != path_fingerprint(tmp_path)
+    assert plan.data_fingerprint != load_path(tmp_path, image_size=4).fingerprint
 
 
 def test_arrays_that_overlap_train_as_they_would_apart(tmp_path):

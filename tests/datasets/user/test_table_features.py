@@ -5,7 +5,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
-from hnnlib.datasets.user import load_path, path_fingerprint
+from hnnlib.datasets.user import load_path
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_features import features_of
 from hnnlib.experiments.planning.plan import make_plan
@@ -120,4 +120,4 @@ def test_a_word_that_may_mark_a_missing_label_is_noted(load):
 def test_a_run_is_renamed_only_if_the_release_read_its_table_differently(tmp_path, change, renamed):
     BASE.assign(**change).to_csv(path := tmp_path / "t.csv", index=False)
     fingerprint = make_plan({"dataset": path, "device": "cpu"}).data_fingerprint
-    assert (fingerprint != path_fingerprint(path)) == renamed
+    assert (fingerprint != load_path(path, image_size=4).fingerprint) == renamed

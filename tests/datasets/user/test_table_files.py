@@ -3,7 +3,7 @@ import pickle
 import pandas as pd
 import pytest
 
-from hnnlib.datasets.user import load_path, path_fingerprint, read_table
+from hnnlib.datasets.user import load_path, read_table
 from hnnlib.errors import DataError, SettingsError
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.planning.settings import Settings
@@ -88,11 +88,11 @@ def test_a_dataframe_names_its_run_by_content_and_reaches_a_worker():
 def test_a_test_file_with_no_labels_is_left_out_with_a_note(tmp_path):
     BIRDS.drop(columns="split").to_csv(tmp_path / "train.csv")
     BIRDS[["wing", "sex"]].to_csv(tmp_path / "test.csv")
-    data, before = load_path(tmp_path, image_size=4), path_fingerprint(tmp_path)
+    data = load_path(tmp_path, image_size=4)
     assert len(data.train) + len(data.test) == 6
     assert "test.csv has no labels, so it was left out." in data.notes
     BIRDS.to_csv(tmp_path / "test.csv")
-    assert path_fingerprint(tmp_path) != before
+    assert load_path(tmp_path, image_size=4).fingerprint != data.fingerprint
 
 
 def test_numbers_are_taken_as_names(tmp_path, monkeypatch):

@@ -78,10 +78,9 @@ def test_a_failed_run_or_a_damaged_record_does_not_stop_the_grid(tmp_path):
 def test_a_folder_is_read_once_a_grid_and_afresh_in_the_next(tmp_path, monkeypatch):
     folder = write_folder(tmp_path / "birds", *pictures(30))
     loads = count_calls(monkeypatch, user, "load_path")
-    hashes = count_calls(monkeypatch, user, "path_fingerprint")
     settings = small(tmp_path, dataset=folder, image_size=8, epochs=1)
     before = hnnlib.run_grid(product(seed=range(3)), **settings)
-    assert (len(loads), len(hashes)) == (1, 1)
+    assert len(loads) == 1
     shutil.copy(folder / "class 0/000.png", folder / "class 0/003.png")
     after = hnnlib.run_grid(product(seed=range(3)), **settings)
     assert len({run.id for run in before + after}) == 6
