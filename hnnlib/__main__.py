@@ -15,7 +15,6 @@ from pathlib import Path
 import hnnlib
 from hnnlib._utils import distributed
 from hnnlib._utils.files import atomic_path
-from hnnlib.datasets.image_listing import IMAGE_SUFFIXES, suffix_of
 from hnnlib.errors import HnnlibError, SettingsError
 
 USAGE = """usage: python -m hnnlib [name=value ...]
@@ -56,8 +55,8 @@ def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
     if len(paths) < 2:
         raise SettingsError("Expected predict MODEL DATA, and perhaps output=FILE or others.")
     output = Path(name).expanduser() if (name := options.pop("output", None)) else None
-    if output and _is_input(output, *(Path(path).expanduser() for path in paths)):
-        raise SettingsError(f"output={name} would overwrite the model or its data.")
+    if output and _would_lose(output, Path(paths[1]).expanduser()):
+        raise SettingsError(f"output={name} would overwrite an input, or another file of yours.")
     model = hnnlib.load(paths[0], device=options.pop("device", None) or "cpu")
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as notes:
         model.write_csv(paths[1], buffer := io.StringIO(), **options)
@@ -73,17 +72,13 @@ def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
         scratch.write_bytes(content)
 
 
-def _is_input(output: Path, model: Path, data: Path) -> bool:
-    """In a folder of data, only earlier predictions may be replaced. A table may list any image."""
-    if not output.is_file():
+def _would_lose(output: Path, data: Path) -> bool:
+    """Only earlier predictions may be replaced. Any other file may be a model or someone's data."""
+    if not output.is_file() or not output.stat().st_size:
         return False
-    if any(path.exists() and output.samefile(path) for path in (model, data)):
-        return True
     with output.open("rb") as file:
-        if re.match(rb'(\xef\xbb\xbf)?"(row|file|index)",.*"class","p\(', file.read(2**16)):
-            return False
-    inside = data.is_dir() and any(p.exists() and output.samefile(p) for p in data.rglob("*"))
-    return inside or suffix_of(output.name) in IMAGE_SUFFIXES
+        is_ours = re.match(rb'(\xef\xbb\xbf)?"(row|file|index)",.*"class","p\(', file.read(2**16))
+    return not is_ours or (data.exists() and output.samefile(data))
 
 
 def _check(options: dict[str, str | None]) -> None:

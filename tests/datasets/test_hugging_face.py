@@ -114,10 +114,10 @@ def test_columns_are_a_table_whose_model_predicts_from_raw_rows():
 def test_a_column_of_vectors_is_the_input_once_it_is_named():
     x, y = np.random.default_rng(0).normal(size=(30, 4)), np.arange(30) % 3
     whole = part(vector=x.tolist(), weight=x[:, 0], label=y)
-    name = repository("vectors", train=whole, test=whole.select(range(6)))
+    name = repository("vectors", train=whole.select(range(24)), test=whole.select(range(24, 30)))
     with pytest.raises(DataError, match=r"'vector' holds more than one value.*columns"):
         plan(name)
-    assert torch.equal(loaded(name, columns="vector").train.inputs, torch.tensor(x).float())
+    assert torch.equal(loaded(name, columns="vector").train.inputs, torch.tensor(x[:24]).float())
 
 
 def test_an_unlabelled_test_split_is_left_out_and_a_few_missing_labels_are_refused():

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hnnlib.datasets.image_listing import composed
+from hnnlib.datasets.user.no_data import HUGE
 from hnnlib.errors import DataError
 
 _USUAL_CHANNELS = (1, 3, 4)
@@ -66,9 +67,8 @@ def _check_numbers(array: np.ndarray, where: str) -> None:
             f"vectors (N, D), or images (N, H, W), (N, H, W, C) or (N, C, H, W)."
         )
     if array.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            finite = np.isfinite(array.astype(np.float32, copy=False))
-        _require(finite, array, where, "is not a finite float32 number")
+        usable = (array > -HUGE) & (array < HUGE)
+        _require(usable, array, where, "is not a finite float32 number, or marks no data")
 
 
 def _require(valid: np.ndarray, array: np.ndarray, where: str, problem: str) -> None:

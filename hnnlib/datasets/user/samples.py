@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, strided
 
 from hnnlib._utils.files import write_failure, write_whole
 from hnnlib.datasets.data import Data
@@ -66,6 +66,8 @@ def with_class_names(data: Data, names: Sequence[str]) -> Data:
 def stacked(inputs: Any) -> np.ndarray | list[Picture]:
     """Return numbers as one array, and pictures as a list of them."""
     inputs = plain(inputs)
+    if isinstance(inputs, np.ndarray) and inputs.dtype == object:
+        inputs = inputs.tolist()  # as a DataFrame of mixed types gives its numbers
     if isinstance(inputs, list | tuple) or np.asarray(inputs).dtype.kind in "OU":
         inputs = [plain(item) for item in inputs]
         if all(isinstance(item, str | Image.Image) for item in inputs):
@@ -79,6 +81,8 @@ def stacked(inputs: Any) -> np.ndarray | list[Picture]:
 
 def plain(value: Any) -> Any:
     """Return a tensor as an array, a path as text, and masked numbers as NaN."""
+    if hasattr(value, "toarray") or (isinstance(value, Tensor) and value.layout != strided):
+        raise DataError("The inputs are sparse. Pass x.toarray(), or a tensor's x.to_dense().")
     if isinstance(value, Tensor):
         value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
         return value.numpy(force=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hnnlib.datasets.request import TableOptions
-from hnnlib.datasets.user.cells import NUMERAL, clean, name_key, value_key
+from hnnlib.datasets.user.cells import GAP, NUMERAL, clean, name_key, value_key
 from hnnlib.datasets.user.reading import quoted, some_of
 from hnnlib.datasets.user.table_files import frame_grid, read_grid
 from hnnlib.errors import DataError
@@ -111,12 +111,16 @@ class Table:
             counts_up = self.header_row == 1 and set(np.diff(numbers)) == {1}
             is_sample = (recurs or 2 * len(numbers) > len(names)) and not counts_up
         else:  # or wavelengths, which are sorted
-            is_sample = recurs or (
-                any(n % 1 for n in numbers) and len({*np.sign(np.diff(numbers))}) > 1
-            )
+            unsorted = any(n % 1 for n in numbers) and len({*np.sign(np.diff(numbers))}) > 1
+            is_sample = (recurs or unsorted) and not self._has_titles()
         if is_sample and self.header_row and not self.options.header_row:
             advice = f"{NO_HEADER} Otherwise pass header_row={self.header_row}."
             raise self.error(None, found, f"this row looks like a sample. {advice}")
+
+    def _has_titles(self) -> bool:
+        """Whether a word stands above a column of numbers, as it would in no sample."""
+        words = (c for c, n in self.names.items() if n[:1].isalpha() and not GAP.fullmatch(n))
+        return any(all(map(NUMERAL.fullmatch, self.text(column))) for column in words)
 
     def refuse_totals(self, known: Collection[str] = ()) -> None:
         """A last row of totals would pass for a sample. A class may be called "average", though."""

@@ -16,27 +16,30 @@ ROW_NAMES = re.compile(r"|id|unnamed: 0(\.\d+)?")
 _INDEX = ("index", "level 0", "rownames", "row names")
 RECODED = "the label in another form"
 #: So many values may all be categories, and so few rows may count up by chance.
-_FEW = 20
+FEW = 20
 _NOUNS = "sample|subject|patient|participant|customer|user|case|record|specimen|order|item|row|obs"
 _ID_NAME = re.compile(
-    rf"(.* )?(id|uu?id|guid|identifier|({_NOUNS})id)|id .*|subject|patient|participant"
+    rf"(.* )?(id|uu?id|guid|identifier|({_NOUNS}|u?subj|study)id)|id .*|subject|patient|participant"
 )
 _SERIAL_NAME = re.compile(rf"(.* )?(no|nr|num|number|idx|key|code|serial|rownames?)|#|{_NOUNS}")
 _TIME_NAME = re.compile(r"t|(.* )?(time|timestamp|year|month|week|day|hour|age)s?( .*)?")
 _DATE_NAME = re.compile(
-    r"(?!.*\bto date)(.* )?(dates?|datetime|\w*datum|fecha|dob|birth(date|day))( .*)?"
-    r"|.*ed (at|on)|day|when|created"
+    r"(?!.*\bto date)(.* )?(dates?|datetime|timestamp|dt|\w*datum|fecha|dob|birthday)\d?( .*)?"
+    r"|.*\w(?<!candi)date|.*ed (at|on)|day|when|ts|(.* )?(created|updated|modified)"
 )
 _MONTH = (
     "(jan(uary?)?|feb(ruary?)?|mar(ch)?|apr(il)?|may|ju(ne?|ly?)|aug(ust)?|sep(t|tember)?"
     "|oct(ober)?|nov(ember)?|dec(ember)?)"
 )
 _DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|(19|20)\d\d-[01]\d"
-    rf"|\d\d?:\d\d(:\d\d)?)([ t.,].*)?|(\w+,? )?(\d\d?\w*[-. ]+)?{_MONTH}[-., ]+\d.*",
+    r"(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.] ?\d\d?[-/.] ?(\d\d){1,2}|(19|20)\d\d[-/][01]\d"
+    rf"|[01]\d/(19|20)\d\d|\d\d?:\d\d(:\d\d)?)([ t.,].*)?|(\d{{8}}t|\d\d?{_MONTH})\d.*"
+    rf"|(\w+,? )?(\d\d?\w*[-. ]+)?{_MONTH}[-., ]+\d.*",
     re.IGNORECASE,
 )
-_YYYYMMDD = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+#: Under a date's name, a year or a day and a month suffice.
+_DIGITS = re.compile(r"\d{4}|\d[/.]\d")
+_YYYYMMDD = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([0-5]\d){2,3})?")
 
 
 def category_values(table: Table, column: int, known: Collection[str] | None) -> list[str]:
@@ -56,7 +59,7 @@ def category_values(table: Table, column: int, known: Collection[str] | None) ->
 
 def holds_numbers(numerals: Numerals) -> bool:
     """Whether any other text in the column is a slip, to be named, rather than what it holds."""
-    units = set(filter(str.isalpha, numerals.units))
+    units = {unit for unit in numerals.units if unit[:1].isalpha()}
     if numerals.is_plain or (numerals.find(r"\?") is None and len(units) < 2):
         return numerals.unit != "more"  # 2, 4 and "5more" are categories
     texts = numerals.table.text(numerals.column)
@@ -66,8 +69,8 @@ def holds_numbers(numerals: Numerals) -> bool:
     words, filled = set(strays), len(strays) + len(numbers)
     if not re.search(r"\d", "".join(numbers)) or len(units) > 4:  # such as the seats 12A and 3F
         return False
-    if len({*words, *numbers}) <= min(_FEW, filled / 4):  # such as 0, 1, 2 and "3+", or "1st"
-        return len(units) < 2 and (words <= {"none", "nil", "zero", "no"} or len(strays) <= 2)
+    if len({*words, *numbers}) <= min(FEW, filled / 4):  # such as 0, 1, 2 and "3+", or "1st"
+        return not units and (words <= {"none", "nil", "zero", "no"} or len(strays) <= 2)
     # Codes, such as tickets, may be mostly digits, but they have no decimals.
     most = 0.9 if numerals.find(".*[.,].*") is None else 0.5
     return len(words) <= min(3, len(set(numbers))) or len(numbers) >= most * filled
@@ -87,18 +90,18 @@ def why_unfit(column: Column, cells: np.ndarray, labels: np.ndarray) -> str | No
     if (values != values.round()).any():
         return None
     # A patient's ID may repeat, but "shop_id" has few values.
-    many = len(values) > classes and (len(values) == rows or len(values) > max(_FEW, rows / 10))
+    many = len(values) > classes and (len(values) == rows or len(values) > max(FEW, rows / 10))
     if many and _ID_NAME.fullmatch(name):
         return "IDs"
     if column.values is not None:
         single = (counts == 1).sum()
-        if single == rows > 2 or (len(values) > _FEW and 2 * single > rows):
+        if single == rows > 2 or (len(values) > FEW and 2 * single > rows):
             return "free text or IDs"
         return "all one value" if len(np.unique(cells)) == 1 else None
-    if len(values) >= max(_FEW, 0.9 * rows) and _SERIAL_NAME.fullmatch(name):
+    if len(values) >= max(FEW, 0.9 * rows) and _SERIAL_NAME.fullmatch(name):
         return "IDs"
     # Being sorted, or all different, is no reason. But measurements so close together have ties.
-    is_dense = rows >= max(_FEW, 0.8 * np.ptp(values))
+    is_dense = rows >= max(FEW, 0.8 * np.ptp(values))
     return "row numbers" if _may_count(name, cells) and (is_dense or name in _INDEX) else None
 
 
@@ -106,12 +109,12 @@ def one_hot_labels(rows: np.ndarray, labels: np.ndarray) -> list[int]:
     """Return the columns that spell the label out, with one for each class or for all but one."""
     classes = labels[rows.argmax(0)]
     found = [n for n, cells in enumerate(rows.T) if (cells == (labels == classes[n])).all()]
-    return found if len(labels) >= _FEW and len(set(classes[found])) >= labels.max() else []
+    return found if len(labels) >= FEW and len(set(classes[found])) >= labels.max() else []
 
 
 def numbers_sorted_rows(column: Column, cells: np.ndarray, labels: np.ndarray) -> bool:
     """Whether these could be the row numbers of a table that was sorted by its labels."""
-    rises = column.values is None and len(cells) >= _FEW and (np.diff(cells) > 0).all()
+    rises = column.values is None and len(cells) >= FEW and (np.diff(cells) > 0).all()
     is_sorted = rises and np.count_nonzero(np.diff(labels)) <= labels.max() + 0.04 * len(labels)
     return bool(is_sorted and _may_count(_words(column.name), cells))
 
@@ -122,14 +125,16 @@ def names_ids(name: str) -> bool:
 
 
 def _holds_dates(column: Column, values: np.ndarray, counts: np.ndarray) -> bool:
+    is_named = _DATE_NAME.fullmatch(_words(column.name))
     if column.values is not None:
-        is_date = [bool(_DATE.fullmatch(column.values[int(place)])) for place in values]
+        texts = [column.values[int(place)] for place in values]
+        is_date = [bool(_DATE.fullmatch(t) or (is_named and _DIGITS.search(t))) for t in texts]
         return bool(counts[is_date].sum() > 0.9 * counts.sum())
     # Spreadsheets count days from 1900, and programs count seconds from 1970 or write 20210301.
     middle, high = values[len(values) // 2], values[-1]
-    if middle > 10_000 and _DATE_NAME.fullmatch(_words(column.name)):
+    if middle > 10_000 and is_named:
         return bool(high < 80_000 or middle > 100_000)
-    return all(_YYYYMMDD.fullmatch(f"{value:.9g}") for value in values)
+    return all(_YYYYMMDD.fullmatch(f"{value:.15g}") for value in values)
 
 
 def _tells_label(cells: np.ndarray, labels: np.ndarray) -> bool:
@@ -137,7 +142,7 @@ def _tells_label(cells: np.ndarray, labels: np.ndarray) -> bool:
     places = np.unique(cells, return_inverse=True)[1]
     right = sum(np.bincount(labels[places == place]).max() for place in range(places.max() + 1))
     wrong, by_chance = len(labels) - right, len(labels) - np.bincount(labels).max()
-    return bool(len(labels) >= _FEW and wrong < 0.02 * by_chance)
+    return bool(len(labels) >= FEW and wrong < 0.02 * by_chance)
 
 
 def _may_count(name: str, cells: np.ndarray) -> bool:

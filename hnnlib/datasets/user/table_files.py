@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
 
@@ -123,13 +123,17 @@ def _cells(path: Path, rows: Rows, row: int, width: int, dtype: Any) -> pd.DataF
             if cells:
                 part[row], width = cells, width or len(cells)
             if len(part) == 1000:  # as lists, text takes several times the memory
-                parts.append(pd.DataFrame(list(part.values()), list(part), dtype=dtype))
+                parts.append(_padded(part, dtype))
                 check_size(path, 1000 * len(parts), width)
                 part = {}
     except csv.Error as error:
         raise DataError(f"{path}, row {row + 1}: a quotation mark is stray ({error}).") from None
-    table = pd.concat([*parts, pd.DataFrame(list(part.values()), list(part), dtype=dtype)])
+    table = pd.concat([*parts, _padded(part, dtype)])
     return table.reindex(columns=range(max(width, table.shape[1])))
+
+
+def _padded(rows: dict[int, list[Any]], dtype: Any) -> pd.DataFrame:
+    return pd.DataFrame(dict(enumerate(zip_longest(*rows.values()))), list(rows), dtype=dtype)
 
 
 def _workbook(path: Path, wanted: Sequence[str], options: TableOptions) -> Grid:

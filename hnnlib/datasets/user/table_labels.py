@@ -22,6 +22,7 @@ def read_labels(table: Table, column: int) -> list[str]:
     if not numeric and (words := set(filter(_WORDS.fullmatch, marks))):
         table.notes.append(f"The label {some_of(sorted(words))} was taken as a class.")
         marks -= words
+    marks |= counts.keys() & set(table.options.gap_marks)
     if not all(re.search(r"\w", name) for name in counts.keys() - marks):  # "-" beside "+"
         marks = {name for name in marks if re.search(r"\w", name)}
     spellings: dict[str, list[str]] = {}

@@ -15,19 +15,18 @@ import pyarrow.compute as pc
 
 from hnnlib.datasets.table_form import Column
 from hnnlib.datasets.user.cells import MARK, clean
+from hnnlib.datasets.user.no_data import HUGE, is_mark
 from hnnlib.datasets.user.reading import quoted
 from hnnlib.datasets.user.table import Table
 from hnnlib.errors import DataError
 
-#: From here on lie the usual marks for no data: netCDF's 9.97e36, and float32's largest number.
-_HUGE = 9e36
 _TYPOGRAPHY = str.maketrans("\u2212\uff0d\uff0e\uff05\xa0\u2009\u202f\u2019\n", "--.%   ' ")
 _MONEY = r"[A-Z]{0,2}[$¢£¥\u20a0-\u20c0\uffe5]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?"
 _DASH = re.compile(rf"({_MONEY})? *[-–—] *({_MONEY})?")
 _MULTIPLE = re.compile(rf"({_MONEY})?([kKMB]|[bm]n|[Mm]io|Mrd|Tsd)|({_MONEY})m")
 _WITH_UNIT = re.compile(
     rf"(?P<sign>[-+(]?) *(?P<before>{_MONEY})? *(?P<number>[-+(]?[\d.,][\d.,' ]*([eE][-+]?\d+)?)"
-    rf"\)? ?(?P<after>%|{_MONEY}|°|°?[^\W\d_]{{1,4}})?\)?"
+    rf"\)? ?(?P<after>%|{_MONEY}|°|°?[^\W\d_]{{1,12}}(/[^\W\d_]{{1,4}})?)?\)?"
 )
 _NUMBER = {
     mark: rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:[{other}]\d\d)*(?:[{other}]\d{{3}})+"
@@ -112,14 +111,15 @@ class Numerals:
         for text, meaning in self.meanings.items():
             with suppress(ValueError):  # a mark that is a number may be spelt in other ways
                 number = float(text.replace(",", "."))
-                marked = abs(values) > _HUGE if abs(number) > _HUGE else values == number
-                values = np.where(marked, float(meaning or "nan"), values)
-        if (large := abs(values) > _HUGE).any():
+                values = np.where(is_mark(values, number), float(meaning or "nan"), values)
+        if (large := abs(values) > HUGE).any():
             raise self.error(large.argmax(), _TOO_LARGE)
         units, unit = np.array(self.units), self.unit
         is_bare = (units == "") & bool(self.may_be_bare or re.fullmatch(_MONEY, unit))
         is_bare = is_bare & ((unit != "%") | (abs(values) <= 1))  # as a workbook stores them
         if (unfit := (units != unit) & ~is_bare & (abs(values) > 0)).any():
+            if unit in units and (unfit & (units == "")).mean() > 0.5:
+                unfit, unit = units != "", ""  # the few cells with a unit are the odd ones
             raise self.error(unfit.argmax(), _OTHER_UNIT.format(f"in {unit}" if unit else "plain"))
         return np.where(units == "%", values / 100, values)
 

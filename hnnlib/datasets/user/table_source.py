@@ -11,9 +11,11 @@ from hnnlib.datasets.request import TableOptions
 from hnnlib.datasets.table_form import TableForm
 from hnnlib.datasets.user.cells import GAP, name_key, value_key
 from hnnlib.datasets.user.copies import originals
+from hnnlib.datasets.user.no_data import likely_mark
 from hnnlib.datasets.user.reading import Reading, Samples, quoted, some_of, split_named
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_columns import (
+    FEW,
     RECODED,
     ROW_NAMES,
     numbers_sorted_rows,
@@ -35,6 +37,8 @@ _SORTED = (
     "it gives the label away, and may number the rows of a sorted table. Name it in ignore_columns "
     "or, if it is a measurement, in columns with the other features."
 )
+_NO_DATA = "{0!r} may mark no data. Pass gap_marks=[{0!r}], or name the features in columns."
+_NO_CLASSES = "most labels occur only once. Labels must name classes, not measurements or IDs."
 
 
 class LabelledTable:
@@ -65,11 +69,14 @@ class LabelledTable:
 
     def read(self) -> Reading:
         table, labels = self.table, np.array(read_labels(self.table, self.label), object)
+        if 2 * (pd.Series(labels).value_counts() == 1).sum() > len(labels) >= FEW:
+            raise table.error(None, self.label, _NO_CLASSES)
         if self.image is None:
             plain = {c for c in self._undecided() if name_key(table.names[c]) != "index"}
             form, inputs = self._features(labels)
-            # Release 0.1 had other rules for categories, and for what is left out.
-            revised = plain != set(self._undecided()) or any(c.values for c in form.columns)
+            # Release 0.1 had other rules for categories and units, and for what is left out.
+            was_text = (c.values or len(c.unit) > 4 or "/" in c.unit for c in form.columns)
+            revised = plain != set(self._undecided()) or any(was_text)
         else:
             form, inputs, revised = None, read_paths(table, self.image), False
             self.fates[self.image] = "image paths"
@@ -121,6 +128,8 @@ class LabelledTable:
                 raise self.table.error(None, place, _TOO_MANY)
             elif place not in named and numbers_sorted_rows(column, cells[train], codes[train]):
                 raise self.table.error(None, place, _SORTED)
+            elif place not in named and (row := likely_mark(cells)) is not None:
+                raise self.table.error(row, place, _NO_DATA.format(self.table.text(place)[row]))
         kept = [number for number, place in enumerate(places) if place not in self.fates]
         return replace(draft, columns=tuple(draft.columns[n] for n in kept)), rows[:, kept]
 

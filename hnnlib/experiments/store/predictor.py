@@ -16,6 +16,7 @@ from hnnlib._utils.model_state import device_of
 from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.datasets.batches import joined
 from hnnlib.datasets.request import TableOptions
+from hnnlib.datasets.user.no_data import NINES
 from hnnlib.errors import DataError, SettingsError
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.planning.validation import nearest, validate
@@ -28,6 +29,8 @@ from hnnlib.nn.layers import curved_modules
 _READING = ("encoding", "sheet", "header_row", "decimal", "gap_marks", "zero_marks")
 #: No measurement lies so many deviations from the training data's mean.
 _FARTHEST = 1e9
+#: A number such as -999 or 9999 marks no data if it lies so many deviations from it.
+_FAR = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,11 +162,13 @@ class Predictor:
         return joined((module(x.to(device)) for x in self._inputs.batches(samples)), len(samples))
 
     def _refuse_outliers(self, samples: Tensor) -> None:
-        """A mark for no data, such as 1e20, would overflow in the model and give any class."""
+        """A mark for no data, such as -9999 or 1e20, would decide the class alone."""
         scaler = next(part for part in self.model.modules() if isinstance(part, Standardize))
         if scaler.mean.shape[0] != samples.shape[1]:  # it takes a frozen backbone's features
             return
-        far = ~((samples - scaler.mean.cpu()).mul_(scaler.scale.cpu()).abs_() < _FARTHEST)
+        deviations = (samples - scaler.mean.cpu()).mul_(scaler.scale.cpu()).abs_()
+        far, unusual = ~(deviations < _FARTHEST), deviations > _FAR
+        far[unusual] |= torch.isin(samples[unusual].abs(), torch.tensor(NINES).abs())
         if far.any():
             index = np.unravel_index(int(far.numpy().argmax()), far.shape)
             name = f" in {self.feature_names[index[1]]!r}" if self.feature_names else ""

@@ -58,9 +58,30 @@ def test_no_sample_is_in_two_splits(tmp_path, write):
     assert any("Copies of a sample, " in note for note in data.notes)
 
 
-def test_rows_that_a_user_s_own_splits_share_are_counted(tmp_path):
-    frame = table(tmp_path).assign(split=["train"] * 97 + ["test"] * 23)
-    assert "has copies of 2 of your 23 test rows" in " ".join(load_path(frame, image_size=4).notes)
+@pytest.mark.parametrize("write", [table, categories])
+@pytest.mark.parametrize("other", ["val", "test"])
+def test_a_user_s_held_out_rows_leave_the_training_split(tmp_path, write, other):
+    split = np.where(np.arange(120) < 96, "train", "test").astype(object)
+    split[[0, 3]] = other
+    data = load_path(write(tmp_path).assign(split=split), image_size=4)
+    assert len(data.train) == 90 and "validation rows: 4 in all" in " ".join(data.notes)
+    assert len(data.test) + len(data.val or ()) == 26 and data.revision
+
+
+def test_one_set_of_rows_cannot_be_both_splits():
+    with pytest.raises(DataError, match="every training row of '0', '1'"):
+        make_plan({"dataset": ((ROWS, Y), (ROWS, Y))})
+
+
+def test_rows_that_two_splits_share_by_chance_stay():
+    frame = pd.DataFrame({"age": RNG.integers(18, 70, 900), "sex": RNG.integers(2, size=900)})
+    frame = frame.assign(label=frame.age > 40, split=["train", "train", "test"] * 300)
+    assert len(load_path(frame, image_size=4).train) == 600
+
+
+def test_a_zero_s_sign_hides_no_copy():
+    frame = pd.DataFrame(ROWS).assign(zero=[0.0, -0.0] * 60, label=Y)
+    assert "Copies of a sample, 80 in all" in " ".join(load_path(frame, image_size=4).notes)
 
 
 def test_rows_that_are_alike_by_chance_are_no_copies():

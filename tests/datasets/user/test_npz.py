@@ -21,7 +21,10 @@ def saved(tmp_path):
 
 @pytest.fixture
 def load(saved):
-    return lambda x, y: load_path(saved(X_train=x, y_train=y, x_test=x, y_test=y), image_size=99)
+    def read(x, y):
+        return load_path(saved(X_train=x, y_train=y, x_test=np.flip(x), y_test=y), image_size=99)
+
+    return read
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import torch
 from PIL import Image
 from support.small_runs import PLAIN, pictures, write_folder
@@ -168,3 +169,21 @@ FLIP = transforms.RandomHorizontalFlip()
 def test_what_is_no_labelled_data_is_explained(dataset, message):
     with pytest.raises(DataError, match=message):
         loaded(dataset)
+
+
+def test_numbers_in_an_array_of_objects_are_numbers():
+    plain, boxed = (make_plan({"dataset": (x, Y)}) for x in (VECTORS, VECTORS.astype(object)))
+    assert plain.id == boxed.id
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        (scipy.sparse.csr_matrix(VECTORS), "sparse"),
+        (torch.tensor(VECTORS).to_sparse(), "sparse"),
+        (np.where(VECTORS > 9, np.finfo("f4").min, VECTORS).astype("f4"), "marks no data"),
+    ],
+)
+def test_inputs_that_cannot_be_trained_on_are_explained(x, message):
+    with pytest.raises(DataError, match=message):
+        make_plan({"dataset": (x, Y)})

@@ -48,6 +48,9 @@ def saved(tmp_path):
         (["4.282", "921", "35"], ",", {"decimal": "."}, [4.282, 921, 35]),
         (["4,282", "1,500", "2"], "|", {"decimal": "."}, [4282, 1500, 2]),
         (["1", "-3.4028235e+38", "3", "3.4e38"], ",", {"gap_marks": ["3.4e38"]}, [1, 2, 3]),
+        (["1", "-9999", "3", "2"], ",", {"gap_marks": ["-9999"]}, [1, 2, 3]),
+        (["-1", "-999.9", "3", "1"], ",", {"gap_marks": ["-999.9"]}, [-1, 1, 3]),
+        (["1", "1e20", "3", "2"], ",", {"gap_marks": ["1e20"]}, [1, 2, 3]),
     ],
 )
 def test_the_error_names_the_cell_and_its_setting(saved, cells, sep, setting, values):
@@ -88,6 +91,9 @@ def test_a_column_that_mixes_readings_is_refused_unless_it_is_a_category(saved, 
         ["1.1", "1.10", "2a", "2b"],
         ["Decile 3", "Market 2", "Junior 1", "Octane 95"],
         ["1.2.3", "1.2.4"],
+        ["71yes", "no"],
+        ["1 star", "2 stars", "3 stars"],
+        ["Oct4", "Sept7"],
     ],
 )
 def test_each_category_is_a_feature(saved, cells):
@@ -107,6 +113,13 @@ def test_each_category_is_a_feature(saved, cells):
         ("visit", 20210301 + Y * 100 + ROWS % 7),
         ("created_at", 1_614_556_800 + 86_400 * ROWS),
         ("seen", ["1 March 2021", "2 Sept 2021"]),
+        ("seen", ["01Mar2021", "12Apr2021"]),
+        ("seen", ["03/2021", "2021/04", "01. 03. 2021", "2021年3月1日", "20210301T0930"]),
+        ("seen", 202103010930 + ROWS % 7),
+        ("date", ["2021-W09", "Q2 2021", "12/03"]),
+        ("saledate", 44256 + ROWS % 40),
+        ("timestamp", 1_614_556_800 + 86_400 * (ROWS % 50)),
+        ("USUBJID", [f"S{row // 3}" for row in ROWS]),
         ("label_id", Y + 7),
         ("twin", np.where(ROWS % 10, 1.5 * Y, np.nan)),
         ("code", np.array(["u", "v", "w"])[Y]),
@@ -128,6 +141,11 @@ def test_dates_row_names_and_the_label_s_twin_are_features_only_on_request(saved
         ("index", ROWS % 9),
         ("mass", Y + NOISE / 9),
         ("sales to date", 44256 + 9 * (ROWS % 50)),
+        ("candidate", 44256 + 9 * (ROWS % 50)),
+        ("balance", [-999, -450, 20, 3000]),
+        ("mass", [0, 6e24, 2e27]),
+        ("speed", [f"{n / 7:.2f} km/h" for n in ROWS]),
+        ("span", [f"{n / 7:.2f} years" for n in ROWS]),
     ],
 )
 def test_a_measurement_is_kept(saved, name, cells):
@@ -149,6 +167,25 @@ def test_numbers_that_follow_the_sorted_labels_are_refused(saved):
 def test_a_point_in_another_column_does_not_settle_thousands(saved):
     with pytest.raises(DataError, match=r"'4\.282' may have.*decimal="):
         read(saved("\t", noise=NOISE, x=["4.282", "921"]))
+
+
+def test_the_error_names_the_odd_cell_though_it_comes_first(saved):
+    with pytest.raises(DataError, match=r"row 2, .*'4\.2k' is not plain"):
+        read(saved(x=["4.2k", "30", "7", "9"]))
+
+
+def test_a_continuous_label_is_named_as_the_cause(saved):
+    with pytest.raises(DataError, match=r"\('label'\).*classes, not measurements"):
+        read(saved(x=NOISE, year=1900 + ROWS, label=3 * NOISE))
+
+
+def test_a_gap_mark_is_no_class(saved):
+    with pytest.raises(DataError, match="'-9' marks a missing label"):
+        read(saved(x=NOISE, label=[0, 1, -9]), gap_marks=["-9"])
+
+
+def test_a_class_may_have_its_column_s_name(saved):
+    assert read(saved(x=NOISE, label=["label", "tag"])).classes == ("label", "tag")
 
 
 def test_versions_are_not_merged(saved):

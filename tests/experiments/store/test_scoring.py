@@ -118,6 +118,7 @@ def test_the_command_writes_a_table_s_rows_with_their_ids(sales, tmp_path, capsy
         ({"price": " $-   "}, "zero_marks"),
         ({"age": -3.4e38}, "row 2, column 4 .*too large.*gap_marks"),
         ({"age": 1e20}, "1e\\+20 in 'age', which is far beyond"),
+        ({"age": -9999}, "-9999 in 'age', which is far beyond"),
     ],
 )
 def test_a_new_table_gets_the_errors_of_training(sales, tmp_path, cells, message):
@@ -176,6 +177,9 @@ def test_the_command_replaces_only_its_own_output_in_a_folder(sales, tmp_path):
     test = (tmp_path / "new.csv").rename(tmp_path / "test.csv")
     with pytest.raises(SettingsError, match="overwrite"):
         main([*command, f"output={test}"])
+    (other := tmp_path / "mine.csv").write_text("a,label\n1,2\n")
+    with pytest.raises(SettingsError, match="would overwrite"):
+        main([*command, f"output={other}"])
     for _ in range(2):
         main([*command, f"output={tmp_path / 'out.csv'}"])
     assert test.read_text() == NEW.to_csv() and len(pd.read_csv(tmp_path / "out.csv")) == 30
