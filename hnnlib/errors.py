@@ -34,3 +34,7 @@ class RunFailedError(HnnlibError, RuntimeError):
 
 class CaptureError(HnnlibError, RuntimeError):
     """A step could not be captured as a CUDA graph, and the process may not use the GPU again."""
+
+
+class DataNote(UserWarning):
+    """Something was left out of your data, or changed in it."""

@@ -39,7 +39,10 @@ def answer(page: str, chapter: Chapter) -> Html:
         if found.verdict != "not tested"
     ]
     lead = "This page shows your own runs." if trained or lines else "No run is recorded here yet."
-    return paragraph(trained, lead=lead) + bullets(lines[:3])
+    records = (run for frame in frames if chapter.dataset for run in frame.record.dropna())
+    notes = dict.fromkeys(note for run in records for note in run.data["notes"])
+    said = paragraph(trained, lead=lead) + bullets(lines[:3])
+    return said + paragraph(" ".join(notes), lead="Notes on your data.") if notes else said
 
 
 def scoreboard(claims: Sequence[Claim], chapter: Chapter) -> Html:

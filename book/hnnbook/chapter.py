@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import warnings
 from collections import Counter
 from functools import cached_property
 from html import escape
@@ -15,7 +16,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from hnnbook import costs, details, drawing
+from hnnbook import costs, details, drawing, tables
 from hnnbook.archive import Archive, Missing
 from hnnbook.experiments import COSTS, ITEMS, Experiment, find_item
 from hnnbook.listing import Parameters, refuse_varied_settings
@@ -23,6 +24,7 @@ from hnnbook.progress import visible_progress
 from hnnbook.report.markup import Html, paragraph
 from hnnbook.report.style import use_style
 from hnnbook.run_table import PAPER_SCALE, largest_first, load_costs, load_runs
+from hnnlib.errors import DataNote
 
 
 class Chapter(Parameters):
@@ -71,6 +73,18 @@ class Chapter(Parameters):
             self._loaded[item] = runs.copy()
         return runs
 
+    def beside_published(
+        self, measured: pd.Series, theirs: int | pd.Series, *, whole: bool = True
+    ) -> pd.Series:
+        """Add the paper's numbers in parentheses. On a reader's data, its other rows are left out.
+
+        Args:
+            measured: Cells of text, as from `mean_over_seeds`.
+            theirs: The number of the paper's table, or its cells, indexed like `measured`.
+            whole: Whether to add the paper's cells that were not measured.
+        """
+        return tables.beside_published(measured, theirs, whole=whole and self.dataset is None)
+
     def show(
         self,
         name: str | None,
@@ -96,6 +110,8 @@ class Chapter(Parameters):
         if isinstance(item, pd.DataFrame):
             if item.isin(["", "not yet run"]).all(axis=None):
                 return
+            if self.dataset and not item.map(lambda cell: str(cell).endswith(")")).any(axis=None):
+                caption = re.sub(r"(?<=\.) [^.]* parentheses[^.]*\.", "", caption)  # it has none
             # A cell may wrap before its published number, but not inside an interval.
             markup = drawing.styled(item).set_caption(escape(caption)).to_html()
             shown, beneath = (
@@ -152,7 +168,11 @@ class Chapter(Parameters):
             return
         wanted = archive.measuring_all(archive.to_train(archive.entries(experiment)), neighbours)
         if wanted:
-            with visible_progress(), tqdm(desc=item, total=len(wanted), unit="run") as bar:
+            with (
+                visible_progress(),
+                warnings.catch_warnings(action="ignore", category=DataNote),  # `answer` lists them
+                tqdm(desc=item, total=len(wanted), unit="run") as bar,
+            ):
                 archive.train(list(wanted.values()), bar.update)
 
     def _command(self, item: str, runs: pd.DataFrame | None = None) -> str:

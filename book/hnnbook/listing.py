@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from hnnbook import names
 from hnnbook.experiments.definition import SAME_SCALE, Experiment, Profile, Settings, Task
 from hnnbook.experiments.poster import UNKNOWN_IMAGES
 from hnnbook.rates import method_key, read_rates
+from hnnlib.datasets.in_memory import as_setting
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.executors.grids import product
 from hnnlib.experiments.planning.defaults import STARTING_C
@@ -50,6 +51,11 @@ class Parameters(Validated):
     train: bool = True
     #: Whether the published records serve where `results_dir` has none.
     reuse_published: bool = True
+
+    @field_validator("dataset", mode="wrap")
+    @classmethod
+    def _with_its_data(cls, value: Any, check: Callable[[Any], str | None]) -> str | None:
+        return as_setting(value) or check(value)
 
     @field_validator("seeds", mode="before")
     @classmethod

@@ -5,10 +5,12 @@ from typing import Any
 
 
 def as_setting(value: Any) -> str | None:
-    """Return text that names the object's content and holds it. A name or path gives None."""
+    """Return text that names the object's content and holds it, or a path's. A name gives None."""
     if isinstance(value, str):
         return value if hasattr(value, "frame") or hasattr(value, "splits") else None
-    if isinstance(value, os.PathLike | int | float | None):
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, int | float | None):
         return None
     from hnnlib.datasets.user.objects import named  # pandas is slow to import
 

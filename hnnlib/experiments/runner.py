@@ -12,6 +12,7 @@ from hnnlib._utils import distributed
 from hnnlib.backbones.registry import find_backbone
 from hnnlib.datasets.data import Data
 from hnnlib.datasets.sources import SOURCES
+from hnnlib.errors import DataNote
 from hnnlib.experiments.diagnostics import check_diagnostics, make_diagnostics
 from hnnlib.experiments.planning import versions
 from hnnlib.experiments.planning.devices import choose_device, resolve_device
@@ -38,7 +39,7 @@ def run(**settings: Any) -> Run:
 
     The keywords are the fields of `Settings` and `Execution`, which the manual lists. They are
     all checked before training starts. A run that was killed goes on from its checkpoint.
-    Whatever was left out of your data, or changed in it, is shown as a `UserWarning`.
+    Whatever was left out of your data, or changed in it, is shown as a `DataNote` warning.
     Under torchrun, call it on every rank: they train the one run together.
     """
     record = execute(checked_plan(settings))
@@ -54,7 +55,7 @@ def warn_of_notes(records: Iterable[Run]) -> None:
     own = (record for record in records if record.settings["dataset"] not in SOURCES)
     for note in dict.fromkeys(note for record in own for note in record.data["notes"]):
         if distributed.rank() == 0:
-            warnings.warn(note, stacklevel=3)
+            warnings.warn(note, DataNote, stacklevel=3)
 
 
 def checked_plan(

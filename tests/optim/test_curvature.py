@@ -315,6 +315,6 @@ def test_the_papers_method_refuses_what_it_would_ignore(option):
 def test_the_papers_update_runs_the_model_only_for_its_three_losses():
     model, calls = nn.Sequential(nn.Linear(2, 2), HyperbolicHead(2, 2)), []
     batch, optimizer = (torch.eye(2), torch.arange(2)), torch.optim.SGD(model.parameters())
-    learner = CurvatureLearner.as_printed(model, F.cross_entropy, [batch], optimizer, every=1)
+    learner = CurvatureLearner.as_printed(model, F.cross_entropy, [batch], optimizer, every=1, lr=1)
     model[0].register_forward_hook(lambda *_: calls.append(1))
     assert learner.step(*batch).value.isfinite() and len(calls) == 3 and model[1].c != 1

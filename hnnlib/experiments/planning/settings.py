@@ -139,7 +139,7 @@ class Settings(Validated):
     @classmethod
     def _as_text(cls, value: Any, check: Callable[[Any], str]) -> str:
         # pydantic would strip such text of the data that it holds.
-        return as_setting(value) or check(str(value) if isinstance(value, Path) else value)
+        return as_setting(value) or check(value)
 
     @field_validator("encoding")
     @classmethod

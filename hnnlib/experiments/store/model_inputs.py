@@ -32,7 +32,7 @@ from hnnlib.datasets.user.table_features import features_of
 from hnnlib.datasets.user.table_files import TABLE_SUFFIXES
 from hnnlib.datasets.user.table_images import PATH_NAMES, image_column, read_paths
 from hnnlib.datasets.user.torch_datasets import read_dataset
-from hnnlib.errors import DataError
+from hnnlib.errors import DataError, DataNote
 
 _IMAGE_BATCH, _VECTOR_BATCH = 64, 1024
 
@@ -218,7 +218,7 @@ def warn_caller(message: str) -> None:
     """Warn at the user's own line, since Python shows a warning only once for each line."""
     package, frames = str(Path(__file__).parents[2]), traceback.extract_stack()
     inside = (n for n, frame in enumerate(frames) if frame.filename.startswith(package + os.sep))
-    warnings.warn(message, stacklevel=len(frames) - next(inside) + 1)
+    warnings.warn(message, DataNote, stacklevel=len(frames) - next(inside) + 1)
 
 
 def is_npz(inputs: Any) -> bool:

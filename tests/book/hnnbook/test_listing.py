@@ -1,10 +1,13 @@
 """From a definition and the parameters to a list of runs."""
 
+import pandas as pd
 import pytest
 import torch
 
 import hnnlib
 from hnnbook import names, published
+from hnnbook.answers import answer
+from hnnbook.chapter import Chapter
 from hnnbook.experiments import COSTS, ITEMS
 from hnnbook.listing import Parameters, list_runs, refuse_varied_settings, require_tasks
 from hnnlib.errors import SettingsError
@@ -125,3 +128,14 @@ def test_the_runs_on_the_papers_network_are_shared_by_its_table_and_its_figures(
         run["learner_options"]["every"] for run in known.values() if run["method"] == "paper"
     }
     assert periods == {10}
+
+
+def test_a_chapter_trains_on_data_in_memory_and_shows_its_notes(tmp_path):
+    x = torch.randn(90, 3)
+    given = {"profile": "quick", "seeds": [0], "results_dir": tmp_path}
+    for data in ((x, x.argmax(1)), torch.utils.data.TensorDataset(x, x.argmax(1))):
+        chapter = Chapter(dataset=data, **given, settings={"epochs": 1})
+        assert set(chapter.runs("table12").status) == {"completed"}
+    frame = pd.DataFrame(x.numpy()).assign(label=x.argmax(1), id=range(90))
+    chapter = Chapter(dataset=frame, **given, settings={"epochs": 1})
+    assert "Left out, as row names: 'id'" in answer("hierarchies", chapter).text
