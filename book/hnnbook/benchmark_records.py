@@ -60,7 +60,33 @@ def speed_ratios() -> pd.DataFrame:
     epoch, kernels = read_benchmark("epoch")["seconds"], read_benchmark("kernels")["seconds"]
     rows["Speed of an epoch of run over a bare loop's"] = epoch["bare"] / epoch["loop"]
     rows["Speed of a grid on two workers over one"] = read_benchmark("workers")["ratio"]
-    rows["Speed of a ResNet32 step with the Winograd kernels over torch's"] = (
-        pd.Series(kernels["torch"]) / pd.Series(kernels["winograd"])
-    ).median()
+    passes, spectrum = read_benchmark("hessian")["seconds"], read_benchmark("spectrum")["seconds"]
+    for name, (first, second) in {
+        "Time of a Hessian product over a gradient's, ResNet32": ("product", "gradient"),
+        "The same, with torch's own second derivatives": ("torch's product", "gradient"),
+        "Time of the paper's method at T = 2 over SGD's, ResNet32": ("paper", "sgd"),
+    }.items():
+        rows[name] = _median_ratio(passes[first], passes[second])
+    for peer, name in {"pyhessian": "PyHessian", "curvlinops": "curvlinops"}.items():
+        rows[f"Speed of the top 50 eigenvalues over {name}'s"] = spectrum[peer] / spectrum["hnnlib"]
+    operations = read_benchmark("operations")["operations"]
+    rows["Device operations of SAM over SGD's, ResNet32"] = operations["sam"] / operations["sgd"]
+    rows["Speed of a ResNet32 step with the Winograd kernels over torch's"] = _median_ratio(
+        kernels["torch"], kernels["winograd"]
+    )
     return pd.Series(rows).map("{:,.2f}".format).to_frame("Ratio")
+
+
+def spectrum_accuracy() -> str:
+    """Return two sentences on how near the solvers' eigenvalues are to each other."""
+    found = pd.DataFrame(read_benchmark("spectrum")["eigenvalues"])
+    errors = (found[found > 0].div(found.curvlinops, axis="index") - 1).abs().max()
+    return (
+        f"Ours are within {errors.hnnlib:.4%} of curvlinops's. PyHessian ranks them by magnitude, "
+        f"so {(found.pyhessian < 0).sum()} of its 50 are negative, and the others are up to "
+        f"{errors.pyhessian:.0%} off."
+    )
+
+
+def _median_ratio(first: list[float], second: list[float]) -> float:
+    return float((pd.Series(first) / pd.Series(second)).median())
