@@ -105,8 +105,8 @@ def standing_in(papers_task: str, **fields: Any) -> Task:
     """Return `MAIN` for a figure that the paper draws on another task."""
     note = (
         f"The paper draws this figure for {papers_task}. The ResNet32 here is trained on a long "
-        "tail, as in Table 4, with a far larger radius for SAM, and with c updated on every tenth "
-        "step."
+        "tail, as in Table 4, and with a far larger radius for SAM. On that task the paper's "
+        "method updates c on every tenth step."
     )
     return replace(MAIN, note=note, **fields)
 
