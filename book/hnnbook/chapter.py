@@ -103,9 +103,6 @@ class Chapter(Parameters):
         """
         if numbered := re.fullmatch(r"(table|figure)(\d+)", name or ""):
             caption = f"{numbered[1].capitalize()} {numbered[2]}. {caption}"
-        if runs is not None:
-            notes = dict.fromkeys(entry.task.note for entry in runs.entry[runs.record.notna()])
-            caption = " ".join(filter(None, [caption, *notes]))
         shown: pd.DataFrame | Figure
         if isinstance(item, pd.DataFrame):
             if item.isin(["", "not yet run"]).all(axis=None):
@@ -122,6 +119,11 @@ class Chapter(Parameters):
             shown, beneath = drawing.finished(item), paragraph(caption)
             display(shown)
             plt.close(shown)
+        notes = (
+            [] if runs is None else [entry.task.note for entry in runs.entry[runs.record.notna()]]
+        )
+        if note := " ".join(dict.fromkeys(filter(None, notes))):
+            beneath, caption = beneath + paragraph(note), f"{caption} {note}"
         has_results = runs is None or runs.status.isin(["completed", "diverged"]).any()
         if name and runs is not None and has_results:
             beneath += details.fold(runs, self._command(name.removesuffix("_part"), runs))

@@ -71,10 +71,8 @@ def test_a_chapter_alone_exports_the_intervals_of_a_users_runs(tmp_path):
     t = 1 / math.tan(0.025 * math.pi)  # Student's, with one degree of freedom
     table = pd.read_csv(tmp_path / "tables" / "table7.csv", index_col=0)
     expected = f"{(a + b) / 2:.2f} ± {t * abs(a - b) / 2:.2f}"
-    assert table.loc["EMLC, Ours+HNNs", [folder.name, "Clothing1M"]].tolist() == [
-        expected,
-        "(80.07)",
-    ]
+    assert table.loc["EMLC, Ours+HNNs"].to_dict() == {folder.name: expected}
+    assert "Clothing1M" not in page.text and "parentheses" not in page.text
     assert (tmp_path / "tables" / "figure6.pdf").read_bytes().startswith(b"%PDF")
 
 

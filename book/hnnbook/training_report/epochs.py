@@ -1,13 +1,13 @@
 """What runs measured after each epoch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from hnnbook.report.markup import Html, figure
-from hnnbook.report.style import panel
+from hnnbook.report.style import PALETTE, arm, panel
 from hnnlib.experiments.store.records import Run
 
 MEASURES = {
@@ -26,11 +26,18 @@ _MARKED_EPOCHS = 12
 _LINES = (("#EE7733", "-"), ("#332288", "--"), ("#777777", ":"))
 
 
-def curve_panel(runs: Mapping[str, Run], measure: str, *, legend: bool = True) -> Axes:
-    """One line for each named run. A cross ends the line of a diverged run."""
+def curve_panel(
+    runs: Iterable[Run], measure: str, *, legend: bool = True, names: Sequence[str] = ()
+) -> Axes:
+    """Draw a line for each run. A cross ends the line of a diverged run.
+
+    A line has its method's name and colour, unless `names` gives up to three runs their own.
+    """
     axes = panel("Epoch", MEASURES.get(measure, measure))
     drawn: list[float] = []
-    for (name, run), (colour, dashes) in zip(runs.items(), _LINES, strict=False):
+    for number, run in enumerate(runs):
+        name = names[number] if names else arm(run.settings)
+        colour, dashes = _LINES[number] if names else (PALETTE[name], "-")
         values = np.array(run.curves.get(measure, []), dtype=float)
         epochs = np.arange(1, len(values) + 1)
         label = name if run.divergence is None else f"{name} (diverged)"
@@ -46,20 +53,29 @@ def curve_panel(runs: Mapping[str, Run], measure: str, *, legend: bool = True) -
     if drawn and 0 < _LOG_RATIO * min(drawn) < max(drawn):
         axes.set_yscale("log")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    if legend:
-        axes.legend()
+    handles, labels = axes.get_legend_handles_labels()
+    if legend and handles:
+        distinct = dict(zip(labels, handles, strict=True))
+        axes.legend(distinct.values(), distinct.keys())
     return axes
 
 
-def training_curves(runs: Mapping[str, Run], measures: Sequence[str], caption: str) -> Html:
+def training_curves(
+    runs: Iterable[Run],
+    measures: Sequence[str] = ("train_loss", "val_accuracy", "c", "sharpness"),
+    *,
+    caption: str = "Measurements after each epoch.",
+    names: Sequence[str] = (),
+) -> Html:
     """A figure with a `curve_panel` for each measure."""
-    if any(len(set(run.curves.get("stage", []))) > 1 for run in runs.values()):
+    runs = list(runs)
+    if any(len(set(run.curves.get("stage", []))) > 1 for run in runs):
         caption += " A vertical line starts a new stage of training."
-    if any(run.divergence is not None for run in runs.values()):
+    if any(run.divergence is not None for run in runs):
         caption += " A cross marks the last whole epoch of a run that diverged."
-    arms = ", ".join(runs)
+    arms = ", ".join(names or dict.fromkeys(arm(run.settings) for run in runs))
     return figure(
-        *(curve_panel(runs, name, legend=name == measures[0]) for name in measures),
+        *(curve_panel(runs, name, legend=name == measures[0], names=names) for name in measures),
         caption=caption,
         alt=[f"{MEASURES.get(name, name)} against the epoch, for: {arms}." for name in measures],
     )

@@ -85,7 +85,7 @@ def curves(run: Run, others: Mapping[str, Run] | None = None) -> Html:
         runs[name] = each.model_copy(
             update={"curves": each.curves | {"relative_sharpness": relative}}
         )
-    return training_curves(runs, measures, caption)
+    return training_curves(runs.values(), measures, caption=caption, names=list(runs))
 
 
 def summary(run: Run) -> Html:

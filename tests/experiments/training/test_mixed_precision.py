@@ -101,8 +101,8 @@ def dtypes(monkeypatch):
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 @pytest.mark.parametrize(
     ("changes", "passes"),
-    # The check's pass, six steps, the learner's three updates, and the printed one's second order.
-    [({}, 1 + 6), (LEARNED, 1 + 12 + 6), (LEARNED | {"method": "paper"}, 1 + 12 + 6)],
+    # The check's pass, six steps, and two passes in each of three updates by hnnlib's learner.
+    [({}, 1 + 6), (LEARNED, 1 + 12 + 6), (LEARNED | {"method": "paper"}, 1 + 12)],
     ids=["sgd", "learned", "paper"],
 )
 def test_training_passes_are_reduced_and_nothing_else(tmp_path, dtypes, precision, changes, passes):
