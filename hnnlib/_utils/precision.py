@@ -8,26 +8,32 @@ from typing import Any
 import torch
 from torch import Tensor
 
-#: How to read and write a flag, and its value for true float32.
+#: How to read and write a flag, and the value to give it.
 _Switch = tuple[Callable[[], Any], Callable[[Any], None], object]
+_BACKENDS: Any = torch.backends
+#: torch 2.9 added a second set of flags, and raises an error wherever the two disagree.
+_HAS_NEW_FLAGS = hasattr(_BACKENDS.cudnn, "conv")
 
 
-def _switches(convolutions: bool, products: bool) -> list[_Switch]:
-    """The flags that let cuDNN's float32 kernels round, and those that let the others round.
+def _flag(owner: Any, name: str, value: object) -> _Switch:
+    return partial(getattr, owner, name), partial(setattr, owner, name), value
 
-    torch 2.9 added a second set of flags, and raises an error wherever the two disagree.
-    """
-    backends: Any = torch.backends
-    flags: list[tuple[Any, str, object]] = [(backends.cudnn, "allow_tf32", False)] * convolutions
-    if hasattr(backends.cudnn, "conv"):
-        owners = [backends.cudnn.conv, backends.cudnn.rnn] * convolutions
-        if products:
-            mkldnn = backends.mkldnn
-            owners += [backends.cuda.matmul, mkldnn.matmul, mkldnn.conv, mkldnn.rnn]
-        flags += [(owner, "fp32_precision", "ieee") for owner in owners]
-    matmul = torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"
-    return [matmul] * products + [
-        (partial(getattr, *flag), partial(setattr, *flag), exact) for *flag, exact in flags
+
+def _cudnn_switches(tf32: bool) -> list[_Switch]:
+    """The flags that let cuDNN's float32 kernels round, or forbid it."""
+    cudnn = _BACKENDS.cudnn
+    owners = [cudnn.conv, cudnn.rnn] if _HAS_NEW_FLAGS else []
+    newer = (_flag(owner, "fp32_precision", "tf32" if tf32 else "ieee") for owner in owners)
+    return [_flag(cudnn, "allow_tf32", tf32), *newer]
+
+
+def _other_switches() -> list[_Switch]:
+    """The flags that forbid all other float32 kernels to round."""
+    cuda, mkldnn = _BACKENDS.cuda, _BACKENDS.mkldnn
+    owners = [cuda.matmul, mkldnn.matmul, mkldnn.conv, mkldnn.rnn] if _HAS_NEW_FLAGS else []
+    return [
+        (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"),
+        *(_flag(owner, "fp32_precision", "ieee") for owner in owners),
     ]
 
 
@@ -48,8 +54,7 @@ def _switched(switches: list[_Switch]) -> Iterator[None]:
 
 def tf32_convolutions() -> AbstractContextManager[None]:
     """Let cuDNN use TF32, as it does by torch's default. Matrix products stay as they are."""
-    switches = _switches(convolutions=True, products=False)
-    return _switched([(read, write, "tf32" if exact else True) for read, write, exact in switches])
+    return _switched(_cudnn_switches(tf32=True))
 
 
 @contextmanager
@@ -69,7 +74,7 @@ def true_float32(device: torch.device, *, convolutions: bool = True) -> Iterator
     With `convolutions=False`, cuDNN keeps the caller's choice.
     """
     with (
-        _switched(_switches(convolutions, products=True)),
+        _switched(_other_switches() + (_cudnn_switches(tf32=False) if convolutions else [])),
         fresh_casts(),
         without_autocast(torch.empty(0, device=device)),
     ):

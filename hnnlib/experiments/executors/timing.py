@@ -106,8 +106,9 @@ def _epoch(
         return batch
 
     def settle(action: Callable[[], object]) -> float:
-        is_prepared = capture == "compiled" or trainer.replays
-        return sum(timed(action, device) for _ in range((WARM_UP_CALLS + 1) * is_prepared))
+        if capture != "compiled" and not trainer.replays:
+            return 0.0
+        return sum(timed(action, device) for _ in range(WARM_UP_CALLS + 1))
 
     start, batch = settle(step), step()  # the first one also allocates memory and chooses kernels
     steps: list[float] = []
