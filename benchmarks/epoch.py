@@ -16,7 +16,7 @@ from hnnbook.meters import take_turns
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.loop import train
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.state import History
 from hnnlib.experiments.training.views import load_data
 
@@ -39,7 +39,7 @@ def measure(settings: dict[str, Any] = SETTINGS, rounds: int = 21) -> dict[str, 
 
     def whole_epoch() -> None:
         with redirect_stderr(io.StringIO()):
-            train(objective, plan.settings.part(Stepping), History(), progress=True)
+            train(objective, make_stepping(plan.settings), History(), progress=True)
 
     seconds = take_turns({"bare": bare_epoch, "loop": whole_epoch}, rounds)
     return {

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.assembly import make_objective
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.trainer import StageTrainer
 from hnnlib.experiments.training.views import load_data
 from hnnlib.objectives.base import Position
@@ -43,7 +43,7 @@ def count_step(method: str) -> Counter[str]:
     plan = make_plan(SETTINGS | {"method": method})
     objective = make_objective(plan.settings, load_data(plan, CPU)[0], CPU)
     (stage,) = objective.stages()
-    trainer = StageTrainer(objective, stage, plan.settings.part(Stepping))
+    trainer = StageTrainer(objective, stage, make_stepping(plan.settings))
     batch = next(iter(stage.train().batches(0, torch.Generator().manual_seed(0))))
     trainer.step(batch, Position(0, 0.1))
     with Operations() as operations:

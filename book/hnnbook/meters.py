@@ -15,7 +15,7 @@ from hnnlib.datasets.data import Data
 from hnnlib.experiments.executors.timing import timed
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.assembly import make_objective
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.trainer import StageTrainer
 from hnnlib.objectives.base import Position
 
@@ -28,7 +28,7 @@ def stepper(
     """Return a function that takes one step of the training loop, on a new model."""
     resolved = make_plan(settings).settings
     objective = make_objective(resolved, data, device)
-    trainer = StageTrainer(objective, objective.stages()[0], resolved.part(Stepping))
+    trainer = StageTrainer(objective, objective.stages()[0], make_stepping(resolved))
     batches = cycle(trainer.stage.batches(0, torch.Generator().manual_seed(0)))
     return lambda: trainer.step(next(batches), Position(epoch=0, lr=0.05))
 

@@ -25,7 +25,7 @@ from hnnlib.experiments.store.saved_models import ModelSaver, classifier_state
 from hnnlib.experiments.training import ranks
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.loop import train
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.mixed_precision import isolated
 from hnnlib.experiments.training.monitor import final_results
 from hnnlib.experiments.training.state import History
@@ -122,7 +122,7 @@ def _train(plan: Plan, device: torch.device) -> Run:
     try:
         train(
             objective,
-            plan.settings.part(Stepping),
+            make_stepping(plan.settings),
             history,
             capture=execution.capture,
             progress=execution.progress and first,

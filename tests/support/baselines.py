@@ -8,7 +8,7 @@ from hnnlib.datasets.data import Data, Split
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.loop import train
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.state import History
 
 PLAIN = {"geometry": "euclidean", "method": "sgd", "backbone": "none", "epochs": 2, "batch_size": 8}
@@ -37,7 +37,7 @@ def build(objective, data=None, options=None, **changes):
 
 def fit(objective, settings, observer=None):
     history = History()
-    train(objective, settings.part(Stepping), history, observers=[observer] if observer else [])
+    train(objective, make_stepping(settings), history, observers=[observer] if observer else [])
     return history
 
 

@@ -13,7 +13,7 @@ from hnnlib.errors import DivergedError, SettingsError
 from hnnlib.experiments.planning.plan import Plan, Sources, make_plan
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.loop import train
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.state import History
 from hnnlib.experiments.training.trainer import Diverged
 from hnnlib.experiments.training.views import load_data
@@ -62,7 +62,7 @@ class Workbench:
     def train(self, defaults: Mapping[str, Any]) -> Objective:
         """Train in float64, and return the objective with its model."""
         plan, history = self.plan(defaults), History()
-        stepping = plan.settings.part(Stepping)
+        stepping = make_stepping(plan.settings)
         if plan.settings.objective != "ce":
             raise SettingsError("This chapter is about cross-entropy: leave objective out.")
         with torch.random.fork_rng([]):

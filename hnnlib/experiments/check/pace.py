@@ -16,7 +16,7 @@ from hnnlib.experiments.executors.timing import timed
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.training.assembly import make_objective
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.mixed_precision import autocast, isolated
 from hnnlib.experiments.training.trainer import StageTrainer
 from hnnlib.objectives.base import Position
@@ -53,7 +53,7 @@ def _step_seconds(device: torch.device, method: str, capture: Capture | None) ->
         pixels = torch.randint(256, (1000, 3, 32, 32), dtype=torch.uint8, device=device)
         noise = Split(pixels, torch.arange(1000) % 100)
         data = Data(noise, noise, noise, tuple(map(str, range(100))))
-        objective, stepping = make_objective(settings, data, device), settings.part(Stepping)
+        objective, stepping = make_objective(settings, data, device), make_stepping(settings)
         trainer = StageTrainer(objective, objective.stages()[0], stepping, capture or "off")
         batches = cycle(list(trainer.stage.batches(0, torch.Generator())))
         sgd = torch.optim.SGD(objective.parameters(), 0.01, 0.9, weight_decay=5e-4)

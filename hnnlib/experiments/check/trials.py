@@ -22,7 +22,7 @@ from hnnlib.experiments.store.checkpoints import Checkpoints
 from hnnlib.experiments.store.results_folder import checkpoint_path
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.loop import train
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.mixed_precision import isolated
 from hnnlib.experiments.training.replay import can_capture
 from hnnlib.experiments.training.state import History
@@ -98,7 +98,7 @@ def _first_steps(settings: dict[str, Any], device: torch.device, double: bool) -
         objective = make_objective(plan.settings, load_data(plan, device)[0], device)
         objective.to(torch.float64 if double else torch.float32)
         stage = next(stage for stage in objective.stages() if stage.uses_method)
-        trainer = StageTrainer(objective, stage, plan.settings.part(Stepping))
+        trainer = StageTrainer(objective, stage, make_stepping(plan.settings))
         for _, batch in zip(range(_STEPS), stage.batches(0, seeded_generator()), strict=False):
             losses.append(trainer.step(widened(batch), Position(0, stage.schedule.lr)))
             found = [weight.grad for weight in stage.trainable() if weight.grad is not None]
@@ -167,7 +167,7 @@ def _resumed(settings: dict[str, Any], device: torch.device) -> str:
     with isolated(device), suppress(InterruptedError):
         objective = make_objective(plan.settings, load_data(plan, device)[0], device)
         keeper = Checkpoints(checkpoint_path(plan), 0, {}, "torch")
-        stepping = plan.settings.part(Stepping)
+        stepping = make_stepping(plan.settings)
         train(objective, stepping, History(), observers=[interrupt], checkpoints=keeper)
     resumed = run(**settings | {"recompute": False})
     if "earlier_attempts" not in resumed.provenance:

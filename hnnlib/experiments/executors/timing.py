@@ -19,7 +19,7 @@ from hnnlib.experiments.planning.devices import resolve_device
 from hnnlib.experiments.planning.plan import Plan, Sources
 from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.training.assembly import make_objective
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import Stepping, make_stepping
 from hnnlib.experiments.training.mixed_precision import autocast, isolated
 from hnnlib.experiments.training.monitor import EPOCH_SAMPLES, FINAL_SAMPLES, Monitor
 from hnnlib.experiments.training.replay import WARM_UP_CALLS
@@ -83,7 +83,7 @@ def _estimate(plan: Plan) -> float:
                 total += pieces * _warm(piece, device)
         for stage in stages:
             start, epoch = _epoch(
-                objective, stage, plan.settings.part(Stepping), plan.execution.capture
+                objective, stage, make_stepping(plan.settings), plan.execution.capture
             )
             total += start + stage.schedule.epochs * (epoch + validation + sharpness)
     return total

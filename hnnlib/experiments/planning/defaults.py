@@ -9,7 +9,8 @@ from hnnlib.backbones.registry import find_backbone, frozen_name, leaves_head_al
 from hnnlib.datasets.sources import SOURCES, Source
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.planning.label_sets import resolve_noise
-from hnnlib.experiments.planning.settings import LearnerOptions, Settings
+from hnnlib.experiments.planning.learner_constants import LearnerOptions
+from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.planning.validation import validate
 from hnnlib.experiments.planning.versions import IMPLIED_SETTINGS
 from hnnlib.objectives.registry import find_objective

@@ -94,7 +94,7 @@ def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan
         Execution, {k: v for k, v in values.items() if k in Execution.model_fields}
     )
     data_dir = folders.resolve_data_dir(execution.data_dir)
-    request = given.part(Request, data_dir=data_dir, image_size=image_size(given))
+    request = _data_request(given, data_dir)
     source = suited_to_user(given, sources.find(given.dataset, request), request)
     settings = resolve(given, source, request.image_size, has_bfloat16(execution.device))
     if frozen_name(str(settings.backbone)) and given.image_size is None:
@@ -104,3 +104,22 @@ def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan
     constants = usual_constants(dict(settings)) | asked
     settings = settings.model_copy(update={"learner_options": constants})
     return Plan(settings, execution, source, request, asked)
+
+
+def _data_request(settings: Settings, data_dir: Path) -> Request:
+    """Return the settings that a data set's loader needs."""
+    return Request(
+        data_dir=data_dir,
+        image_size=image_size(settings),
+        split_seed=settings.split_seed,
+        label_column=settings.label_column,
+        columns=settings.columns,
+        ignore_columns=settings.ignore_columns,
+        categories=settings.categories,
+        encoding=settings.encoding,
+        sheet=settings.sheet,
+        header_row=settings.header_row,
+        decimal=settings.decimal,
+        gap_marks=settings.gap_marks,
+        zero_marks=settings.zero_marks,
+    )

@@ -6,9 +6,8 @@ A new setting also needs an entry in `versions.IMPLIED_SETTINGS`, so that older 
 import codecs
 import re
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import (
@@ -26,8 +25,6 @@ from hnnlib.experiments.planning.validation import Validated, nearest
 from hnnlib.objectives.registry import OBJECTIVES
 from hnnlib.objectives.schedule import Decay, OptimizerName
 from hnnlib.objectives.task import Geometry
-from hnnlib.optim.bilevel import Scope
-from hnnlib.optim.estimators import EstimatorName
 
 Method = Literal["sgd", "sam", "learned", "paper", "joint"]
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]
@@ -35,27 +32,6 @@ Capture = Literal["off", "auto", "graph", "compiled"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 #: NumPy's generators take no larger one.
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-_Part = TypeVar("_Part")
-#: It is valid as no option's value, so exactly the options that were given name the run.
-_NOT_GIVEN: Any = "default"
-
-
-class LearnerOptions(Validated):
-    """Keywords of `CurvatureLearner`. Their spelling here is part of a run's name."""
-
-    lr: float = _NOT_GIVEN
-    every: int = _NOT_GIVEN
-    estimator: EstimatorName = _NOT_GIVEN
-    steps: int = _NOT_GIVEN
-    damping: float = _NOT_GIVEN
-    sharpness_weight: float = _NOT_GIVEN
-    sharpness_radius: float = _NOT_GIVEN
-    sharpness_order: int = _NOT_GIVEN
-    scope: Scope = _NOT_GIVEN
-    guard: float | None = _NOT_GIVEN
-    learn_clip: bool = _NOT_GIVEN
-    calibrate: bool = _NOT_GIVEN
-    steady: bool = _NOT_GIVEN
 
 
 class Settings(Validated):
@@ -129,11 +105,6 @@ class Settings(Validated):
     queries: PositiveInt = Field(15, description="Samples of each class to classify.")
     epoch_episodes: PositiveInt = Field(100, description="Training episodes in an epoch.")
     test_episodes: Annotated[int, Field(ge=2)] = Field(1000, description="Episodes at test.")
-
-    def part(self, kind: type[_Part], **others: Any) -> _Part:
-        """The dataclass `kind`, whose fields are the settings of their names, or else `others`."""
-        names = {field.name for field in fields(kind)} & set(type(self).model_fields)  # type: ignore[arg-type]
-        return kind(**{name: getattr(self, name) for name in names} | others)
 
     @field_validator("dataset", mode="wrap")
     @classmethod

@@ -181,7 +181,15 @@ class Predictor:
 def _checked(table_options: dict[str, Any]) -> TableOptions:
     if unknown := [name for name in table_options if name not in _READING]:
         raise SettingsError(f"Unknown setting {unknown[0]!r}. {nearest(unknown[0], _READING)}")
-    return validate(Settings, table_options).part(TableOptions)
+    settings = validate(Settings, table_options)
+    return TableOptions(
+        encoding=settings.encoding,
+        sheet=settings.sheet,
+        header_row=settings.header_row,
+        decimal=settings.decimal,
+        gap_marks=settings.gap_marks,
+        zero_marks=settings.zero_marks,
+    )
 
 
 class _SupportedHead(nn.Module):

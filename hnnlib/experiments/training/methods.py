@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.amp import GradScaler
 from torch.optim import Optimizer
 
-from hnnlib.experiments.planning.settings import Method, Precision
+from hnnlib.experiments.planning.settings import Method, Precision, Settings
 from hnnlib.nn.layers import curved_modules
 from hnnlib.objectives.base import Stage
 from hnnlib.optim.curvature import CurvatureLearner
@@ -34,6 +34,20 @@ class Stepping:
     learner_options: dict[str, Any]
     max_epoch_steps: int | None
     precision: Precision
+
+
+def make_stepping(settings: Settings) -> Stepping:
+    """Return the part of a run's resolved settings that the training loop needs."""
+    assert settings.precision != "auto"
+    return Stepping(
+        method=settings.method,
+        rho=settings.rho,
+        adaptive_sam=settings.adaptive_sam,
+        economy=settings.economy,
+        learner_options=settings.learner_options,
+        max_epoch_steps=settings.max_epoch_steps,
+        precision=settings.precision,
+    )
 
 
 def make_optimizer(stepping: Stepping, stage: Stage, module: nn.Module) -> Optimizer:

@@ -1,9 +1,9 @@
 """From a plan to the data that it trains on."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal, cast
+from typing import cast
 
 import torch
 
@@ -18,23 +18,11 @@ from hnnlib.datasets.long_tail import cut_long_tail
 from hnnlib.datasets.noise import corrupt, relabel
 from hnnlib.datasets.splits import hold_out_validation, subsample
 from hnnlib.experiments.planning.plan import Plan
+from hnnlib.experiments.planning.settings import Settings
 from hnnlib.objectives.registry import find_objective
 
 #: A split moves to a GPU if it takes at most this share of the free memory.
 _DEVICE_SHARE = 0.25
-
-
-@dataclass(frozen=True)
-class Views:
-    """The settings that say which samples and labels a run sees."""
-
-    dataset: str
-    split_seed: int
-    imbalance: float
-    train_size: int | None
-    val_fraction: float
-    noise: float | str
-    noise_kind: Literal["symmetric", "asymmetric"]
 
 
 def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
@@ -44,7 +32,7 @@ def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
     data = find_objective(settings.objective).prepare(data, settings.split_seed)
     # Views are taken of the samples' positions, so that no image is copied more than once.
     numbered = replace(data, train=Split(torch.arange(len(data.train)), data.train.labels))
-    positions = _viewed(numbered, settings.part(Views), plan.request.data_dir)
+    positions = _viewed(numbered, settings, plan.request.data_dir)
 
     def gather(split: Split) -> Split:
         assert isinstance(split.inputs, torch.Tensor)
@@ -106,21 +94,21 @@ def as_backbone_inputs(data: Data, plan: Plan, device: torch.device) -> Data:
     return extract_features(data, name, lambda: FrozenExtractor(name), cache_dir, device, progress)
 
 
-def _viewed(data: Data, views: Views, data_dir: Path) -> Data:
+def _viewed(data: Data, settings: Settings, data_dir: Path) -> Data:
     """Long tail, subsample, validation, noise: in this order, so that validation stays clean."""
-    seed, clean = views.split_seed, data.train.labels
-    if views.imbalance > 1:
-        data = cut_long_tail(data, views.imbalance, seed)
-    if views.train_size is not None:
-        data = subsample(data, views.train_size, seed)
+    seed, clean = settings.split_seed, data.train.labels
+    if settings.imbalance > 1:
+        data = cut_long_tail(data, settings.imbalance, seed)
+    if settings.train_size is not None:
+        data = subsample(data, settings.train_size, seed)
     data = replace(data, class_sizes=data.train.class_counts(len(data.classes)))
     positions = cast(torch.Tensor, data.train.inputs)
     copies = None if data.copies is None or data.val else data.copies[positions]
-    data = hold_out_validation(data, views.val_fraction, seed, copies)
-    if isinstance(views.noise, str):
-        human = human_labels(views.dataset, views.noise, data_dir, clean)
-        origin = f"CIFAR-N's {views.noise!r} set, collected by Wei et al., 2022"
+    data = hold_out_validation(data, settings.val_fraction, seed, copies)
+    if isinstance(settings.noise, str):
+        human = human_labels(settings.dataset, settings.noise, data_dir, clean)
+        origin = f"CIFAR-N's {settings.noise!r} set, collected by Wei et al., 2022"
         return relabel(data, human[cast(torch.Tensor, data.train.inputs)], origin)
-    if views.noise:
-        return corrupt(data, views.noise, views.noise_kind, views.dataset, seed)
+    if settings.noise:
+        return corrupt(data, settings.noise, settings.noise_kind, settings.dataset, seed)
     return data

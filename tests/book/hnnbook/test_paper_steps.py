@@ -15,7 +15,7 @@ from hnnlib.experiments.folders import resolve_data_dir
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.loop import StageTrainer
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.state import History
 from hnnlib.experiments.training.views import load_data
 
@@ -81,7 +81,7 @@ def test_every_stage_takes_a_step(miniature_dir, run):
     updates = 0
     for stage in objective.stages():
         stage.begin()
-        trainer = StageTrainer(objective, stage, plan.settings.part(Stepping))
+        trainer = StageTrainer(objective, stage, make_stepping(plan.settings))
         weight = stage.trainable()[0]
         before = weight.detach().clone()
         loss = trainer.train_epoch(0, History(), tqdm(disable=True))

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from hnnlib.errors import MissingDataError, SettingsError
+from hnnlib.experiments.planning.learner_constants import LearnerOptions
 from hnnlib.experiments.planning.plan import make_plan
-from hnnlib.experiments.planning.settings import LearnerOptions
 from hnnlib.optim import CurvatureLearner
 
 

@@ -9,7 +9,7 @@ from tqdm import tqdm
 import hnnlib
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training.assembly import make_objective
-from hnnlib.experiments.training.methods import Stepping
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.state import History
 from hnnlib.experiments.training.trainer import StageTrainer
 from hnnlib.experiments.training.views import load_data
@@ -34,7 +34,7 @@ def trainers(folder, changes, device):
     objective = make_objective(plan.settings, load_data(plan, device)[0], device)
     for stage in objective.stages():
         stage.begin()
-        yield StageTrainer(objective, stage, plan.settings.part(Stepping))
+        yield StageTrainer(objective, stage, make_stepping(plan.settings))
 
 
 @pytest.mark.parametrize("changes", CASES, ids=lambda case: "-".join(map(str, case.values())))
