@@ -13,7 +13,7 @@ from hnnbook import names
 from hnnbook.experiments.definition import SAME_SCALE, Experiment, Profile, Settings, Task
 from hnnbook.experiments.poster import UNKNOWN_IMAGES
 from hnnbook.rates import method_key, read_rates
-from hnnlib.datasets.in_memory import as_setting
+from hnnlib.datasets.user.objects import as_setting
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.executors.grids import product
 from hnnlib.experiments.planning.defaults import STARTING_C

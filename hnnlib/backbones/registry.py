@@ -8,15 +8,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from hnnlib.backbones import (
-    few_shot_networks,
-    pyramidnet,
-    resnet,
-    small,
-    timm_networks,
-    wide_resnet,
-)
-from hnnlib.backbones.frozen import FrozenExtractor
+from hnnlib.backbones import resnet, small, timm_networks
+from hnnlib.backbones.timm_networks import FrozenExtractor
 from hnnlib.errors import DataError
 
 FROZEN_PREFIX = "frozen:"
@@ -45,11 +38,11 @@ BACKBONES = {
     "resnet18": Backbone(resnet.resnet18),
     "resnet32": Backbone(resnet.resnet32),
     "resnet32x4": Backbone(resnet.resnet32x4),
-    "wrn28_2": Backbone(wide_resnet.wrn28_2),
-    "pyramidnet110": Backbone(pyramidnet.pyramidnet110),
-    "pyramidnet110_basic": Backbone(pyramidnet.pyramidnet110_basic),
-    "conv4": Backbone(few_shot_networks.conv4, 84),
-    "resnet12": Backbone(few_shot_networks.resnet12, 84),
+    "wrn28_2": Backbone(resnet.wrn28_2),
+    "pyramidnet110": Backbone(resnet.pyramidnet110),
+    "pyramidnet110_basic": Backbone(resnet.pyramidnet110_basic),
+    "conv4": Backbone(small.conv4, 84),
+    "resnet12": Backbone(resnet.resnet12, 84),
     "imagenet_resnet18": Backbone(
         timm_networks.imagenet_resnet18, 224, has_pretrained_weights=True
     ),

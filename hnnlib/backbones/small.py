@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hnnlib.backbones.blocks import global_pool, image_channels
+from hnnlib.backbones.blocks import conv_norm, global_pool, image_channels
 
 #: The norm of inputs that go straight to the head, whatever their units and dimension.
 FEATURE_NORM = 4.0
@@ -17,6 +17,8 @@ CONVNET_STRIDES = (2, 2, 1, 2, 1)
 MLP_WIDTH = 128
 TINY_WIDTHS = (32, 64, 128)
 TINY_PATCH = 4
+#: Conv-4 halves the image four times.
+CONV4_STRIDE = 16
 
 
 def none(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
@@ -56,6 +58,16 @@ def convnet_tiny(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     convolutions = [nn.Conv2d(channels, TINY_WIDTHS[0], TINY_PATCH, TINY_PATCH, bias=False)]
     convolutions += [nn.Conv2d(*pair, 3, 2, 1, bias=False) for pair in pairwise(TINY_WIDTHS)]
     return _stack(convolutions)
+
+
+def conv4(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    """Conv-4-64 (Vinyals et al., 2016), flattened: 1,600 features at 84 pixels, 256 at 32."""
+    channels = image_channels(input_shape, "Conv-4", min_size=CONV4_STRIDE)
+    layers: list[nn.Module] = []
+    for inputs in (channels, 64, 64, 64):
+        layers += [*conv_norm(inputs, 64), nn.ReLU(inplace=True), nn.MaxPool2d(2)]
+    rows, columns = (side // CONV4_STRIDE for side in input_shape[1:])
+    return nn.Sequential(*layers, nn.Flatten()), 64 * rows * columns
 
 
 def _stack(convolutions: list[nn.Conv2d]) -> tuple[nn.Module, int]:

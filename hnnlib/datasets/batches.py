@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hnnlib._utils import distributed
-from hnnlib.datasets.augment import shift_and_mirror
 from hnnlib.datasets.data import Split, send
 from hnnlib.datasets.feeding import Feed
 from hnnlib.datasets.images import ImageFiles
@@ -69,18 +69,12 @@ class Loader:
             order = torch.multinomial(weights, total, replacement=True, generator=generator)
         return [batch[distributed.rank() :: ranks] for batch in order.split(size)]
 
-    def inputs(self, indices: Tensor, generator: torch.Generator) -> Tensor:
-        """One random view of the samples, if augmentation is on."""
-        x = self.split.read(indices, generator if self.augment else None, self.device)
-        if self.augment and x.ndim == 4 and isinstance(self.split.inputs, Tensor):
-            x = shift_and_mirror(x, generator, self.mirror)
-        return x
-
     def view(self, indices: Tensor, generator: torch.Generator) -> Tensor | ImageFiles:
         """`inputs` for a step of a `Feed`: the same draws, but files are left for it to decode."""
         if isinstance(self.split.inputs, ImageFiles):
             return self.split.inputs.drawn(indices, generator if self.augment else None)
-        return self.inputs(indices, generator)
+        x = self.split.read(indices, device=self.device)
+        return shift_and_mirror(x, generator, self.mirror) if self.augment and x.ndim == 4 else x
 
     @cached_property
     def _labels(self) -> Tensor:
@@ -96,6 +90,21 @@ class Loader:
             yield from list(views) if isinstance(self.split.inputs, ImageFiles) else views
 
         return Feed(lambda x, indices: Batch(x, self.labels(indices)), steps(), self.device)
+
+
+def shift_and_mirror(images: Tensor, generator: torch.Generator, mirror: bool) -> Tensor:
+    """Pad by an eighth of the side (4 pixels on CIFAR), crop at random, and perhaps mirror."""
+    count, channels, height, width = images.shape
+    pad = min(height, width) // 8
+    top, left = torch.randint(2 * pad + 1, (2, count, 1), generator=generator)
+    rows, columns = top + torch.arange(height), left + torch.arange(width)
+    if mirror:
+        mirrored = torch.rand(count, 1, generator=generator) < 0.5
+        columns = torch.where(mirrored, columns.flip(1), columns)
+    padded = F.pad(images, (pad,) * 4).flatten(2)
+    starts = send(rows * (width + 2 * pad), images.device)
+    pixels = starts[:, :, None] + send(columns, images.device)[:, None, :]
+    return padded.gather(2, pixels.view(count, 1, -1).expand(-1, channels, -1)).view(images.shape)
 
 
 def skip(batches: Iterator[Batch], steps: int) -> None:

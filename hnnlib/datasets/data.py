@@ -1,41 +1,18 @@
 """The form that every data set takes once it is loaded."""
 
 import hashlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.types import Device
 
-from hnnlib.datasets.table_form import TableForm
+from hnnlib.datasets.images import ImageFiles
+from hnnlib.datasets.request import TableOptions
 from hnnlib.errors import DataError
-
-
-class LazyImages(ABC):
-    """Images that stay on disk until a batch is read."""
-
-    @property
-    @abstractmethod
-    def shape(self) -> tuple[int, int, int, int]:
-        """(images, channels, height, width), as `read` returns them."""
-
-    @abstractmethod
-    def __getitem__(self, indices: Tensor) -> Self:
-        """Select images without reading them."""
-
-    @abstractmethod
-    def read(self, indices: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """Decode to uint8: centre crops, or random crops and flips if given a generator."""
-
-    @abstractmethod
-    def fingerprint(self) -> str:
-        """A hash that changes when any image, or their order, does."""
-
-    def __len__(self) -> int:
-        return self.shape[0]
 
 
 @dataclass(frozen=True)
@@ -46,7 +23,7 @@ class Split:
     units that they came in.
     """
 
-    inputs: Tensor | LazyImages
+    inputs: Tensor | ImageFiles
     labels: Tensor
 
     def __len__(self) -> int:
@@ -59,7 +36,7 @@ class Split:
         self, indices: Tensor, generator: torch.Generator | None = None, device: Device = None
     ) -> Tensor:
         """Float32 inputs, with uint8 pixels scaled to [0, 1]."""
-        if isinstance(self.inputs, LazyImages):
+        if isinstance(self.inputs, ImageFiles):
             return as_inputs(self.inputs.read(indices, generator), device)
         return as_inputs(self.inputs[send(indices, self.inputs.device)], device)
 
@@ -67,9 +44,51 @@ class Split:
         return torch.bincount(self.labels, minlength=num_classes)
 
     def inputs_fingerprint(self) -> str:
-        if isinstance(self.inputs, LazyImages):
+        if isinstance(self.inputs, ImageFiles):
             return self.inputs.fingerprint()
         return tensor_fingerprint(self.inputs)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    #: A category's values, each of which is a feature of 0 or 1. "" is a gap. Numbers have none.
+    values: tuple[str, ...] | None = None
+    #: The number that stands in for a gap.
+    fill: float | None = None
+    #: What the numbers are written with, such as "%" or "$".
+    unit: str = ""
+    #: Their decimal mark, which a column with a unit need not share with its table.
+    mark: str | None = None
+
+    def gaps(self, cells: np.ndarray) -> np.ndarray:
+        """Return which cells are gaps, given numbers or places among `values`."""
+        return (
+            cells == self.values.index("") if self.values and "" in self.values else np.isnan(cells)
+        )
+
+
+@dataclass(frozen=True)
+class TableForm:
+    columns: tuple[Column, ...]
+    #: The decimal mark, if the training table's numbers held commas. It settles a lone "1,234".
+    mark: str | None = None
+    #: All the training table's columns, for new files that have no header.
+    names: tuple[str, ...] = ()
+    #: The settings that the training table was read with.
+    options: TableOptions = field(default_factory=TableOptions)
+
+    @classmethod
+    def of_numbers(cls, names: Sequence[str]) -> Self:
+        return cls(tuple(map(Column, names)))
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        names = (
+            [c.name] if c.values is None else [f"{c.name}={value}" for value in c.values]
+            for c in self.columns
+        )
+        return tuple(name for group in names for name in group)
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,10 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from hnnlib.datasets.data import LazyImages
-from hnnlib.datasets.file_contents import files_fingerprint, in_threads
-from hnnlib.datasets.image_decoding import open_rgb, read_each, to_rgb
-from hnnlib.datasets.image_levels import Levels
-from hnnlib.datasets.image_listing import list_images
+from hnnlib.datasets.files import files_fingerprint, in_threads, list_images
+from hnnlib.datasets.image_decoding import Levels, open_rgb, read_each, to_rgb
 
-__all__ = ["ImageFiles", "decode_image", "files_fingerprint", "list_images"]
+__all__ = ["ImageFiles", "decode_image", "list_images"]
 
 _WIDEST_CROP = 4 / 3
 #: A JPEG is decoded to no less than this many times the pixels a side that are kept of it.
@@ -42,7 +39,7 @@ class Framing:
 USUAL = Framing()
 
 
-class ImageFiles(LazyImages):
+class ImageFiles:
     """RGB images of `size` x `size`, of which only the paths stay in memory.
 
     With `jitter`, random reads also scale brightness, contrast and saturation by factors in
@@ -64,6 +61,9 @@ class ImageFiles(LazyImages):
     @property
     def shape(self) -> tuple[int, int, int, int]:
         return len(self.paths), 3, self.size, self.size
+
+    def __len__(self) -> int:
+        return len(self.paths)
 
     def __getitem__(self, indices: Tensor) -> Self:
         selection, rows = copy(self), indices.cpu().numpy()
@@ -104,9 +104,9 @@ class ImageFiles(LazyImages):
         for row, seal in enumerate(() if self.seals is None else self.seals):
             seal.verify(self.paths[row])
 
-    def check(self, *, report: int = 10) -> None:
+    def check(self) -> None:
         """Decode every file once, and name the first `report` unreadable ones in one error."""
-        read_each(lambda p: open_rgb(p, 1, self.framing.levels).size, self.paths.tolist(), report)
+        read_each(lambda p: open_rgb(p, 1, self.framing.levels).size, self.paths.tolist())
 
     def _image(self, row: int) -> Tensor:
         """The centre crop or, from uniform draws in [0, 1), a random crop, flip and colours."""

@@ -2,12 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Self
 
-from hnnlib.datasets.class_splits import CIFAR100_SPLITS
-from hnnlib.datasets.data import Data, LazyImages
-from hnnlib.datasets.layouts.catalogue import LARGE_SETS
+import torch
+
+from hnnlib.datasets.cifar import load_cifar
+from hnnlib.datasets.data import Data, Split
+from hnnlib.datasets.few_shot import CIFAR100_SPLITS
+from hnnlib.datasets.images import ImageFiles
+from hnnlib.datasets.large_sets import LARGE_SETS
 from hnnlib.datasets.request import Request
+from hnnlib.datasets.splits import stratified_indices
+from hnnlib.datasets.tree import planted_tree
 
 
 @dataclass(frozen=True)
@@ -33,30 +40,28 @@ class Source:
     @classmethod
     def of(cls, data: Data, fingerprint: str) -> Self:
         """The source of data that is already loaded."""
-        files = isinstance(data.train.inputs, LazyImages)
+        files = isinstance(data.train.inputs, ImageFiles)
         known = lambda _: data, lambda _: fingerprint
         return cls(*known, len(data.train), data.is_images, streams=files, photos=files)
 
 
+@cache
+def load_digits() -> Data:
+    """1,797 images in [0, 1], of which a fixed fifth is the test set."""
+    from sklearn import datasets
+
+    source = datasets.load_digits()
+    images = torch.from_numpy(source.images / 16).float().unsqueeze(1)
+    whole = Split(images, torch.from_numpy(source.target).long())
+    train, test = stratified_indices(whole.labels, 0.2, seed=0)
+    return Data(whole.take(train), None, whole.take(test), tuple("0123456789"), mirror=False)
+
+
 def _cifar(name: str, archive_md5: str) -> Source:
     def load(request: Request) -> Data:
-        from hnnlib.datasets.cifar import load_cifar  # torchvision is slow to import
-
         return load_cifar(name, request.data_dir)
 
     return Source(load, lambda _: f"{name}:{archive_md5}", 50_000)
-
-
-def _digits(_: Request) -> Data:
-    from hnnlib.datasets.digits import load_digits
-
-    return load_digits()
-
-
-def _tree(_: Request) -> Data:
-    from hnnlib.datasets.tree import planted_tree
-
-    return planted_tree()
 
 
 def _cifar_by_class(name: str, train_samples: int) -> Source:
@@ -75,7 +80,7 @@ def _large(name: str, backbone: str) -> Source:
     return Source(
         lambda request: large.load(request.data_dir, request.image_size),
         lambda request: large.fingerprint(request.data_dir),
-        large.sizes["train"][0],
+        large.sizes["train"],
         streams=True,
         defaults={"backbone": backbone},
         few_shot=large.few_shot,
@@ -84,9 +89,12 @@ def _large(name: str, backbone: str) -> Source:
 
 SOURCES = {
     "digits": Source(
-        _digits, lambda _: "digits:1", 1438, defaults={"backbone": "mlp", "augment": False}
+        lambda _: load_digits(),
+        lambda _: "digits:1",
+        1438,
+        defaults={"backbone": "mlp", "augment": False},
     ),
-    "tree": Source(_tree, lambda _: "tree:1", 4000, is_images=False),
+    "tree": Source(lambda _: planted_tree(), lambda _: "tree:1", 4000, is_images=False),
     "cifar10": _cifar("cifar10", "c58f30108f718f92721af3b95e74349a"),
     "cifar100": _cifar("cifar100", "eb9058c3a382ffc7106e4002c42a8d85"),
     "cifar_fs": _cifar_by_class("cifar_fs", 38_400),

@@ -12,6 +12,13 @@ from filelock import FileLock
 from hnnlib.datasets.data import Data
 from hnnlib.datasets.images import ImageFiles
 from hnnlib.datasets.request import Request
+from hnnlib.datasets.user.samples import (
+    class_names,
+    from_samples,
+    read_dataset,
+    stacked,
+    with_class_names,
+)
 from hnnlib.errors import MissingDataError
 
 Keywords = dict[str, Any]
@@ -44,10 +51,6 @@ class VisionSet:
     epochs: int = 30
 
     def load(self, request: Request) -> Data:
-        # These import pandas, which is slow.
-        from hnnlib.datasets.user.samples import from_samples, stacked, with_class_names
-        from hnnlib.datasets.user.torch_datasets import class_names, read_dataset
-
         opened, splits = self._opened(request.data_dir), {}
         for name, dataset in opened.items():
             inputs, labels = _held_by(dataset) or read_dataset(dataset)

@@ -1,7 +1,7 @@
 """The seam between a baseline and the training loop. The defaults are plain cross-entropy."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -9,12 +9,51 @@ import torch.nn.functional as F
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
+from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.classifier import Classifier
 from hnnlib.datasets.batches import BalancedDraws, Batch, in_order, seeded_generator
 from hnnlib.datasets.data import Data
-from hnnlib.objectives.evaluation import Evaluation, evaluate_classifier
 from hnnlib.objectives.schedule import Schedule
 from hnnlib.objectives.task import Architecture, TrainingTask, make_classifier
+
+#: A class is many-shot above the first count of training samples, and few-shot up to the second.
+MANY_SHOT, FEW_SHOT = 100, 20
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    #: At least `accuracy`, in percent, and `nll`.
+    metrics: dict[str, float]
+    #: Results that are not single numbers.
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@torch.no_grad()
+def evaluate_classifier(
+    model: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], train_counts: Tensor
+) -> Evaluation:
+    """Accuracy and loss. Where the training classes differ in size, also accuracy by size."""
+    classes, scores = len(train_counts), []
+    with preserved(model, training=False):
+        for x, y in batches:
+            logits = model(x).float()
+            scores.append((F.cross_entropy(logits, y, reduction="sum")[None], y, logits.argmax(1)))
+    losses, y, predicted = (torch.cat(parts).cpu() for parts in zip(*scores, strict=True))
+    seen, right = y.bincount(minlength=classes), y[predicted == y].bincount(minlength=classes)
+    by_class = 100 * right.double() / seen
+    total = float(seen.sum())
+    metrics = {
+        "accuracy": 100 * float(right.sum()) / total,
+        "balanced_accuracy": float(by_class.nanmean()),
+        "nll": sum(losses.tolist()) / total,
+    }
+    many, few = train_counts > MANY_SHOT, train_counts <= FEW_SHOT
+    groups = {"many": many, "medium": ~many & ~few, "few": few}
+    present = {name: group for name, group in groups.items() if seen[group].sum() > 0}
+    if len(present) > 1:
+        metrics |= {f"{name}_accuracy": float(by_class[g].nanmean()) for name, g in present.items()}
+    per_class = [None if value != value else value for value in by_class.tolist()]
+    return Evaluation(metrics, {"per_class_accuracy": per_class})
 
 
 class Options(BaseModel):
@@ -77,6 +116,13 @@ class Stage(nn.Module):
 
     def learning_rate(self, step: int) -> float:
         return self.schedule.rate(step, self.schedule.epochs * self.steps_per_epoch)
+
+    def share_done(self, epoch: int, step: int) -> float:
+        """Return the share of the stage that is done before this step of this epoch.
+
+        It counts steps, not epochs, so that even a short run goes through every phase.
+        """
+        return (epoch * self.steps_per_epoch + step) / (self.schedule.epochs * self.steps_per_epoch)
 
     def after_step(self, batch: Batch, position: Position) -> None:
         """Called after the optimiser's step and before the curvature's."""

@@ -9,10 +9,13 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor
 
+from hnnlib.backbones.classifier import Classifier
 from hnnlib.datasets.batches import Batch
 from hnnlib.datasets.feeding import Feed
 from hnnlib.objectives.base import Objective, Options, Stage
-from hnnlib.objectives.rebalancing import share_done, training_counts
+from hnnlib.objectives.cosine import make_cosine_classifier
+from hnnlib.objectives.mixing import one_hot
+from hnnlib.objectives.task import Architecture
 
 
 class DRWOptions(Options):
@@ -41,11 +44,11 @@ class DeferredStage(Stage):
         task = objective.task
         super().__init__("train", objective.model, task, task.schedule)
         self.options = objective.options
-        self.class_weights = effective_number_weights(training_counts(task), self.options.beta)
+        self.class_weights = effective_number_weights(task.training_counts(), self.options.beta)
 
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
         def weighted(index: int, x: Tensor, y: Tensor) -> Batch:
-            deferred = share_done(self, epoch, index) < self.options.defer
+            deferred = self.share_done(epoch, index) < self.options.defer
             return Batch(x, Weighted(y, None if deferred else self.class_weights))
 
         loader, order = self.loader, enumerate(self.loader.epoch_indices(generator))
@@ -64,3 +67,35 @@ class DRW(Objective):
 
     def stages(self) -> list[Stage]:
         return [DeferredStage(self)]
+
+
+class LDAMOptions(DRWOptions):
+    margin: float = Field(0.5, ge=0, description="The smallest class's margin, in cosine.")
+    scale: float = Field(30.0, gt=0, description="Logits are cosines times this.")
+
+
+class MarginStage(DeferredStage):
+    def __init__(self, objective: Objective) -> None:
+        super().__init__(objective)
+        counts = self.task.training_counts()
+        self.margins = self.options.margin * (counts.min() / counts) ** 0.25
+
+    def criterion(self, logits: Tensor, targets: Weighted) -> Tensor:
+        """DRW's loss of s·(cos_j − m_j·[j=y]), with m_j ∝ n_j^(−1/4)."""
+        margins = self.margins * one_hot(targets.labels, len(self.margins))
+        return super().criterion(logits - self.options.scale * margins, targets)
+
+
+class LDAM(Objective):
+    """A cosine classifier that asks for wider margins of rarer classes."""
+
+    options_type = LDAMOptions
+
+    @classmethod
+    def make_model(
+        cls, architecture: Architecture, options: LDAMOptions, pretrained: bool = False
+    ) -> Classifier:
+        return make_cosine_classifier(architecture, options.scale, pretrained)
+
+    def stages(self) -> list[Stage]:
+        return [MarginStage(self)]

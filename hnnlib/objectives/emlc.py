@@ -1,5 +1,6 @@
 """Enhanced meta label correction (Taraday and Baskin, 2023)."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+from torch.func import functional_call
 
 from hnnlib._utils import distributed
 from hnnlib._utils.derivatives import flatten, unflatten
@@ -15,14 +18,63 @@ from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch
 from hnnlib.datasets.feeding import Feed
-from hnnlib.objectives.base import Options, Position, Stage
+from hnnlib.objectives.base import Evaluation, Options, Position, Stage
 from hnnlib.objectives.clean_set import CleanSetObjective, ObjectiveStage
-from hnnlib.objectives.evaluation import Evaluation
-from hnnlib.objectives.label_correction import Gate, corrected_labels, gate_loss, log_softmax_slope
+from hnnlib.objectives.mixing import one_hot
 from hnnlib.objectives.task import TrainingTask
+
+GATE_WIDTH = 128
 
 #: The peak rate that suits a linear teacher on standardised features, with no momentum.
 LINEAR_TEACHER_RATE = 3.0
+
+
+class Gate(nn.Module):
+    """The logit of the chance that a sample's label is right."""
+
+    def __init__(self, in_features: int, num_classes: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(num_classes, GATE_WIDTH)
+        hidden = nn.Linear(in_features + GATE_WIDTH, GATE_WIDTH)
+        self.mlp = nn.Sequential(hidden, nn.ReLU(), nn.Linear(GATE_WIDTH, 1))
+
+    def forward(self, features: Tensor, labels: Tensor) -> Tensor:
+        return self.mlp(torch.cat([features, self.embedding(labels)], 1))
+
+
+def corrected_labels(gate_logits: Tensor, teacher_logits: Tensor, labels: Tensor) -> Tensor:
+    """q = g·onehot(label) + (1−g)·softmax(teacher).
+
+    >>> corrected_labels(torch.zeros(1, 1), torch.zeros(1, 2), torch.tensor([1]))
+    tensor([[0.2500, 0.7500]])
+    """
+    kept = gate_logits.sigmoid()
+    return kept * one_hot(labels, teacher_logits.shape[1]) + (1 - kept) * teacher_logits.softmax(1)
+
+
+def gate_loss(gate: nn.Module, features: Tensor, teacher_logits: Tensor, labels: Tensor) -> Tensor:
+    """Binary cross-entropy, once every second label is changed to the teacher's top wrong class."""
+    wrong = teacher_logits.detach().scatter(1, labels[:, None], -torch.inf).argmax(1)
+    unchanged = torch.arange(len(labels), device=labels.device) % 2 == 1
+    verdicts = gate(features, torch.where(unchanged, labels, wrong)).flatten()
+    return F.binary_cross_entropy_with_logits(verdicts, unchanged.to(verdicts.dtype))
+
+
+@torch.no_grad()
+def log_softmax_slope(
+    model: nn.Module, state: dict[str, Tensor], direction: dict[str, Tensor], x: Tensor
+) -> Tensor:
+    """J, the derivative of log softmax(model(x)) along `direction`, at the weights in `state`.
+
+    A step of rate η on the cross-entropy against q moves the weights by η·mean Σ_j q_j ∇log p_j.
+    So with the clean loss's gradient after it as `direction`, η·mean⟨J, q⟩ has its slope in q.
+    """
+    with forward_ad.dual_level(), warnings.catch_warnings():
+        # The first dual tensor makes torch load rules of its own, which it still scripts.
+        warnings.filterwarnings("ignore", "`torch.jit.script`")
+        moving = {name: forward_ad.make_dual(state[name], v) for name, v in direction.items()}
+        logits = functional_call(model, state | moving, (x,))
+        return forward_ad.unpack_dual(logits.log_softmax(1)).tangent
 
 
 class EMLCOptions(Options):

@@ -14,19 +14,17 @@ from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.backbones.registry import leaves_head_alone
 from hnnlib.datasets.batches import Batch, in_order, joined, seeded_generator
-from hnnlib.datasets.class_splits import split_by_class
 from hnnlib.datasets.data import Data, Split, send
-from hnnlib.datasets.episodes import EpisodeSampler
 from hnnlib.datasets.feeding import Feed
+from hnnlib.datasets.few_shot import EpisodeSampler, split_by_class
 from hnnlib.errors import SettingsError
-from hnnlib.objectives.base import Objective, Options, Stage
+from hnnlib.objectives.base import Evaluation, Objective, Options, Stage
 from hnnlib.objectives.episode_heads import (
     AdaptedClassifier,
     EuclideanEpisodeHead,
     HyperbolicEpisodeHead,
     PrototypeClassifier,
 )
-from hnnlib.objectives.evaluation import Evaluation
 from hnnlib.objectives.task import Architecture, TrainingTask
 
 #: Validation takes this many episodes, or `test_episodes` if that is fewer.

@@ -15,7 +15,6 @@ from hnnlib.datasets.feeding import Feed
 from hnnlib.objectives.base import Objective, Options, Stage
 from hnnlib.objectives.cosine import make_cosine_classifier
 from hnnlib.objectives.mixing import draw_partners, draw_share, mixup, one_hot
-from hnnlib.objectives.rebalancing import training_counts
 from hnnlib.objectives.schedule import Schedule
 from hnnlib.objectives.task import Architecture
 
@@ -59,7 +58,7 @@ class RepresentationStage(Stage):
         super().__init__(name, objective.model, objective.task, schedule)
         self.options: GCLOptions = objective.options
         self.scale = self.options.scale
-        self.clouds = self.options.cloud * cloud_sizes(training_counts(self.task))
+        self.clouds = self.options.cloud * cloud_sizes(self.task.training_counts())
         self.sampling: Tensor | None = None
 
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:

@@ -15,7 +15,6 @@ from hnnlib.datasets.data import send
 from hnnlib.datasets.feeding import Feed
 from hnnlib.objectives.base import Objective, Options, Stage
 from hnnlib.objectives.mixing import draw_box, draw_share, mixed_labels, mixup
-from hnnlib.objectives.rebalancing import share_done, training_counts
 from hnnlib.objectives.task import Architecture
 
 
@@ -47,7 +46,7 @@ class MixtureStage(Stage):
         task = objective.task
         super().__init__("train", objective.model, task, task.schedule)
         self.options: GLMCOptions = objective.options
-        counts = training_counts(task)
+        counts = task.training_counts()
         weights = (counts.min() / counts) ** self.options.reweight
         self.class_weights = weights / weights.mean()
         labels = task.data.train.labels
@@ -66,7 +65,7 @@ class MixtureStage(Stage):
             return index, share, box, labels, *views
 
         def mix(index: int, share: float, box: Tensor, labels: Tensor, *views: Tensor) -> Batch:
-            alpha = 1 - share_done(self, epoch, index) ** 2
+            alpha = 1 - self.share_done(epoch, index) ** 2
             extra = {"local": views[3].where(box, views[2]), "labels": labels, "plain_share": alpha}
             return Batch(mixup(views[0], views[1], share), labels * self.class_weights, extra)
 

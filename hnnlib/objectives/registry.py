@@ -1,12 +1,12 @@
 """The objectives that a run can name."""
 
-from hnnlib.objectives import drw, emlc, episodic, gcl, genkl, glmc, ldam
+from hnnlib.objectives import drw, emlc, episodic, gcl, genkl, glmc
 from hnnlib.objectives.base import Objective
 
 OBJECTIVES: dict[str, type[Objective]] = {
     "ce": Objective,
     "drw": drw.DRW,
-    "ldam": ldam.LDAM,
+    "ldam": drw.LDAM,
     "gcl": gcl.GCL,
     "glmc": glmc.GLMC,
     "emlc": emlc.EMLC,

@@ -100,11 +100,15 @@ class TrainingTask:
     def limited(self, samples: int) -> int:
         return min(samples, self.eval_size or samples)
 
-    def loader(self, split: Split | None = None, batch_size: int | None = None) -> Loader:
+    def training_counts(self) -> Tensor:
+        """Return each class's number of training samples as floats. An empty class counts 1."""
+        counts = self.data.train.class_counts(len(self.data.classes))
+        return counts.clamp(min=1).float().to(self.device)
+
+    def loader(self, split: Split | None = None) -> Loader:
         """Batches of the training set, or of `split`."""
         split = self.data.train if split is None else split
-        size = batch_size or self.batch_size
-        return Loader(split, size, self.device, self.augment, self.data.mirror)
+        return Loader(split, self.batch_size, self.device, self.augment, self.data.mirror)
 
     def fit(self, model: Classifier) -> Classifier:
         """Fit the model's input scaling to the training set, or to its pretrained weights."""

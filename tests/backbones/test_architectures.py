@@ -6,12 +6,17 @@ import pytest
 import torch
 
 from hnnlib.backbones.blocks import Residual
-from hnnlib.backbones.few_shot_networks import conv4, resnet12
-from hnnlib.backbones.pyramidnet import pyramidnet110, pyramidnet110_basic
-from hnnlib.backbones.resnet import resnet18, resnet32, resnet32x4
-from hnnlib.backbones.small import convnet_tiny
+from hnnlib.backbones.resnet import (
+    pyramidnet110,
+    pyramidnet110_basic,
+    resnet12,
+    resnet18,
+    resnet32,
+    resnet32x4,
+    wrn28_2,
+)
+from hnnlib.backbones.small import conv4, convnet_tiny
 from hnnlib.backbones.timm_networks import imagenet_resnet18, imagenet_resnet50, imagenet_resnext50
-from hnnlib.backbones.wide_resnet import wrn28_2
 from hnnlib.errors import DataError
 
 # Image side, features, trainable parameters with no head, and the last feature map's side.

@@ -14,8 +14,8 @@ from support.baselines import build, toy_data
 from support.small_runs import header, pictures, small, write_folder, write_format_1, write_npz
 
 import hnnlib
-from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import timm_preprocessing
+from hnnlib.backbones.timm_networks import FrozenExtractor
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import decode_image
 from hnnlib.errors import DataError, RecordError, SettingsError

@@ -4,8 +4,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from hnnlib.datasets.augment import shift_and_mirror
-from hnnlib.datasets.batches import BalancedDraws, Loader, joined, seeded_generator
+from hnnlib.datasets.batches import (
+    BalancedDraws,
+    Loader,
+    joined,
+    seeded_generator,
+    shift_and_mirror,
+)
 from hnnlib.datasets.data import Split
 
 CPU = torch.device("cpu")

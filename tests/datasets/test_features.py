@@ -4,7 +4,7 @@ from support.small_runs import pictures, write_folder
 from torch import nn
 from torch.testing import assert_close
 
-from hnnlib.backbones.frozen import FrozenExtractor
+from hnnlib.backbones.timm_networks import FrozenExtractor
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.features import extract_features
 from hnnlib.datasets.user import load_path

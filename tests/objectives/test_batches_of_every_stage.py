@@ -13,8 +13,7 @@ from hnnlib.datasets import feeding
 from hnnlib.datasets.batches import Batch, skip
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import ImageFiles, list_images
-from hnnlib.objectives.base import Position
-from hnnlib.objectives.evaluation import evaluate_classifier
+from hnnlib.objectives.base import Position, evaluate_classifier
 from hnnlib.objectives.genkl import GenKL
 from hnnlib.objectives.registry import OBJECTIVES
 

@@ -4,6 +4,8 @@ from support.baselines import build, generator, nll, toy_data
 
 from hnnlib.objectives.drw import Weighted, effective_number_weights
 
+OPTIONS = {"margin": 0.5, "scale": 30.0, "beta": 0.5}
+
 
 def test_the_loss_is_the_weighted_mean_of_a_worked_example():
     (stage,) = build("drw", toy_data((3, 2, 1)), {"beta": 0.5})[0].stages()
@@ -35,3 +37,22 @@ def test_weights_start_after_four_fifths_of_the_steps(epochs, expected):
 def test_a_class_with_no_samples_leaves_the_weights_finite():
     (stage,) = build("drw", toy_data((5, 0, 2)))[0].stages()
     assert stage.class_weights.isfinite().all()
+
+
+def test_the_margin_comes_off_the_true_cosine_before_scaling():
+    (stage,) = build("ldam", toy_data((81, 16, 1)), OPTIONS)[0].stages()
+    cosines = torch.tensor([[0.4, 0.3, 0.1], [0.1, 0.2, 0.0], [0.0, 0.1, 0.5]])
+    # The margins are 0.5/3, 0.5/2 and 0.5, which is 5, 7.5 and 15 once scaled.
+    losses = [nll([7, 9, 3], 0), nll([3, -1.5, 0], 1), nll([0, 3, 0], 2)]
+    labels = torch.arange(3)
+    deferred = stage.criterion(30 * cosines, Weighted(labels, None))
+    assert deferred.item() == pytest.approx(sum(losses) / 3, rel=1e-5)
+    weighted = stage.criterion(30 * cosines, Weighted(labels, stage.class_weights))
+    assert weighted.item() == pytest.approx((losses[0] + losses[1]) / 4 + losses[2] / 2, rel=1e-4)
+
+
+def test_predictions_are_scaled_cosines_with_no_margin():
+    objective, _ = build("ldam", options=OPTIONS)
+    model, x = objective.model, objective.task.data.test.inputs
+    cosines = torch.cosine_similarity(model.features(x)[:, None], model.head.normal, dim=2)
+    torch.testing.assert_close(model(x), 30 * cosines)

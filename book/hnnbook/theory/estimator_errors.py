@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hnnbook.theory.ground_truth import NoSmoothMinimum, SmallHNN
 from hnnlib.datasets.data import Split
-from hnnlib.datasets.digits import load_digits
+from hnnlib.datasets.sources import load_digits
 from hnnlib.datasets.splits import stratified_indices
 
 CLASSES, SAMPLES, FEATURES, FEATURE_NORM = 4, 200, 3, 2.0

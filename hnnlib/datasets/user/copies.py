@@ -1,11 +1,18 @@
 """Finding the samples that occur several times, so that a split can keep them together."""
 
 import hashlib
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from itertools import compress
+from pathlib import Path
 
 import numpy as np
+import torch
 
-from hnnlib.datasets.table_form import Column
+from hnnlib.datasets.data import Column, Data, Split
+from hnnlib.datasets.images import ImageFiles
+from hnnlib.datasets.user.reading import Reading, Samples, some_of
+from hnnlib.errors import DataError
 
 #: A column with so few values cannot tell samples apart.
 _FEW = 20
@@ -36,11 +43,53 @@ def originals(samples: np.ndarray, columns: Iterable[Column] = ()) -> np.ndarray
     return np.where(_beyond_chance(samples, first), first, own)
 
 
-def copied_from(held_out: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return which of `rows` are copies of a row that is held out."""
-    first = _first_equal(both := np.concatenate([held_out, rows]))
-    shared = first[len(held_out) :] < len(held_out)
-    return shared & _beyond_chance(both, first)[len(held_out) :] if shared.any() else shared
+def without_shared_rows(source: Reading, classes: Sequence[str], path: Path) -> Reading:
+    """Leave out the training rows that the validation or test split has too."""
+    train = source.splits["train"]
+    held_out = [part.inputs for name, part in source.splits.items() if name != "train"]
+    if train.inputs.ndim != 2 or not held_out:
+        return source
+    rows, start = np.concatenate([*held_out, train.inputs]), sum(map(len, held_out))
+    first = _first_equal(rows)
+    shared = first[start:] < start
+    if not shared.any() or not (shared := shared & _beyond_chance(rows, first)[start:]).any():
+        return source
+    kept = Samples(train.inputs[~shared], list(compress(train.labels, ~shared)))
+    remaining = set(kept.labels)
+    _refuse_emptied([name for name in classes if name not in remaining], "row", f"{path}: ")
+    note = f"Left out of training, as copies of test or validation rows: {shared.sum()} in all."
+    splits = source.splits | {"train": kept}
+    return replace(source, splits=splits, notes=[*source.notes, note], revised=True)
+
+
+def without_shared_images(data: Data) -> Data:
+    """Leave each image in one split only: the first of test, val and train that has it."""
+    if not data.is_images:
+        return data
+    taken = set(_pixel_hashes(data.test))
+    for name, others in (("val", "the test split"), ("train", "the validation or test split")):
+        if (split := getattr(data, name)) is None:
+            continue
+        hashes = _pixel_hashes(split)
+        shared = torch.tensor([each in taken for each in hashes])
+        taken.update(hashes)
+        if shared.any():
+            names = some_of(_names(split, shared.nonzero().flatten().tolist()), 3)
+            note = f"Left out of the {name} split, as images that {others} has too: {names}."
+            data = replace(_keeping(data, name, ~shared), notes=(*data.notes, note))
+    counts = data.train.class_counts(len(data.classes)).tolist()
+    _refuse_emptied([name for name, n in zip(data.classes, counts, strict=True) if not n], "image")
+    return data
+
+
+def _refuse_emptied(classes: list[str], sample: str, place: str = "") -> None:
+    """Raise DataError for the `classes` that have lost all their training samples."""
+    if classes:
+        raise DataError(
+            f"{place}Every training {sample} of {some_of(classes)} is in the validation or test "
+            f"split too, so its accuracy would say nothing. Give each split its own {sample}s, or "
+            "give no splits."
+        )
 
 
 def _first_equal(samples: np.ndarray) -> np.ndarray:
@@ -55,3 +104,24 @@ def _beyond_chance(rows: np.ndarray, first: np.ndarray) -> np.ndarray:
         _, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
         expected *= counts[places] / len(rows)
     return np.bincount(first)[first] > 10 * expected
+
+
+def _keeping(data: Data, name: str, kept: torch.Tensor) -> Data:
+    rows, data = kept.nonzero().flatten(), replace(data, revision=f"{data.revision}:{name} apart")
+    if name == "val":
+        return replace(data, val=data.validation.take(rows) if len(rows) else None)
+    copies = None if data.copies is None else data.copies[rows]
+    return replace(data, train=data.train.take(rows), copies=copies)
+
+
+def _pixel_hashes(split: Split) -> list[bytes]:
+    if isinstance(split.inputs, torch.Tensor):
+        return [hashlib.sha256(image.data).digest() for image in split.inputs.numpy()]
+    assert isinstance(split.inputs, ImageFiles) and split.inputs.pixel_hashes is not None
+    return split.inputs.pixel_hashes.tolist()
+
+
+def _names(split: Split, rows: list[int]) -> list[str]:
+    if not isinstance(split.inputs, ImageFiles):
+        return [f"image {row}" for row in rows]
+    return ["/".join(Path(path).parts[-2:]) for path in split.inputs.paths[rows]]

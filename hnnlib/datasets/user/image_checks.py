@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from hnnlib.datasets.data import Data
-from hnnlib.datasets.file_contents import Seal
-from hnnlib.datasets.image_decoding import opened, read_each, to_rgb
-from hnnlib.datasets.image_levels import (
+from hnnlib.datasets.files import Seal
+from hnnlib.datasets.image_decoding import (
     Levels,
     common_levels,
     deep_pixels,
+    opened,
+    read_each,
     to_8_bits,
+    to_rgb,
     trimmed_range,
 )
 from hnnlib.datasets.images import Framing, ImageFiles

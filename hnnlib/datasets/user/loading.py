@@ -12,17 +12,17 @@ from typing import Any, cast
 import pandas as pd
 
 from hnnlib.datasets.data import Data
-from hnnlib.datasets.image_listing import visible_entries
-from hnnlib.datasets.images import ImageFiles, files_fingerprint
+from hnnlib.datasets.files import files_fingerprint, visible_entries
+from hnnlib.datasets.images import ImageFiles
 from hnnlib.datasets.request import TableOptions
-from hnnlib.datasets.user.frames import NamedFrame
+from hnnlib.datasets.user.arrays import read_npz
 from hnnlib.datasets.user.image_folders import read_folder
-from hnnlib.datasets.user.npz import read_npz
+from hnnlib.datasets.user.labelled_table import LabelledTable, Tables
 from hnnlib.datasets.user.numbering import assemble
+from hnnlib.datasets.user.objects import NamedFrame
 from hnnlib.datasets.user.reading import LAYOUTS, Reading, some_of, split_named
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_files import TABLE_SUFFIXES
-from hnnlib.datasets.user.table_source import LabelledTable, Tables
 from hnnlib.errors import DataError, MissingDataError
 
 Given = Path | str | pd.DataFrame

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ import torch
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import ImageFiles
 from hnnlib.datasets.splits import stratified_indices
-from hnnlib.datasets.user.copies import copied_from, first_alike, originals
+from hnnlib.datasets.user.copies import first_alike, originals, without_shared_rows
 from hnnlib.datasets.user.image_checks import examined, look_at_all
 from hnnlib.datasets.user.reading import LAYOUTS, Reading, Samples, some_of
 from hnnlib.datasets.user.table_features import encoded
@@ -26,7 +25,7 @@ _FAR = 1e5
 
 def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> Data:
     classes = _classes(source, path)
-    source = _without_shared_rows(source, path)
+    source = without_shared_rows(source, classes, path)
     splits = {name: _split(part, classes, image_size) for name, part in source.splits.items()}
     train, val, test = splits["train"], splits.get("val"), splits.get("test")
     notes, revised = list(source.notes), source.revised
@@ -60,25 +59,6 @@ def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> D
     if data.is_images:
         return examined(data, seen)
     return _in_float32(encoded(data, source.draft) if source.draft else data)
-
-
-def _without_shared_rows(source: Reading, path: Path) -> Reading:
-    """Leave out the training rows that a user's own test or validation split has too."""
-    train = source.splits["train"]
-    held_out = [part.inputs for name, part in source.splits.items() if name != "train"]
-    if train.inputs.ndim != 2 or not held_out:
-        return source
-    if not (shared := copied_from(np.concatenate(held_out), train.inputs)).any():
-        return source
-    kept = Samples(train.inputs[~shared], list(compress(train.labels, ~shared)))
-    if lost := _ordered(set(train.labels) - set(kept.labels)):
-        raise DataError(
-            f"{path}: every training row of {some_of(lost)} is in the validation or test split "
-            "too, so its accuracy would say nothing. Give each split its own rows, or no splits."
-        )
-    note = f"Left out of training, as copies of test or validation rows: {shared.sum()} in all."
-    splits = source.splits | {"train": kept}
-    return replace(source, splits=splits, notes=[*source.notes, note], revised=True)
 
 
 def _in_float32(data: Data) -> Data:

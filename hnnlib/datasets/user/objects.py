@@ -1,5 +1,7 @@
 """The objects that `dataset` takes: a DataFrame, arrays or a torch Dataset, whole or in splits."""
 
+import hashlib
+import os
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -11,16 +13,43 @@ from torch.utils.data import DataLoader
 from hnnlib.datasets.data import Data
 from hnnlib.datasets.request import Request
 from hnnlib.datasets.user.arrays import to_labels
-from hnnlib.datasets.user.frames import NamedFrame
+from hnnlib.datasets.user.cells import name_key
 from hnnlib.datasets.user.reading import split_named
-from hnnlib.datasets.user.samples import Pair, from_samples, plain, stacked, with_class_names
-from hnnlib.datasets.user.torch_datasets import class_names, is_dataset, is_pair, read_dataset
+from hnnlib.datasets.user.samples import (
+    Pair,
+    class_names,
+    from_samples,
+    is_dataset,
+    is_pair,
+    plain,
+    read_dataset,
+    stacked,
+    with_class_names,
+)
 from hnnlib.errors import DataError
 
 _FORMS = (
     "dataset takes a name, a path, a DataFrame, a pair (x, y) of arrays or a torch Dataset. "
     "Splits go in a dict, as in {'train': (x, y), 'test': (x_test, y_test)}."
 )
+
+
+class NamedFrame(str):
+    """A DataFrame as a setting: text that names its content, with the frame attached."""
+
+    frame: pd.DataFrame
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Self:
+        digest = hashlib.sha256(repr([list(frame.index.names), list(frame.columns)]).encode())
+        index = frame.index.to_frame().items() if any(frame.index.names) else ()
+        for _, cells in (*index, *frame.items()):
+            hashable = cells.map(repr) if cells.dtype == object else cells
+            digest.update(str(cells.dtype).encode())
+            digest.update(pd.util.hash_pandas_object(hashable, index=False).to_numpy().tobytes())
+        named = cls(f"DataFrame {digest.hexdigest()[:16]}")
+        named.frame = frame
+        return named
 
 
 class NamedSamples(str):
@@ -46,8 +75,14 @@ class NamedSamples(str):
         return with_class_names(data, self.class_names) if is_whole else data
 
 
-def named(value: Any) -> NamedFrame | NamedSamples:
-    """Return the object as text that names its content and holds it."""
+def as_setting(value: Any) -> str | None:
+    """Return a path or an object as the text of a setting, or None for a name or a number."""
+    if isinstance(value, str):
+        return value if isinstance(value, NamedFrame | NamedSamples) else None
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, int | float | None):
+        return None
     if isinstance(value, pd.DataFrame):
         return NamedFrame.of(value)
     if is_pair(value) and all(is_pair(part) or _is_whole(part) for part in value):
@@ -102,3 +137,21 @@ def _table(splits: dict[str, Any]) -> pd.DataFrame:
             raise DataError(f"The columns of x_{name} are not those of x_train.")
         tables.append(frame.assign(**added))
     return pd.concat(tables)
+
+
+def as_frame(inputs: Any, names: list[str]) -> pd.DataFrame | None:
+    """A DataFrame, one of its rows, a list of dicts, or the `names` of a dict. Otherwise None."""
+    if isinstance(inputs, pd.DataFrame):
+        return inputs
+    if isinstance(inputs, list) and inputs and all(isinstance(row, Mapping) for row in inputs):
+        return pd.DataFrame(inputs)
+    if not hasattr(inputs, "items") or not any(isinstance(key, str) for key, _ in inputs.items()):
+        return None
+    keys = set(map(name_key, names))
+    given = [(name, cells) for name, cells in inputs.items() if name_key(str(name)) in keys]
+    columns = [pd.Series(np.ravel(np.asarray(cells, object)), name=name) for name, cells in given]
+    if len(set(map(len, columns))) > 1:
+        raise DataError("The table's columns differ in length.")
+    if not columns:
+        raise DataError(f"The table lacks the column {names[0]!r}, which the model needs.")
+    return pd.concat(columns, axis=1).infer_objects()

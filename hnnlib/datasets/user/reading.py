@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hnnlib.datasets.table_form import TableForm
+from hnnlib.datasets.data import TableForm
 
 LAYOUTS = """The data may be:
   - a folder with one subfolder of images for each class, or train/, val/ and test/ of those;

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from hnnlib.datasets.data import Data, Split
-from hnnlib.datasets.table_form import Column, TableForm
+from hnnlib.datasets.data import Column, Data, Split, TableForm
 from hnnlib.datasets.user.reading import some_of
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_columns import category_values, holds_numbers

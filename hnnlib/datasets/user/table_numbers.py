@@ -13,9 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hnnlib.datasets.table_form import Column
-from hnnlib.datasets.user.cells import MARK, clean
-from hnnlib.datasets.user.no_data import HUGE, is_mark
+from hnnlib.datasets.data import Column
+from hnnlib.datasets.user.cells import HUGE, MARK, clean, is_mark
 from hnnlib.datasets.user.reading import quoted
 from hnnlib.datasets.user.table import Table
 from hnnlib.errors import DataError

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 from hnnlib._utils.derivatives import flatten
 from hnnlib.datasets.batches import Batch, seeded_generator
-from hnnlib.datasets.digits import load_digits
+from hnnlib.datasets.sources import load_digits
 from hnnlib.experiments.diagnostics import DIAGNOSTICS
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.planning.settings import Capture, Method

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import frozen_name
+from hnnlib.backbones.timm_networks import FrozenExtractor
 from hnnlib.datasets.batches import fixed_sample, in_order, seeded_generator
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import USUAL, ImageFiles, list_images

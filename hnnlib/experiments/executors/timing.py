@@ -25,9 +25,8 @@ from hnnlib.experiments.training.monitor import EPOCH_SAMPLES, FINAL_SAMPLES, Mo
 from hnnlib.experiments.training.replay import WARM_UP_CALLS
 from hnnlib.experiments.training.trainer import StageTrainer
 from hnnlib.experiments.training.views import load_data
-from hnnlib.objectives.base import Objective, Position, Stage
+from hnnlib.objectives.base import Evaluation, Objective, Position, Stage
 from hnnlib.objectives.episodic import ProtoNet
-from hnnlib.objectives.evaluation import Evaluation
 from hnnlib.optim.curvature import CurvatureLearner
 
 #: A stage is timed over this many steps, or over as many as fit in `PATIENCE` seconds.

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from hnnlib.datasets.data import Data, tensor_fingerprint
-from hnnlib.datasets.in_memory import as_setting
 from hnnlib.datasets.request import Request
 from hnnlib.datasets.sources import SOURCES, Source
 from hnnlib.datasets.torchvision_sets import VISION_SETS
+from hnnlib.datasets.user.objects import as_setting
 from hnnlib.errors import MissingDataError
 from hnnlib.experiments.planning.validation import nearest
 
@@ -56,9 +56,8 @@ class Sources:
 
 def _load(dataset: str, request: Request) -> Source:
     from hnnlib.datasets.user import load_path  # pandas is slow to import
-    from hnnlib.datasets.user.frames import NamedFrame
-    from hnnlib.datasets.user.objects import NamedSamples
-    from hnnlib.datasets.user.shared_images import without_shared_images
+    from hnnlib.datasets.user.copies import without_shared_images
+    from hnnlib.datasets.user.objects import NamedFrame, NamedSamples
 
     if isinstance(dataset, NamedSamples):
         return _by_content(without_shared_images(dataset.load(request)))

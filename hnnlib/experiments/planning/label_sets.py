@@ -1,6 +1,6 @@
 """Checking the name of a set of human labels."""
 
-from hnnlib.datasets.cifar_n import LABEL_SETS, short_name
+from hnnlib.datasets.cifar import LABEL_SETS, short_name
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.planning.validation import nearest
 

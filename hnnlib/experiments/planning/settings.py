@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from hnnlib.backbones.registry import BACKBONES, frozen_name
-from hnnlib.datasets.in_memory import as_setting
+from hnnlib.datasets.user.objects import as_setting
 from hnnlib.experiments.planning.validation import Validated, nearest
 from hnnlib.objectives.registry import OBJECTIVES
 from hnnlib.objectives.schedule import Decay, OptimizerName

@@ -15,23 +15,21 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from hnnlib.datasets.data import Data, LazyImages
-from hnnlib.datasets.image_decoding import open_rgb, to_rgb
-from hnnlib.datasets.image_levels import to_8_bits
-from hnnlib.datasets.image_listing import scan_images
-from hnnlib.datasets.images import USUAL, Framing, decode_image
+from hnnlib.datasets.data import Data, TableForm
+from hnnlib.datasets.files import scan_images
+from hnnlib.datasets.image_decoding import open_rgb, to_8_bits, to_rgb
+from hnnlib.datasets.images import USUAL, Framing, ImageFiles, decode_image
 from hnnlib.datasets.request import TableOptions
-from hnnlib.datasets.table_form import TableForm
+from hnnlib.datasets.user.arrays import read_last_split
 from hnnlib.datasets.user.cells import name_key
-from hnnlib.datasets.user.frames import as_frame
 from hnnlib.datasets.user.loading import located, open_new_table
-from hnnlib.datasets.user.npz import read_last_split
+from hnnlib.datasets.user.objects import as_frame
 from hnnlib.datasets.user.reading import some_of
+from hnnlib.datasets.user.samples import read_dataset
 from hnnlib.datasets.user.table import Table
+from hnnlib.datasets.user.table_columns import PATH_NAMES, image_column, read_paths
 from hnnlib.datasets.user.table_features import features_of
 from hnnlib.datasets.user.table_files import TABLE_SUFFIXES
-from hnnlib.datasets.user.table_images import PATH_NAMES, image_column, read_paths
-from hnnlib.datasets.user.torch_datasets import read_dataset
 from hnnlib.errors import DataError, DataNote
 
 _IMAGE_BATCH, _VECTOR_BATCH = 64, 1024
@@ -54,8 +52,8 @@ class InputForm:
     @classmethod
     def of(cls, data: Data) -> Self:
         inputs, shape = data.train.inputs, data.input_shape
-        if isinstance(inputs, LazyImages):
-            return cls(shape, "files", None, getattr(inputs, "framing", USUAL))
+        if isinstance(inputs, ImageFiles):
+            return cls(shape, "files", None, inputs.framing)
         if inputs.dtype == torch.uint8:
             return cls(shape, "levels", None)
         unit = data.is_images and inputs.min() >= 0 and inputs.max() <= 1

@@ -16,7 +16,7 @@ from hnnlib._utils.model_state import device_of
 from hnnlib.backbones.classifier import Classifier, Standardize
 from hnnlib.datasets.batches import joined
 from hnnlib.datasets.request import TableOptions
-from hnnlib.datasets.user.no_data import NINES
+from hnnlib.datasets.user.cells import NINES
 from hnnlib.errors import DataError, SettingsError
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.planning.validation import nearest, validate

@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from torch import nn
 
 from hnnlib._utils.files import write_failure, write_whole
-from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import BACKBONES, frozen_name
+from hnnlib.backbones.timm_networks import FrozenExtractor
 from hnnlib.errors import MissingDataError, RecordError, SettingsError
 from hnnlib.experiments.planning.devices import resolve_device
 from hnnlib.experiments.planning.plan import Plan

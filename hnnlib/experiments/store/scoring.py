@@ -11,13 +11,12 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from hnnlib.datasets.request import TableOptions
-from hnnlib.datasets.user.arrays import to_labels
+from hnnlib.datasets.user.arrays import read_last_split, to_labels
 from hnnlib.datasets.user.image_folders import read_folder
+from hnnlib.datasets.user.labelled_table import as_classes, read_labels
 from hnnlib.datasets.user.loading import located
-from hnnlib.datasets.user.npz import read_last_split
 from hnnlib.datasets.user.reading import some_of
-from hnnlib.datasets.user.table_labels import as_classes, read_labels
-from hnnlib.datasets.user.torch_datasets import class_names, read_dataset
+from hnnlib.datasets.user.samples import class_names, read_dataset
 from hnnlib.errors import DataError
 from hnnlib.experiments.store.model_inputs import InputForm, is_npz, warn_caller
 

@@ -15,8 +15,7 @@ from hnnlib.experiments.training.methods import Stepping
 from hnnlib.experiments.training.monitor import Monitor
 from hnnlib.experiments.training.state import History, SnapshotKeeper
 from hnnlib.experiments.training.trainer import Diverged, StageTrainer, unfreeze
-from hnnlib.objectives.base import Objective, Stage
-from hnnlib.objectives.evaluation import Evaluation
+from hnnlib.objectives.base import Evaluation, Objective, Stage
 
 
 def train(

@@ -12,8 +12,7 @@ from hnnlib.errors import DataError
 from hnnlib.measure.landscape import sharpness_curve
 from hnnlib.nn.head import true_gradients
 from hnnlib.nn.layers import find_ball
-from hnnlib.objectives.base import Objective, Stage
-from hnnlib.objectives.evaluation import Evaluation
+from hnnlib.objectives.base import Evaluation, Objective, Stage
 
 #: Sharpness is Eq. 69 at this radius, on a fixed sample of the training set.
 SHARPNESS_RADIUS = 0.05

@@ -7,16 +7,15 @@ from typing import cast
 
 import torch
 
-from hnnlib.backbones.frozen import FrozenExtractor
 from hnnlib.backbones.registry import frozen_name, timm_preprocessing
+from hnnlib.backbones.timm_networks import FrozenExtractor
 from hnnlib.datasets.batches import fixed_sample
-from hnnlib.datasets.cifar_n import human_labels
+from hnnlib.datasets.cifar import human_labels
 from hnnlib.datasets.data import Data, Split, tensor_fingerprint
 from hnnlib.datasets.features import extract_features
 from hnnlib.datasets.images import Framing, ImageFiles
-from hnnlib.datasets.long_tail import cut_long_tail
-from hnnlib.datasets.noise import corrupt, relabel
 from hnnlib.datasets.splits import hold_out_validation, subsample
+from hnnlib.datasets.tail_and_noise import corrupt, cut_long_tail, relabel
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.objectives.registry import find_objective

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from support.small_runs import PLAIN, pictures, write_folder
 
+import hnnlib
 from hnnlib.datasets.splits import stratified_indices
 from hnnlib.datasets.user import load_path
 from hnnlib.errors import DataError
@@ -15,6 +17,8 @@ from hnnlib.experiments.training.views import load_data
 RNG = np.random.default_rng(0)
 PIXELS = RNG.integers(256, size=(40, 4, 4), dtype=np.uint8).repeat(3, 0)
 ROWS, Y = PIXELS.reshape(120, 16), (np.arange(40) % 2).repeat(3)
+
+IMAGES, LABELS = pictures(45)
 
 
 def table(folder):
@@ -69,7 +73,7 @@ def test_a_user_s_held_out_rows_leave_the_training_split(tmp_path, write, other)
 
 
 def test_one_set_of_rows_cannot_be_both_splits():
-    with pytest.raises(DataError, match="every training row of '0', '1'"):
+    with pytest.raises(DataError, match="Every training row of '0', '1'"):
         make_plan({"dataset": ((ROWS, Y), (ROWS, Y))})
 
 
@@ -101,3 +105,34 @@ def test_classes_of_nothing_but_copies_cannot_be_split(tmp_path):
     np.savez(tmp_path / "a.npz", x=PIXELS[:6], y=Y[:6])
     with pytest.raises(DataError, match="each class repeats one sample"):
         load_path(tmp_path / "a.npz", image_size=4)
+
+
+def test_a_test_image_leaves_the_training_folder_and_the_run_gets_another_id(tmp_path):
+    write_folder(tmp_path / "train", IMAGES[:30], LABELS[:30])
+    write_folder(tmp_path / "test", IMAGES[30:], LABELS[30:])
+    assert (
+        make_plan({"dataset": tmp_path}).data_fingerprint
+        == load_path(tmp_path, image_size=4).fingerprint
+    )
+    Image.fromarray(IMAGES[30]).save(tmp_path / "train" / "class 0" / "again.bmp")
+    plan = make_plan({"dataset": tmp_path})
+    data = plan.source.load(plan.request)
+    assert (len(data.train), len(data.test)) == (30, 15)
+    assert data.notes[-1].endswith("has too: 'class 0/again.bmp'.")
+    assert plan.data_fingerprint != load_path(tmp_path, image_size=4).fingerprint
+
+
+def test_arrays_that_overlap_train_as_they_would_apart(tmp_path):
+    def run(**rows):
+        splits = {name: (IMAGES[each], LABELS[each]) for name, each in rows.items()}
+        return hnnlib.run(dataset=splits, results_dir=tmp_path, recompute=True, **PLAIN)
+
+    apart = run(train=np.r_[:27], val=np.r_[27:36], test=np.r_[36:45])
+    with pytest.warns(UserWarning, match="Left out of the (val|train) split"):
+        overlapping = run(train=np.r_[:45], val=np.r_[27:39], test=np.r_[36:45])
+    assert overlapping.metrics == apart.metrics
+
+
+def test_testing_on_the_training_images_is_refused():
+    with pytest.raises(DataError, match="Every training image of '0', '1', '2'"):
+        make_plan({"dataset": ((IMAGES, LABELS), (IMAGES, LABELS))})

@@ -12,7 +12,7 @@ from support.small_runs import pictures as patterns
 from support.small_runs import small, write_folder
 
 import hnnlib
-from hnnlib.datasets.class_splits import split_by_class
+from hnnlib.datasets.few_shot import split_by_class
 from hnnlib.datasets.image_decoding import open_rgb
 from hnnlib.datasets.user import load_path
 from hnnlib.errors import DataError

@@ -1,6 +1,6 @@
 import pytest
 
-from hnnlib.datasets.layouts.lists import read_numbered_paths, read_paths
+from hnnlib.datasets.file_lists import read_numbered_paths, read_paths
 from hnnlib.errors import DataError
 
 

@@ -2,12 +2,12 @@ import csv
 
 import pytest
 
+from hnnlib.datasets.data import TableForm
 from hnnlib.datasets.request import TableOptions
-from hnnlib.datasets.table_form import TableForm
 from hnnlib.datasets.user import load_path
+from hnnlib.datasets.user.labelled_table import LabelledTable
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_features import features_of
-from hnnlib.datasets.user.table_source import LabelledTable
 from hnnlib.errors import DataError
 
 CLEAN = "wing,mass,label\n6.25,1100.5,mésange\n-7.5,12,<b>$2$\n"

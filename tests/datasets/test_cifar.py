@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from hnnlib.datasets.cifar_n import FILES, human_labels
+from hnnlib.datasets.cifar import FILES, human_labels
 from hnnlib.errors import DataError, MissingDataError
 
 RAW = Path(__file__).parents[2] / "data" / "raw"

@@ -1,30 +1,31 @@
 """Labelled samples from a table of features or of image paths, or from a table for each split."""
 
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from hnnlib.datasets.data import TableForm
 from hnnlib.datasets.request import TableOptions
-from hnnlib.datasets.table_form import TableForm
-from hnnlib.datasets.user.cells import GAP, name_key, value_key
+from hnnlib.datasets.user.cells import GAP, NUMERAL, clean, likely_mark, name_key, value_key
 from hnnlib.datasets.user.copies import originals
-from hnnlib.datasets.user.no_data import likely_mark
 from hnnlib.datasets.user.reading import Reading, Samples, quoted, some_of, split_named
 from hnnlib.datasets.user.table import Table
 from hnnlib.datasets.user.table_columns import (
     FEW,
     RECODED,
     ROW_NAMES,
+    image_column,
     numbers_sorted_rows,
     one_hot_labels,
+    read_paths,
     why_unfit,
 )
 from hnnlib.datasets.user.table_features import read_columns
-from hnnlib.datasets.user.table_images import image_column, read_paths
-from hnnlib.datasets.user.table_labels import read_labels
 from hnnlib.errors import DataError
 
 #: Each is a feature, so with no limit the features could grow as the square of the rows.
@@ -39,6 +40,9 @@ _SORTED = (
 )
 _NO_DATA = "{0!r} may mark no data. Pass gap_marks=[{0!r}], or name the features in columns."
 _NO_CLASSES = "most labels occur only once. Labels must name classes, not measurements or IDs."
+
+#: These mark a missing label among numbers, but can name a class among words.
+_WORDS = re.compile("(?i:none|unknown|missing|nat)|Nan?")
 
 
 class LabelledTable:
@@ -146,3 +150,52 @@ def _split_rows(table: Table, column: int) -> dict[str, np.ndarray]:
         raise table.error(None, column, f"there is no train split. {advice}")
     named = np.array([splits[text] for text in texts])
     return {str(split): np.flatnonzero(named == split) for split in splits.values()}
+
+
+def read_labels(table: Table, column: int) -> list[str]:
+    labels = [" ".join(text.split()) for text in table.filled_text(column)]
+    if column in map(table.find, table.options.categories):
+        return labels
+    counts = Counter(labels)
+    marks = set(filter(GAP.fullmatch, counts))
+    numeric = len(marks) < len(counts) and all(map(NUMERAL.fullmatch, counts.keys() - marks))
+    if not numeric and (words := set(filter(_WORDS.fullmatch, marks))):
+        table.notes.append(f"The label {some_of(sorted(words))} was taken as a class.")
+        marks -= words
+    marks |= counts.keys() & set(table.options.gap_marks)
+    if not all(re.search(r"\w", name) for name in counts.keys() - marks):  # "-" beside "+"
+        marks = {name for name in marks if re.search(r"\w", name)}
+    spellings: dict[str, list[str]] = {}
+    for name, count in counts.most_common():
+        alike = spellings.setdefault(key := value_key(name), [])
+        alike.append(name)
+        # 1.50 is surely 1.5, but 1.10 may be the version after 1.9.
+        is_round = NUMERAL.fullmatch(name) and re.fullmatch(r"-?\d+(\.[27]?5)?", key)
+        if name in marks:
+            problem = f"marks a missing label, in {count} rows. Fill them in or delete them"
+        elif name != alike[0] and not is_round:
+            problem = f"may or may not be the class {quoted(alike[0])}. Spell each class one way"
+        else:
+            continue
+        advice = f"If each spelling is a class, pass categories=[{table.names[column]!r}]."
+        raise table.error(labels.index(name), column, f"{quoted(name)} {problem}. {advice}")
+    whole = numeric and not any("." in key for key in spellings)
+    classes: dict[str, str] = {}
+    for key, alike in spellings.items():
+        # "3.0" is "3" if every label is a whole number, but "007" is a name.
+        keeps = not whole or (len(alike) == 1 and re.fullmatch("[0-9]+", alike[0]))
+        classes |= dict.fromkeys(alike, min(sorted(alike), key=len) if keeps else key)
+        if len(alike) > 1:
+            table.notes.append(f"The labels {' and '.join(map(quoted, alike))} are one class.")
+    return [classes[label] for label in labels]
+
+
+def as_classes(labels: Iterable[object], classes: Sequence[str]) -> list[str]:
+    """Each label as `classes` spell it. One that names no class stays as it is, as text.
+
+    >>> as_classes([1, "2.50", " Cat", "dog"], ["1", "2.5", "cat"])
+    ['1', '2.5', 'cat', 'dog']
+    """
+    known = {value_key(name): name for name in classes} | {name: name for name in classes}
+    texts = (clean(str(label)) for label in labels)
+    return [known.get(text) or known.get(value_key(text), " ".join(text.split())) for text in texts]

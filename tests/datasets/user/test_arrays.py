@@ -3,7 +3,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from hnnlib.datasets.user import load_path, npz
+from hnnlib.datasets.user import load_path
+from hnnlib.datasets.user.arrays import read_npz
 from hnnlib.errors import DataError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 3, 5, 6), dtype=np.uint8)
@@ -121,7 +122,7 @@ def test_no_damage_escapes_as_another_error(saved):
     for position in range(0, len(content), 3):
         path.write_bytes(content[:position] + b"\xff" + content[position + 1 :])
         try:
-            np.testing.assert_array_equal(npz.read_npz(path).splits["train"].inputs, X)
+            np.testing.assert_array_equal(read_npz(path).splits["train"].inputs, X)
         except DataError as error:
             assert "data.npz" in str(error)
 
@@ -136,4 +137,4 @@ def test_a_bomb_is_refused_from_its_headers(tmp_path, claimed, message):
             if claimed:
                 archive.getinfo(name).file_size = claimed
     with pytest.raises(DataError, match=message):
-        npz.read_npz(tmp_path / "bomb.npz")
+        read_npz(tmp_path / "bomb.npz")

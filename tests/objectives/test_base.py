@@ -6,8 +6,8 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss
 from support.baselines import build, generator, toy_data
 from torch import nn
 
-from hnnlib.datasets.long_tail import tail_sizes
-from hnnlib.objectives.evaluation import evaluate_classifier
+from hnnlib.datasets.tail_and_noise import tail_sizes
+from hnnlib.objectives.base import evaluate_classifier
 
 
 def scored(labels, predicted, counts):

@@ -7,7 +7,7 @@ from support import miniatures
 
 import hnnlib
 from hnnlib.datasets.images import ImageFiles
-from hnnlib.datasets.layouts.catalogue import LARGE_SETS
+from hnnlib.datasets.large_sets import LARGE_SETS
 from hnnlib.datasets.request import Request
 from hnnlib.datasets.sources import SOURCES
 from hnnlib.errors import DataError, MissingDataError

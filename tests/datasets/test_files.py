@@ -1,6 +1,6 @@
 import pytest
 
-from hnnlib.datasets.image_listing import list_images
+from hnnlib.datasets.files import list_images
 from hnnlib.errors import DataError, MissingDataError
 
 

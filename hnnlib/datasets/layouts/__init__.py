@@ -1,1 +1,0 @@
-"""The large published image sets, in the folders and list files that they come in."""
