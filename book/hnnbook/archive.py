@@ -24,9 +24,9 @@ from hnnlib.experiments.planning.plan import Plan, Sources, make_plan
 from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.runner import checked_plan
 from hnnlib.experiments.store.checkpoints import CHECKPOINT
+from hnnlib.experiments.store.formats import read_tensors
 from hnnlib.experiments.store.records import Run, read_record
 from hnnlib.experiments.store.results_folder import checkpoint_path, recorded
-from hnnlib.experiments.store.tensor_files import read_tensors
 
 #: A failure of these kinds lies in the data or the settings, so a second try would not help.
 _BLOCKING = ("DataError", "MissingDataError", "SettingsError")

@@ -24,10 +24,9 @@ from hnnlib.experiments.store.records import Divergence, Run
 from hnnlib.experiments.store.saved_models import ModelSaver, classifier_state
 from hnnlib.experiments.training import ranks
 from hnnlib.experiments.training.assembly import make_objective
-from hnnlib.experiments.training.loop import train
+from hnnlib.experiments.training.loop import final_results, train
 from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.mixed_precision import isolated
-from hnnlib.experiments.training.monitor import final_results
 from hnnlib.experiments.training.state import History
 from hnnlib.experiments.training.suitability import check_capture, check_device_suits, warn_of_waste
 from hnnlib.experiments.training.trainer import Diverged

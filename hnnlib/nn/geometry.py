@@ -10,8 +10,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from hnnlib.nn.numerics import is_eager
-from hnnlib.nn.ratios import artanh_ratio, scaled_asinh, tanh_ratio
+from hnnlib.nn.numerics import artanh_ratio, is_eager, scaled_asinh, tanh_ratio
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # geoopt's use of torch.jit.script is deprecated
@@ -29,6 +28,8 @@ Curvature = float | Tensor
 MARGIN = 1e-3
 #: Float64 can resolve points much nearer the boundary.
 FLOAT64_MARGIN = 1e-7
+#: The value of √c‖u‖ at which `expmap0` reaches the margin. Longer vectors get no further.
+MAX_REACH = math.atanh(1 - MARGIN)
 
 
 def check_curvature(c: Curvature) -> None:

@@ -10,11 +10,10 @@ from torch import Tensor, nn
 
 from hnnlib._utils.precision import at_least_float32
 from hnnlib.nn import geometry
-from hnnlib.nn.charts import MAX_REACH
+from hnnlib.nn.geometry import MAX_REACH
 from hnnlib.nn.layers import ToBall
 from hnnlib.nn.mlr import tangent_mlr_logits
-from hnnlib.nn.numerics import narrowed
-from hnnlib.nn.ratios import sinh_ratio
+from hnnlib.nn.numerics import narrowed, sinh_ratio
 
 #: How much steeper than flat ones the logits are at c = 1, with features clipped to norm 1.
 CLIPPED_SLOPE = math.sinh(2) / 2

@@ -1,15 +1,75 @@
 """Hyperbolic multinomial logistic regression (Eq. 7) in one matrix product."""
 
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from hnnlib._utils.precision import at_least_float32, without_autocast
-from hnnlib.nn.charts import BallChart, Chart, Lift, TangentChart
-from hnnlib.nn.geometry import Curvature, as_curvature, squared_norm
-from hnnlib.nn.numerics import is_eager, product
-from hnnlib.nn.ratios import asinh_and_cosh, root_floor, scaled_asinh
+from hnnlib.nn.geometry import MAX_REACH, Curvature, as_curvature, squared_norm
+from hnnlib.nn.numerics import (
+    asinh_and_cosh,
+    is_eager,
+    product,
+    root_floor,
+    scaled_asinh,
+    sinh_ratio,
+)
+
+
+class Lift(NamedTuple):
+    stretch: Tensor
+    height: Tensor
+    bend: Tensor
+
+
+class Chart(Protocol):
+    def lift(self, n: Tensor, c: Tensor) -> Lift:
+        """Differentiable to any order, in n and in c."""
+
+    def lift_with_slopes(self, n: Tensor, c: Tensor) -> tuple[Lift, Lift]:
+        """The same values and their derivatives in n, in few operations and with no graph."""
+
+
+class BallChart:
+    def lift(self, n: Tensor, c: Tensor) -> Lift:
+        stretch = 2 / (1 - c * n).clamp(min=torch.finfo(n.dtype).eps)
+        return Lift(stretch, stretch - 1, c * stretch)
+
+    def lift_with_slopes(self, n: Tensor, c: Tensor) -> tuple[Lift, Lift]:
+        lift = self.lift(n, c)
+        slope = lift.stretch * lift.bend / 2
+        return lift, Lift(slope, slope, c * slope)
+
+
+class TangentChart:
+    """With θ = √c‖v‖, capped at the margin, stretch = sinh 2θ/(√c‖v‖) and height = cosh 2θ."""
+
+    def lift(self, n: Tensor, c: Tensor) -> Lift:
+        square = c * n
+        shrink = MAX_REACH**2 / square.clamp(min=MAX_REACH**2)
+        capped = square * shrink
+        ratio = sinh_ratio(capped)
+        bend = 2 * c * shrink * ratio.square()
+        rise = bend * n  # 2 sinh² θ
+        return Lift(ratio * (shrink * (4 + 2 * rise)).sqrt(), 1 + rise, bend)
+
+    def lift_with_slopes(self, n: Tensor, c: Tensor) -> tuple[Lift, Lift]:
+        floor = root_floor(n.dtype)
+        n = n.clamp(min=floor**2)
+        reach = (c * n).sqrt_().clamp_(min=floor)
+        free = reach < MAX_REACH
+        capped = reach.clamp(max=MAX_REACH)
+        sinh = capped.sinh()
+        ratio = sinh / reach
+        stretch = ratio * capped.cosh() * 2
+        bend = ratio.square_() * (2 * c)
+        height = sinh.square_() * 2 + 1
+        height_slope = stretch * c * free
+        # These two cancel for small n, but the chain rule multiplies their error by n again.
+        stretch_slope = (height * free - stretch / 2) / n
+        bend_slope = (height_slope - bend) / n
+        return Lift(stretch, height, bend), Lift(stretch_slope, height_slope, bend_slope)
 
 
 def mlr_logits(x: Tensor, shift: Tensor, normal: Tensor, c: Curvature) -> Tensor:

@@ -6,8 +6,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hnnlib import mlr_logits
-from hnnlib.nn.charts import MAX_REACH
-from hnnlib.nn.geometry import clip_features, expmap0, stereographic
+from hnnlib.nn.geometry import MAX_REACH, clip_features, expmap0, stereographic
 from hnnlib.nn.mlr import tangent_mlr_logits
 
 

@@ -15,8 +15,8 @@ from pytest import approx
 import hnnlib
 from hnnlib.experiments.planning.versions import PARTS
 from hnnlib.experiments.store.checkpoints import CHECKPOINT
+from hnnlib.experiments.store.formats import read_tensors
 from hnnlib.experiments.store.records import read_record
-from hnnlib.experiments.store.tensor_files import read_tensors
 
 FILES = Path(__file__).with_name("files")
 SETTINGS = {"dataset": "tree", "epochs": 2, "train_size": 300, "dim": 2, "device": "cpu"}

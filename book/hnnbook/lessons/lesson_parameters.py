@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from hnnbook.report.markup import Html, paragraph
 from hnnlib.experiments.planning.validation import Validated
-from hnnlib.nn.charts import MAX_REACH
+from hnnlib.nn.geometry import MAX_REACH
 
 #: The lessons' formulas divide by √c, as the paper's do.
 LessonCurvature = Annotated[float, Field(ge=1e-3, le=10)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.store.records import Run
-from hnnlib.nn.charts import MAX_REACH
+from hnnlib.nn.geometry import MAX_REACH
 from hnnlib.nn.head import CLIPPED_SLOPE
 from hnnlib.objectives.registry import find_objective
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import torch
 
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.check import pace, trials
-from hnnlib.experiments.executors.worker import Worker
+from hnnlib.experiments.check import trials
+from hnnlib.experiments.executors.pool import Worker
 from hnnlib.experiments.planning.devices import choose_device
 from hnnlib.experiments.store.provenance import provenance
 
@@ -25,7 +25,7 @@ def self_check(
 
     `only` keeps the trials whose titles hold that text.
     """
-    titles = list(_every_trial(choose_device(device).device, Path()))
+    titles = list(trials.every_trial(choose_device(device).device, Path()))
     if not (chosen := [title for title in titles if only in title]):
         raise SettingsError(f"only={only!r} is in no trial's title. They are: {'; '.join(titles)}.")
     failures: list[str] = []
@@ -36,14 +36,10 @@ def self_check(
     return not failures
 
 
-def _every_trial(device: torch.device, folder: Path) -> dict[str, trials.Trial]:
-    return trials.every_trial(device, folder) | pace.every_trial(device)
-
-
 def _attempt(title: str, device: torch.device, folder: Path) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return f"ok    {title}: {_every_trial(device, folder)[title]()}"
+            return f"ok    {title}: {trials.every_trial(device, folder)[title]()}"
     except trials.NotApplicable as why:
         return f"skip  {title}: {why}"
 

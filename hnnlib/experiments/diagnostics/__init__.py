@@ -3,8 +3,7 @@
 from typing import Any
 
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.diagnostics import confusions, embeddings, gradients, robustness, weights
-from hnnlib.experiments.diagnostics.convergence import Convergence
+from hnnlib.experiments.diagnostics import by_epoch, embeddings, robustness, weights
 from hnnlib.experiments.diagnostics.diagnostic import Diagnostic
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.planning.validation import nearest
@@ -25,9 +24,9 @@ DIAGNOSTICS: dict[str, type[Diagnostic]] = {
     "hyperbolicity_shuffled": embeddings.ShuffledHyperbolicity,
     "hyperbolicity_radial": embeddings.RadialHyperbolicity,
     "embedding": embeddings.Embedding,
-    "confusions": confusions.Confusions,
-    "gradients": gradients.Gradients,
-    "test_loss": Convergence,
+    "confusions": robustness.Confusions,
+    "gradients": by_epoch.Gradients,
+    "test_loss": by_epoch.Convergence,
     "attacks": robustness.Attacks,
     "ood:": robustness.OutOfDistribution,
     "ood_noise": robustness.NoiseDetection,

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from hnnlib.backbones.registry import frozen_name
 from hnnlib.backbones.timm_networks import FrozenExtractor
-from hnnlib.datasets.batches import fixed_sample, in_order, seeded_generator
+from hnnlib.datasets.batches import fixed_sample, in_order, joined, seeded_generator
 from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.images import USUAL, ImageFiles, list_images
 from hnnlib.datasets.sources import SOURCES
@@ -209,3 +209,22 @@ def _reshaped(images: Split, channels: int, height: int, width: int) -> Split:
 
     batches = in_order(images, torch.device("cpu"))
     return Split(torch.cat([convert(x) for x, _ in batches]), images.labels)
+
+
+class Confusions(Diagnostic):
+    """The confusion matrix's entries other than 0, which never outnumber the samples."""
+
+    @classmethod
+    def check(cls, plan: Plan, argument: str) -> None:
+        if find_objective(plan.settings.objective).episodic:
+            raise SettingsError("'confusions' needs fixed classes, but each episode draws its own.")
+
+    @torch.no_grad()
+    def measure(self) -> dict[str, Any]:
+        model, test = self.objective.model, self.task.data.test
+        batches = in_order(test, self.task.device)
+        predicted = joined((model(x).argmax(1) for x, _ in batches), len(test))
+        pairs = torch.stack([test.labels.cpu(), predicted.cpu()])
+        (true, taken), counts = pairs.unique(dim=1, return_counts=True)
+        entries = {"true": true, "predicted": taken, "counts": counts}
+        return entries | {"subset": split_subset("test", test)}

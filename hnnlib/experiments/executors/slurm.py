@@ -17,9 +17,9 @@ from hnnlib.errors import SettingsError
 from hnnlib.experiments.executors.jobs import Failure, Job
 from hnnlib.experiments.planning.plan import Sources
 from hnnlib.experiments.store.checkpoints import CHECKPOINT
+from hnnlib.experiments.store.formats import read_tensors
 from hnnlib.experiments.store.records import Run
 from hnnlib.experiments.store.storage import make_untracked
-from hnnlib.experiments.store.tensor_files import read_tensors
 
 DEFAULTS = {"cluster": "slurm", "name": "hnnlib", "timeout_min": 60, "slurm_max_num_timeout": 1000}
 #: The time between looks at the queue, which is also a shared file system's time to catch up.

@@ -14,14 +14,14 @@ from hnnlib.datasets.batches import Batch, in_order, seeded_generator
 from hnnlib.errors import CaptureError
 from hnnlib.experiments.diagnostics import make_diagnostics
 from hnnlib.experiments.executors.jobs import Job
-from hnnlib.experiments.executors.worker import Worker
+from hnnlib.experiments.executors.pool import Worker
 from hnnlib.experiments.planning.devices import resolve_device
 from hnnlib.experiments.planning.plan import Plan, Sources
 from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.training.assembly import make_objective
+from hnnlib.experiments.training.loop import EPOCH_SAMPLES, FINAL_SAMPLES, Monitor
 from hnnlib.experiments.training.methods import Stepping, make_stepping
 from hnnlib.experiments.training.mixed_precision import autocast, isolated
-from hnnlib.experiments.training.monitor import EPOCH_SAMPLES, FINAL_SAMPLES, Monitor
 from hnnlib.experiments.training.replay import WARM_UP_CALLS
 from hnnlib.experiments.training.trainer import StageTrainer
 from hnnlib.experiments.training.views import load_data

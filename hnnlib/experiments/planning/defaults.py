@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from hnnlib.backbones.registry import find_backbone, frozen_name, leaves_head_alone
 from hnnlib.datasets.sources import SOURCES, Source
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.planning.label_sets import resolve_noise
+from hnnlib.experiments.planning.finding import resolve_noise
 from hnnlib.experiments.planning.learner_constants import LearnerOptions
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.planning.validation import validate

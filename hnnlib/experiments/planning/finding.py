@@ -8,12 +8,13 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from hnnlib.datasets.cifar import LABEL_SETS, short_name
 from hnnlib.datasets.data import Data, tensor_fingerprint
 from hnnlib.datasets.request import Request
 from hnnlib.datasets.sources import SOURCES, Source
 from hnnlib.datasets.torchvision_sets import VISION_SETS
 from hnnlib.datasets.user.objects import as_setting
-from hnnlib.errors import MissingDataError
+from hnnlib.errors import MissingDataError, SettingsError
 from hnnlib.experiments.planning.validation import nearest
 
 TORCHVISION, HUGGING_FACE = "torchvision:", "hf:"
@@ -118,3 +119,18 @@ def _by_content(data: Data) -> Source:
     ]
     content = splits, data.classes, data.feature_names, data.offsets, data.mirror
     return Source.of(data, hashlib.sha256(ascii(content).encode()).hexdigest())
+
+
+def resolve_noise(noise: float | str, dataset: str) -> float | str:
+    """A rate as it is, and a label set by its short name, so that equal runs share a name."""
+    if not isinstance(noise, str):
+        return noise
+    if name := short_name(dataset, noise):
+        return name
+    owner = next((other for other in LABEL_SETS if short_name(other, noise)), None)
+    fault = f"those are labels of {owner}" if owner else "give a rate from 0 to 1 or a label set"
+    if dataset in LABEL_SETS:
+        advice = nearest(noise, LABEL_SETS[dataset])
+    else:
+        advice = f"Only {' and '.join(LABEL_SETS)} have label sets: try a rate, as in noise=0.4."
+    raise SettingsError(f"noise={noise!r} is not valid for {dataset}: {fault}. {advice}")

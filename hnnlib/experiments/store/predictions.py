@@ -1,19 +1,75 @@
 """A model's predictions as a CSV file, in which no user's text can pass for a formula."""
 
 import csv
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
+import pandas as pd
 from torch import Tensor
+from torch.utils.data import Dataset
 
 from hnnlib.datasets.request import TableOptions
+from hnnlib.datasets.user.arrays import read_last_split, to_labels
+from hnnlib.datasets.user.image_folders import read_folder
+from hnnlib.datasets.user.labelled_table import as_classes, read_labels
+from hnnlib.datasets.user.loading import located
+from hnnlib.datasets.user.reading import some_of
+from hnnlib.datasets.user.samples import class_names, read_dataset
 from hnnlib.datasets.user.table_columns import names_ids
-from hnnlib.experiments.store.model_inputs import InputForm, is_npz
+from hnnlib.errors import DataError
+from hnnlib.experiments.store.model_inputs import InputForm, is_npz, warn_caller
 
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)(\s*[-+=@－＋＝＠]|[\t\r\n])")
 
 Names = list[tuple[str, Sequence[object]]]
+
+
+def own_labels(form: InputForm, inputs: Any, options: TableOptions) -> tuple[Any, Any]:
+    """The samples, and the labels that came with them. Of several splits, they are the last."""
+    label_column = options.label_column or "label"
+    if (table := form.table_in(inputs, options, [label_column])) is not None:
+        advice = "Pass the labels, or their column's name, as score's second argument."
+        return table, read_labels(table, table.require(label_column, advice))
+    if isinstance(inputs, str | os.PathLike) and (
+        is_npz(inputs) or Path(inputs).expanduser().is_dir()
+    ):
+        with located(Path(inputs)) as path:
+            if is_npz(path):
+                return path, read_last_split(path, "y")
+            splits = read_folder(path).splits
+            last = next(splits[name] for name in ("test", "val", "train") if name in splits)
+            return last.inputs.tolist(), last.labels
+    if isinstance(inputs, Dataset):
+        samples, labels = read_dataset(inputs)
+        names = {str(label): name for label, name in enumerate(class_names(inputs))}
+        return samples, [names.get(str(label), label) for label in labels]
+    raise DataError("These inputs hold no labels. Pass them as score's second argument.")
+
+
+def accuracy(predicted: Sequence[str], labels: Any, classes: Sequence[str]) -> float:
+    """
+    >>> accuracy(["1", "2", "2", "2"], [1.0, 2, "2", 1], ["1", "2"])
+    0.75
+    """
+    given = np.atleast_1d(labels.numpy(force=True) if isinstance(labels, Tensor) else labels)
+    if given.ndim > 1 and given.shape[1] > 1:
+        given = np.array(to_labels(given, "labels"))
+    given = given.ravel().astype(str if given.dtype.kind == "S" else given.dtype)
+    if len(given) != len(predicted):
+        raise DataError(f"There are {len(predicted)} samples, but {len(given)} labels.")
+    if (missing := pd.isna(given)).any():
+        raise DataError(f"Label {missing.argmax()} is missing. Leave its sample out.")
+    truth = as_classes(given, classes)
+    if unknown := sorted(set(truth) - set(classes)):
+        problem = f"The model has no such class as {some_of(unknown)}, only {some_of(classes, 10)}."
+        if set(truth).isdisjoint(classes):
+            raise DataError(problem)
+        warn_caller(f"{problem} Those samples count as mistakes.")
+    return sum(map(str.__eq__, predicted, truth)) / len(truth)
 
 
 def named_samples(form: InputForm, inputs: Any, options: TableOptions) -> tuple[Any, Names]:

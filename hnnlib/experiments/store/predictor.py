@@ -21,8 +21,12 @@ from hnnlib.errors import DataError, SettingsError
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.planning.validation import nearest, validate
 from hnnlib.experiments.store.model_inputs import InputForm
-from hnnlib.experiments.store.predictions import named_samples, write_predictions
-from hnnlib.experiments.store.scoring import accuracy, own_labels
+from hnnlib.experiments.store.predictions import (
+    accuracy,
+    named_samples,
+    own_labels,
+    write_predictions,
+)
 from hnnlib.nn.layers import curved_modules
 
 #: The settings of a run that apply to a new table too. The others were settled by training.

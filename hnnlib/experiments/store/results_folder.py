@@ -12,7 +12,8 @@ from hnnlib.experiments.diagnostics import still_valid, watches_training
 from hnnlib.experiments.folders import published_results
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.experiments.store.checkpoints import CHECKPOINT, discard_checkpoint
-from hnnlib.experiments.store.code_edits import Code, edited_since, note_release
+from hnnlib.experiments.store.formats import read_tensors
+from hnnlib.experiments.store.provenance import Code, edited_since, note_release
 from hnnlib.experiments.store.records import (
     Run,
     find_record,
@@ -22,7 +23,6 @@ from hnnlib.experiments.store.records import (
 )
 from hnnlib.experiments.store.saved_models import classifier_state
 from hnnlib.experiments.store.storage import ResultsDirError, check_room, claimed, make_untracked
-from hnnlib.experiments.store.tensor_files import read_tensors
 
 
 def checkpoint_path(plan: Plan) -> Path:

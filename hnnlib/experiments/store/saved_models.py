@@ -17,11 +17,10 @@ from hnnlib.backbones.timm_networks import FrozenExtractor
 from hnnlib.errors import MissingDataError, RecordError, SettingsError
 from hnnlib.experiments.planning.devices import resolve_device
 from hnnlib.experiments.planning.plan import Plan
-from hnnlib.experiments.store.formats import Fields, Format
+from hnnlib.experiments.store.formats import Fields, Format, read_tensors, serialised
 from hnnlib.experiments.store.model_inputs import InputForm
 from hnnlib.experiments.store.predictor import Predictor
 from hnnlib.experiments.store.storage import check_room, make_untracked
-from hnnlib.experiments.store.tensor_files import read_tensors, serialised
 from hnnlib.experiments.training.views import framed
 from hnnlib.nn.layers import curved_modules
 from hnnlib.objectives.base import Objective

@@ -8,7 +8,7 @@ from support import fake_graphs
 
 from hnnlib.__main__ import main
 from hnnlib.errors import SettingsError
-from hnnlib.experiments.check import pace, self_check, trials
+from hnnlib.experiments.check import self_check, trials
 from hnnlib.experiments.diagnostics import DIAGNOSTICS
 from hnnlib.experiments.planning.settings import Method
 from hnnlib.experiments.training import replay
@@ -78,7 +78,6 @@ def stale_graph(monkeypatch):
 def test_it_fails_on_a_planted_fault(plant, title, tmp_path, monkeypatch):
     every, report = trials.every_trial, tmp_path / "report.txt"
     monkeypatch.setattr(trials, "every_trial", lambda *given: {title: every(*given)[title]})
-    monkeypatch.setattr(pace, "every_trial", lambda device: {})
     plant(monkeypatch)
     with pytest.raises(SystemExit, match="1"):
         main(["check", "device=cpu", f"report={report}"])

@@ -16,7 +16,7 @@ import hnnlib
 from hnnlib.errors import RecordError, SettingsError
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.store import checkpoints
-from hnnlib.experiments.store.state_trees import pack, unpack
+from hnnlib.experiments.store.checkpoints import pack, unpack
 from hnnlib.experiments.training import loop
 
 pytestmark = pytest.mark.slow

@@ -7,11 +7,11 @@ import pytest
 from support.small_runs import small
 
 import hnnlib
-from hnnlib.experiments.store import code_edits, results_folder
+from hnnlib.experiments.store import provenance, results_folder
 from hnnlib.experiments.store.records import pack_records, read_record
 from hnnlib.experiments.training import loop
 
-HEAD = code_edits.PACKAGE / "nn" / "head.py"
+HEAD = provenance.PACKAGE / "nn" / "head.py"
 EDIT = ("bound = self.dim**-0.5", "bound = self.dim**-1")
 REMARKS = [
     ("bound = self.dim**-0.5", "# Why.\n        bound = (self.dim ** -.5)"),
@@ -23,17 +23,17 @@ REMARKS = [
 @pytest.fixture
 def change(tmp_path, monkeypatch):
     """Changes the copy of the head that stands for hnnlib's code here."""
-    assert HEAD in code_edits._FILES
+    assert HEAD in provenance._FILES
     copies = (tmp_path / f"head{number}.py" for number in range(99))
 
     def change(old="", new="", version="1.0", restart=True):
         source = HEAD.read_text("utf-8")
         assert old in source
         (copy := next(copies)).write_text(source.replace(old, new), "utf-8")
-        monkeypatch.setattr(code_edits, "_FILES", [copy])
-        monkeypatch.setattr(code_edits, "library_versions", lambda: {"hnnlib": version})
+        monkeypatch.setattr(provenance, "_FILES", [copy])
+        monkeypatch.setattr(provenance, "library_versions", lambda: {"hnnlib": version})
         if restart:
-            monkeypatch.setattr(code_edits, "_IMPORTED", [copy.read_bytes()])
+            monkeypatch.setattr(provenance, "_IMPORTED", [copy.read_bytes()])
 
     change()
     return change

@@ -1,4 +1,4 @@
-"""The vanishing-gradient study of Guo et al. (2022), followed through training."""
+"""The test loss after each epoch, as in Fan et al.'s Figures 9 and 10."""
 
 from typing import Any
 
@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from hnnlib._utils.derivatives import flatten
 from hnnlib._utils.model_state import preserved
 from hnnlib.backbones.classifier import Classifier
-from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, plain, subset
+from hnnlib.datasets.batches import in_order
+from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, plain, split_subset, subset
 from hnnlib.experiments.diagnostics.embeddings import unit_ball_radii, unit_ball_tangents
 from hnnlib.experiments.planning.plan import Plan
 from hnnlib.measure.loss_probe import seeded
@@ -19,6 +20,29 @@ from hnnlib.objectives.base import Objective, Stage
 SAMPLES = 256
 #: Longer runs are thinned evenly, to keep the record small.
 MAX_EPOCHS = 200
+
+
+class Convergence(Diagnostic):
+    """Training never reads it, so it cannot choose an epoch or steer c."""
+
+    losses: tuple[float | None, ...] = ()
+
+    def after_epoch(self, stage: Stage, epoch: int) -> None:
+        self.losses += (plain(self.objective.evaluate(stage.model, "test").metrics["nll"]),)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"losses": list(self.losses)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.losses = tuple(state["losses"])
+
+    def piece_of_work(self, epochs: int) -> Work:
+        model, test = self.objective.model, self.task.data.test
+        x, _ = next(in_order(test, self.task.device))
+        return torch.no_grad()(lambda: model.features(x)), epochs * len(test) / len(x)
+
+    def measure(self) -> dict[str, Any]:
+        return {"loss": self.losses, "subset": split_subset("test", self.task.data.test)}
 
 
 class Gradients(Diagnostic):
