@@ -12,14 +12,18 @@ parts:
   - caption: The papers, item by item
     chapters:
       - file: classification
+        title: Classification on balanced data
       - file: sharpness
       - file: long_tail
       - file: noisy_labels
       - file: few_shot
       - file: curvature
       - file: sensitivity
+        title: Sensitivity to the method’s settings
       - file: speed
+        title: What it costs in time and memory
       - file: clipping
+        title: Clipping, and the poster’s claims
       - file: theory
       - file: differences
   - caption: Beyond the papers
@@ -29,27 +33,23 @@ parts:
       - file: hierarchies
   - caption: Use it
     chapters:
-      - file: manual/chapters
+      - file: manual/install
+      - file: manual/reproducing
       - file: train
-      - file: manual/data-sets
+      - file: manual/report
       - file: manual/your-data
       - file: manual/images
-      - file: manual/report
+      - file: manual/baselines
+      - file: manual/diagnostics
+      - file: manual/saved-models
+      - file: manual/gpu
       - file: manual/your-model
       - file: manual/trainers
       - file: manual/learner
-      - file: manual/saved-models
-      - file: manual/baselines
-      - file: manual/few-shot
-      - file: manual/diagnostics
-      - file: manual/gpu
-      - file: manual/machines
-      - file: manual/paper-profile
   - caption: Reference
     chapters:
       - file: evidence
       - file: manual/settings
       - file: manual/api
-      - file: manual/formats
       - file: manual/architecture
       - file: references

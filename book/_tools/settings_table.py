@@ -40,25 +40,25 @@ def plain(value: Any) -> str:
 
 
 def keywords(values: dict[str, Any]) -> str:
-    """An option is shown by its own name, not as an item of `objective_options`."""
+    """Return the values as Markdown keywords, with `objective_options` spread among them."""
     flat = {name: value for name, value in values.items() if name != "objective_options"}
     flat |= values.get("objective_options", {})
     return ", ".join(f"`{name}={as_code(value)[1:]}" for name, value in flat.items())
 
 
 def default_text(name: str) -> str:
-    """What a run gets when it leaves a field of `Settings` out."""
+    """Return Markdown for what a run gets when it leaves this setting out."""
     values = usual_values(name)
     if len(values) > 1:
         numbers = all(type(value) in (int, float) for value in values)
         span = f"{as_code(min(values))} to {as_code(max(values))}, " if numbers else ""
         return f"{span}[by the data](#defaults-by-data)"
-    moved = any(name in change for _, changes in defaults().by_choice for change in changes)
-    return as_code(values[0]) + (", [unless moved](#defaults-by-choice)" if moved else "")
+    varies = any(name in change for _, changes in defaults().by_choice for change in changes)
+    return as_code(values[0]) + (", [with exceptions](#defaults-by-choice)" if varies else "")
 
 
 class SettingsTable(GeneratedTable):
-    """The argument names a class of `planning.settings`. Links and searches lead to its rows."""
+    """A row for each field of a class in `planning.settings`, which links and searches can find."""
 
     required_arguments = 1
 
@@ -67,7 +67,7 @@ class SettingsTable(GeneratedTable):
         kind = getattr(settings, self.arguments[0])
         for name, field in kind.model_fields.items():
             choices = [f"`{value}`" for value in REGISTRIES.get(name, literals(field.annotation))]
-            listing = f" Names: {', '.join(choices)}." if choices else ""
+            listing = f" Choices: {', '.join(choices)}." if choices else ""
             default = default_text(name) if kind is settings.Settings else as_code(field.default)
             yield f"`{name}`", default, f"{field.description}{listing}"
 
@@ -124,7 +124,7 @@ class BackboneSizes(GeneratedTable):
 
 
 class OptionsTable(GeneratedTable):
-    """The argument names an objective. The content has a line "name: meaning" for each option."""
+    """A row for each option of an objective. The content has a line "name: meaning" for each."""
 
     required_arguments = 1
     has_content = True

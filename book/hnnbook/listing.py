@@ -35,7 +35,7 @@ SELF_SCALED = ("ldam", "gcl", "maml", "protonet")
 
 
 class Parameters(Validated):
-    """What every chapter and `make reproduce` take. The manual's page on chapters explains each."""
+    """What every chapter and `make reproduce` take. `manual/reproducing.md` explains them."""
 
     profile: Profile = "cpu"
     dataset: str | None = None

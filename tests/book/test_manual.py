@@ -12,8 +12,8 @@ import settings_table
 import yaml
 from sphinx.ext.napoleon import Config, GoogleDocstring
 
-import hnnbook.report
 import hnnlib
+from hnnbook.experiments import ITEMS
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.experiments.store.predictor import Predictor
 
@@ -21,22 +21,21 @@ ROOT = Path(__file__).parents[2]
 BOOK = ROOT / "book"
 API = (BOOK / "manual" / "api.md").read_text("utf-8")
 #: Each directive's name, the "()" that hides a result's constructor, and what stands under it.
-DIRECTIVES = re.findall(r"^\.\. [\w:]+:: ([\w.]+)(\(\))?\n((?:   .*\n|\n)*)", API, re.MULTILINE)
-SHARED_BY_MEASURES = re.findall(r"^\| `(\w+)` \| (.+) \|$", API, re.MULTILINE)
+DIRECTIVE = re.compile(r"^\.\. [\w:]+:: ([\w.]+)(\(\))?\n((?:   .*\n|\n)*)", re.MULTILINE)
+LISTED = {name for name, *_ in DIRECTIVE.findall(API)}
 REFERENCES = (BOOK / "references.md").read_text("utf-8").replace("\n  ", " ")
 NAME = r"[A-Z][^\W\d]+"
 CITATION = rf"({NAME})(?:(?:, {NAME})* (?:and {NAME}|et al\.))?(?:'s)?(?: \(|, )(\d{{4}})[);]"
 
 
-def callables_on_the_api_page():
-    """Each with what the page adds to its docstring."""
-    shared = "".join(f":param {name}: {text}\n" for name, text in SHARED_BY_MEASURES)
-    for name, hidden, content in DIRECTIVES:
+def callables_in(section):
+    """Yield each one's name, with the entries that the section adds to its docstring."""
+    shared = dict(re.findall(r"^- `(\w+)`: (.+)", section, re.MULTILINE))
+    for name, hidden, content in DIRECTIVE.findall(section):
         owner = resolve_name(name)
         if callable(owner) and not hidden:
-            measures = owner.__module__.startswith("hnnlib.measure")
-            takes_shared = measures and "loss_fn" in inspect.signature(owner).parameters
-            yield name, content + (shared if takes_shared else "")
+            taken = shared.keys() & inspect.signature(owner).parameters.keys()
+            yield name, content + "".join(f":param {each}: {shared[each]}\n" for each in taken)
         if members := re.search(r":members:(.*)", content):
             for member in re.findall(r"\w+", members[1]) or vars(owner):
                 found = getattr(owner, member, None)
@@ -54,32 +53,33 @@ def test_the_api_page_has_every_public_name():
     methods = [name for name, _ in inspect.getmembers(Predictor, inspect.isfunction)]
     public = {
         *(f"hnnlib.{name}" for name in dir(hnnlib)),
-        *(f"hnnbook.report.{name}" for name in hnnbook.report.__all__),
         *(f"{Predictor.__module__}.Predictor.{name}" for name in methods if name[0] != "_"),
     }
-    assert public - {name for name, *_ in DIRECTIVES} == set()
+    assert public - LISTED == set()
 
 
-ADDED = dict(callables_on_the_api_page())
+@pytest.mark.parametrize("chapter", sorted({item.chapter for item in ITEMS.values()}))
+def test_the_api_page_has_the_functions_that_a_chapter_visibly_calls(chapter):
+    cells = nbformat.read(BOOK / f"{chapter}.ipynb", as_version=4).cells
+    code = [cell for cell in cells if cell.cell_type == "code"]
+    imports = re.findall(r"from (hnnbook\S*) import (.+)", "\n".join(c.source for c in code))
+    visible = "\n".join(cell.source for cell in code if not cell.metadata.get("tags"))
+    called = {
+        resolve_name(f"{module}.{name}")
+        for module, names in imports
+        for name in names.split(", ")
+        if re.search(rf"\b{re.escape(name)}\(", visible)
+    }
+    assert called and called - {resolve_name(name) for name in LISTED} == set()
+
+
+ADDED = dict(each for section in API.split("\n#") for each in callables_in(section))
 
 
 @pytest.mark.parametrize("name", ADDED)
 def test_every_public_argument_has_one_entry(name):
     arguments, entries = arguments_and_entries(resolve_name(name), ADDED[name])
     assert entries == arguments, "Give each one an entry, under Args: or in api.md."
-
-
-def test_an_argument_that_is_only_mentioned_has_no_entry():
-    def scale(x, low, high, factor, **options):
-        """Multiply `x` by `factor`.
-
-        Args:
-            low, high: Its bounds.
-            **options: Ignored.
-        """
-
-    arguments, entries = arguments_and_entries(scale, "   :param x: A number.")
-    assert set(arguments) - set(entries) == {"factor"}
 
 
 def test_the_defaults_shown_are_those_that_a_run_records(tmp_path):
@@ -93,7 +93,7 @@ def test_every_automatic_default_is_shown_with_its_value():
     texts = {name: settings_table.default_text(name) for name in Settings.model_fields}
     for name in ("lr", "epochs", "c", "batch_size", "rho", "weight_decay", "warmup", "image_size"):
         assert re.match(r"`\d", texts[name]), name
-    assert "unless moved" in texts["rho"] and "unless moved" not in texts["momentum"]
+    assert "with exceptions" in texts["rho"] and "with exceptions" not in texts["momentum"]
 
 
 def prose():

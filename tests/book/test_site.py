@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -104,7 +105,7 @@ def test_the_layout_suits_each_width(site, page):
     [
         ("GPU", "gpu.html", "h1"),
         ("weight_decay", "settings.html", "#setting-weight_decay"),
-        ("scancel", "machines.html", "td"),  # far down its page
+        ("scancel", "gpu.html", "p"),  # far down its page
     ],
 )
 def test_the_first_search_hit_opens_at_the_highlighted_item(site, page, words, wanted, passage):
@@ -113,6 +114,18 @@ def test_the_first_search_hit_opens_at_the_highlighted_item(site, page, words, w
     search(page, site, words).first.click()
     expect(page.locator(f"article {passage} .highlighted").first).to_be_in_viewport()
     assert f"/{wanted}?" in page.url and errors == []
+
+
+def test_a_topics_usual_word_finds_its_page_first(site, page):
+    wanted = {
+        **dict.fromkeys(["csv", "Excel", "npz"], "your-data"),
+        **dict.fromkeys(["image", "MNIST"], "images"),
+        **dict.fromkeys(["checkpoint", "ONNX", "predict"], "saved-models"),
+        **dict.fromkeys(["epochs", "label_column", "learning rate"], "settings"),
+        **{"install": "install", "reproduce": "reproducing", "Slurm": "gpu", "LDAM": "baselines"},
+    }
+    first = {word: search(page, site, word).first.get_attribute("href") for word in wanted}
+    assert {word: Path(urlsplit(link).path).stem for word, link in first.items()} == wanted
 
 
 @pytest.mark.parametrize("name", [*PAGES[1:], "theory", "differences"])
