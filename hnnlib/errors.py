@@ -2,22 +2,25 @@
 
 
 class HnnlibError(Exception):
-    """An error whose message is the whole story, so notebooks print it with no traceback."""
+    """The base of hnnlib's errors.
+
+    The message says what is wrong and how to put it right, so a notebook shows no traceback.
+    """
 
     def _render_traceback_(self) -> list[str]:
         return [f"{type(self).__name__}: {self}"]
 
 
 class SettingsError(HnnlibError, ValueError):
-    """A setting is unknown, ill-typed, or at odds with another."""
+    """A setting is unknown, has the wrong type, or conflicts with another setting."""
 
 
 class DataError(HnnlibError, ValueError):
-    """A data set is unreadable, ambiguous or unfit for the run."""
+    """A data set cannot be read, can be read in several ways, or does not suit the run."""
 
 
 class MissingDataError(DataError, FileNotFoundError):
-    """A data set is not where it should be."""
+    """The files of a data set or of a pretrained network were not found."""
 
 
 class RecordError(HnnlibError, ValueError):
@@ -25,16 +28,16 @@ class RecordError(HnnlibError, ValueError):
 
 
 class DivergedError(HnnlibError, RuntimeError):
-    """Results were asked of a run that diverged."""
+    """A run diverged, so it has no results to give."""
 
 
 class RunFailedError(HnnlibError, RuntimeError):
-    """Results were asked of a grid's run that failed."""
+    """A run of a grid failed, so it has no results to give."""
 
 
 class CaptureError(HnnlibError, RuntimeError):
-    """A step could not be captured as a CUDA graph, and the process may not use the GPU again."""
+    """A step could not be captured as a CUDA graph. This process cannot use the GPU again."""
 
 
 class DataNote(UserWarning):
-    """Something was left out of your data, or changed in it."""
+    """A warning that something was left out of your data, or changed in it."""

@@ -6,7 +6,7 @@ from hnnlib.errors import DataError
 
 
 def image_channels(input_shape: tuple[int, ...], network: str, *, min_size: int = 1) -> int:
-    """The channel count of (C, H, W) images that `network` can take."""
+    """Return the number of channels, or raise DataError if `network` cannot take this shape."""
     if len(input_shape) != 3:
         raise DataError(
             f"{network} takes images of shape (channels, height, width), but these inputs have "
@@ -22,7 +22,7 @@ def image_channels(input_shape: tuple[int, ...], network: str, *, min_size: int 
 
 
 def conv(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Conv2d:
-    """A padded, bias-free convolution with the initialisation of He et al. (2015)."""
+    """Return a padded, bias-free convolution with the initialisation of He et al. (2015)."""
     layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
     return layer
@@ -37,7 +37,7 @@ def global_pool() -> list[nn.Module]:
 
 
 def stage_plan(widths: tuple[int, ...], blocks: int) -> list[tuple[int, int]]:
-    """Each block's width and stride: every stage but the first opens by halving the image.
+    """Return each block's width and stride. Every stage but the first starts with a stride of 2.
 
     >>> stage_plan((16, 32), blocks=2)
     [(16, 1), (16, 1), (32, 2), (32, 1)]
@@ -50,7 +50,7 @@ def stage_plan(widths: tuple[int, ...], blocks: int) -> list[tuple[int, int]]:
 
 
 class Residual(nn.Module):
-    """x ↦ branch(x) + shortcut(x)."""
+    """Computes branch(x) + shortcut(x). An empty shortcut is the identity."""
 
     def __init__(self, branch: list[nn.Module], shortcut: list[nn.Module]) -> None:
         super().__init__()
@@ -62,5 +62,5 @@ class Residual(nn.Module):
 
 
 def pad_channels(before: int, after: int) -> nn.Module:
-    """Widen a shortcut with channels of zeros, which costs no parameters."""
+    """Return a layer that adds channels of zeros, to widen a shortcut with no parameters."""
     return nn.ZeroPad3d((0, 0, 0, 0, before, after))

@@ -22,7 +22,10 @@ class Standardize(nn.Module):
         self.register_buffer("scale", torch.ones(shape))
 
     def fit(self, sample: Tensor, norm: float | None = None) -> None:
-        """Give `sample` unit variance or, with `norm`, that root-mean-square norm."""
+        """Set the mean and scale so that `sample` gets zero mean and unit variance.
+
+        With `norm`, its rows get that root-mean-square norm instead. A constant feature becomes 0.
+        """
         deviation, mean = torch.std_mean(sample.double(), (0, *range(2, sample.ndim)), correction=0)
         constant = deviation <= 1e-7 * mean.abs()
         factor = 1.0 if norm is None else norm / math.sqrt(sample[0].numel())
@@ -34,7 +37,11 @@ class Standardize(nn.Module):
 
 
 class Classifier(nn.Module):
-    """Raw inputs → logits. Leading axes of the input, such as an episode's, reach the head."""
+    """Maps raw inputs to logits.
+
+    The input may have several leading axes, as an episode does. The backbone sees them flattened,
+    and the head sees them as they were.
+    """
 
     def __init__(self, standardize: Standardize, backbone: nn.Module, head: nn.Module) -> None:
         super().__init__()

@@ -17,15 +17,18 @@ FROZEN_PREFIX = "frozen:"
 
 @dataclass(frozen=True)
 class Backbone:
+    """How to build a backbone, and what a run needs to know of it beforehand."""
+
     #: Takes the shape of one input. Returns the headless network and its output's width.
     build: Callable[..., tuple[nn.Module, int]]
     #: The side to which image files are resized, unless the run says otherwise.
     image_size: int = 32
     takes_vectors: bool = False
     has_pretrained_weights: bool = False
-    #: Raise it when a change alters results. That renames this backbone's runs.
+    #: Raise it when a change alters results. This backbone's runs then get new ids.
     version: int = 1
-    #: What computes its passes. A record states it, since other kernels round differently.
+    #: The library that computes its layers. A record states it, since other kernels round
+    #: differently.
     kernels: str = "torch"
 
 
@@ -58,12 +61,12 @@ _AFTER_EXTRACTION = Backbone(small.none, 224, takes_vectors=True)
 
 
 def frozen_name(backbone: str) -> str | None:
-    """The timm name in "frozen:<timm name>", or None for any other backbone."""
+    """Return the timm name in "frozen:<timm name>", or None for any other backbone."""
     return backbone.removeprefix(FROZEN_PREFIX) if backbone.startswith(FROZEN_PREFIX) else None
 
 
 def leaves_head_alone(backbone: str) -> bool:
-    """Whether the backbone has no weights to train."""
+    """Return whether the backbone has no weights to train, so that only the head learns."""
     return backbone in ("none", "linear") or frozen_name(backbone) is not None
 
 
@@ -73,7 +76,7 @@ def find_backbone(name: str) -> Backbone:
 
 @cache
 def timm_preprocessing(backbone: str) -> dict[str, Any]:
-    """What the `pretrained_cfg` of a frozen or an "imagenet_*" backbone asks of its inputs."""
+    """Return the size, crop, mean and deviation that a frozen or "imagenet_*" network expects."""
     from timm.data import resolve_model_data_config
 
     with torch.random.fork_rng([]):
@@ -83,7 +86,7 @@ def timm_preprocessing(backbone: str) -> dict[str, Any]:
 
 
 def frozen_size(backbone: str) -> int | None:
-    """The side of a frozen network's own images, if timm knows it without a download."""
+    """Return a frozen network's own image size, or None if timm would need a download to know."""
     if (name := frozen_name(backbone)) is None or ":" in name:
         return None
     return max(timm_preprocessing(backbone)["input_size"][1:])
@@ -92,6 +95,7 @@ def frozen_size(backbone: str) -> int | None:
 def build_backbone(
     name: str, input_shape: tuple[int, ...], *, pretrained: bool = False
 ) -> tuple[nn.Module, int]:
+    """Return the backbone of this name, and the number of its features."""
     backbone = find_backbone(name)
     if len(input_shape) != 3 and not backbone.takes_vectors:
         raise DataError(

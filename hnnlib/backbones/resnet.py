@@ -1,4 +1,8 @@
-"""Residual networks for small images (He et al., 2016): a 3x3 stem and no max-pooling."""
+"""Residual networks for small images, with a 3×3 first convolution.
+
+They are the ResNets of He et al. (2016), the wide ResNet of Zagoruyko and Komodakis (2016), the
+additive PyramidNet of Han et al. (2017), and the ResNet-12 of few-shot learning.
+"""
 
 from collections.abc import Callable
 
@@ -15,27 +19,29 @@ from hnnlib.backbones.blocks import (
 )
 
 _PYRAMID_STEM = 16
-#: The paper states no α. This is the one that the usual SAM experiments take.
+#: The channels that PyramidNet gains from its first block to its last. Fan et al. do not state this
+#: α, so it is the one that the usual SAM experiments take.
 _PYRAMID_ALPHA = 270
 
+#: ResNet-12's constants.
 _LEAKY_SLOPE = 0.1
 _DROP_RATE = 0.1
 _DROP_BLOCK_SIZE = 5
 
 
 def resnet18(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """ResNet-18 in its CIFAR form, and its 512 features."""
+    """Build ResNet-18 in its CIFAR form, which has 512 features."""
     channels = image_channels(input_shape, "ResNet-18")
     return _resnet(channels, (64, 128, 256, 512), 2, _projection_shortcut)
 
 
 def resnet32(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """ResNet-32 as the long-tail baselines use it, and its 64 features."""
+    """Build ResNet-32 as the long-tail baselines use it, which has 64 features."""
     return _resnet(image_channels(input_shape, "ResNet-32"), (16, 32, 64), 5, _padded_shortcut)
 
 
 def resnet32x4(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """The four times wider ResNet-32 of GLMC, and its 256 features."""
+    """Build the four times wider ResNet-32 of GLMC, which has 256 features."""
     return _resnet(image_channels(input_shape, "ResNet-32"), (64, 128, 256), 5, _padded_shortcut)
 
 
@@ -44,7 +50,7 @@ def _projection_shortcut(inputs: int, outputs: int) -> list[nn.Module]:
 
 
 def _padded_shortcut(inputs: int, outputs: int) -> list[nn.Module]:
-    """He et al.'s option A: every second pixel, between equal blocks of zero channels."""
+    """Return He et al.'s option A, which takes every second pixel and pads channels with zeros."""
     margin = (outputs - inputs) // 2
     return [nn.AvgPool2d(1, stride=2), pad_channels(margin, margin)]
 
@@ -67,7 +73,7 @@ def _resnet(
 
 
 def wrn28_2(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """WideResNet-28-2, and its 128 features."""
+    """Build WideResNet-28-2, which has 128 features."""
     inputs = 16
     layers: list[nn.Module] = [conv(image_channels(input_shape, "WideResNet-28-2"), inputs)]
     for width, stride in stage_plan((32, 64, 128), blocks=4):
@@ -85,12 +91,12 @@ def _activation(width: int) -> list[nn.Module]:
 
 
 def pyramidnet110(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """PyramidNet-110 with α = 270 and bottleneck blocks, and its 1,144 features."""
+    """Build PyramidNet-110 with α = 270 and bottleneck blocks, which has 1,144 features."""
     return _pyramidnet(input_shape, blocks=12, bottleneck=True)
 
 
 def pyramidnet110_basic(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """PyramidNet-110 with α = 270 and basic blocks, and its 286 features."""
+    """Build PyramidNet-110 with α = 270 and basic blocks, which has 286 features."""
     return _pyramidnet(input_shape, blocks=18, bottleneck=False)
 
 
@@ -122,7 +128,10 @@ def _pyramidnet(
 
 
 def resnet12(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """ResNet-12 (Lee et al., 2019), with DropBlock in its last two blocks, and 640 features."""
+    """Build ResNet-12 (Lee et al., 2019), which has 640 features.
+
+    Each of its four blocks halves the image, and the last two are followed by DropBlock.
+    """
     from torchvision.ops import DropBlock2d
 
     inputs = image_channels(input_shape, "ResNet-12", min_size=16)

@@ -1,4 +1,4 @@
-"""Networks that train in seconds or minutes on a CPU."""
+"""Small backbones with no residual connections. Most train in seconds or minutes on a CPU."""
 
 import math
 from itertools import pairwise
@@ -8,9 +8,11 @@ from torch import Tensor, nn
 
 from hnnlib.backbones.blocks import conv_norm, global_pool, image_channels
 
-#: The norm of inputs that go straight to the head, whatever their units and dimension.
+#: Inputs that go straight to the head are scaled to this root-mean-square norm, whatever their
+#: units and dimension.
 FEATURE_NORM = 4.0
-#: That of `linear`'s, which leaves all but outliers inside a clipping radius of 1.
+#: The norm to which `linear` shrinks them, which leaves all but outliers inside a clipping radius
+#: of 1.
 LINEAR_NORM = 0.35
 CONVNET_WIDTHS = (32, 64, 64, 128, 128)
 CONVNET_STRIDES = (2, 2, 1, 2, 1)
@@ -22,12 +24,16 @@ CONV4_STRIDE = 16
 
 
 def none(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """The inputs themselves, flattened."""
+    """Build a backbone that only flattens the inputs."""
     return nn.Flatten(), math.prod(input_shape)
 
 
 def linear(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """The inputs, shrunk, and a constant. Clipping then loses nothing: the constant shrinks too."""
+    """Build a backbone that shrinks the inputs, and appends a constant feature.
+
+    Clipping then loses no information. It shrinks the constant along with the inputs, so the
+    constant still shows how long the vector was.
+    """
     return _Lifted(), math.prod(input_shape) + 1
 
 
@@ -37,13 +43,13 @@ class _Lifted(nn.Flatten):
 
 
 def mlp(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """One hidden layer."""
+    """Build a network with one hidden layer."""
     hidden = nn.Linear(math.prod(input_shape), MLP_WIDTH)
     return nn.Sequential(nn.Flatten(), hidden, nn.ReLU()), MLP_WIDTH
 
 
 def convnet(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """Five 3×3 convolutions with BatchNorm, three of them strided, then average pooling."""
+    """Build five 3×3 convolutions with BatchNorm, three of them strided, and average pooling."""
     widths = pairwise((input_shape[0], *CONVNET_WIDTHS))
     convolutions = [
         nn.Conv2d(narrow, wide, 3, stride, padding=1, bias=False)
@@ -53,7 +59,7 @@ def convnet(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
 
 
 def convnet_tiny(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """4×4 patches, then two strided 3×3 convolutions: a tenth of `convnet`'s arithmetic."""
+    """Build 4×4 patches and two strided convolutions, with a tenth of `convnet`'s arithmetic."""
     channels = image_channels(input_shape, "The tiny ConvNet", min_size=TINY_PATCH)
     convolutions = [nn.Conv2d(channels, TINY_WIDTHS[0], TINY_PATCH, TINY_PATCH, bias=False)]
     convolutions += [nn.Conv2d(*pair, 3, 2, 1, bias=False) for pair in pairwise(TINY_WIDTHS)]
@@ -61,7 +67,7 @@ def convnet_tiny(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
 
 
 def conv4(input_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """Conv-4-64 (Vinyals et al., 2016), flattened: 1,600 features at 84 pixels, 256 at 32."""
+    """Build Conv-4-64 (Vinyals et al., 2016). It has 1,600 features at 84 pixels, and 256 at 32."""
     channels = image_channels(input_shape, "Conv-4", min_size=CONV4_STRIDE)
     layers: list[nn.Module] = []
     for inputs in (channels, 64, 64, 64):

@@ -1,4 +1,4 @@
-"""timm's ImageNet networks, to be trained from scratch or fine-tuned."""
+"""timm's networks, as backbones to train or fine-tune, and as frozen feature extractors."""
 
 from difflib import get_close_matches
 from typing import Any, Self
@@ -10,28 +10,29 @@ from torch import Tensor, nn
 from hnnlib.backbones.blocks import image_channels
 from hnnlib.errors import DataError, MissingDataError, SettingsError
 
-#: Smaller images are enlarged to this size: ImageNet networks shrink their input 32 times.
+#: A frozen network gets images of at least this size, since ImageNet networks shrink their input 32
+#: times.
 MIN_IMAGE_SIZE = 64
 
 
 def imagenet_resnet18(
     input_shape: tuple[int, ...], *, pretrained: bool = False
 ) -> tuple[nn.Module, int]:
-    """ResNet-18 with the 7x7 stem, and its 512 features."""
+    """Build ResNet-18 in its ImageNet form, which has 512 features."""
     return _imagenet_backbone("resnet18.a1_in1k", input_shape, pretrained)
 
 
 def imagenet_resnet50(
     input_shape: tuple[int, ...], *, pretrained: bool = False
 ) -> tuple[nn.Module, int]:
-    """ResNet-50, and its 2,048 features."""
+    """Build ResNet-50, which has 2,048 features."""
     return _imagenet_backbone("resnet50.a1_in1k", input_shape, pretrained)
 
 
 def imagenet_resnext50(
     input_shape: tuple[int, ...], *, pretrained: bool = False
 ) -> tuple[nn.Module, int]:
-    """ResNeXt-50 (32x4d), and its 2,048 features."""
+    """Build ResNeXt-50 (32x4d), which has 2,048 features."""
     return _imagenet_backbone("resnext50_32x4d.a1_in1k", input_shape, pretrained)
 
 
@@ -43,7 +44,10 @@ def _imagenet_backbone(
 
 
 def timm_network(name: str, pretrained: bool, **options: Any) -> Any:
-    """The headless network. One named "hf-hub:..." needs its configuration even with no weights."""
+    """Return timm's network without its classifier, or raise MissingDataError.
+
+    A network named "hf-hub:..." downloads its configuration even if it is not pretrained.
+    """
     import timm
 
     try:
@@ -99,6 +103,7 @@ class FrozenExtractor(nn.Module):
 
 
 def check_timm_name(name: str) -> None:
+    """Raise SettingsError, with the nearest name, if timm has no such model."""
     import timm
 
     family, _, tag = name.partition(".")

@@ -16,12 +16,12 @@ from hnnlib.datasets.data import Split, send
 from hnnlib.datasets.feeding import Feed
 from hnnlib.datasets.images import ImageFiles
 
-#: Images from disk are large, so evaluation takes as many as fit in this many values.
+#: An evaluation batch holds about this many numbers, so that large images come in small batches.
 _EVALUATION_VALUES = 2**20
 
 
 def derive_seed(*parts: int | str) -> int:
-    """An independent seed for each purpose, epoch and rank."""
+    """Return a seed that is a hash of `parts`, such as a run's seed, a purpose and an epoch."""
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:7], "big")
 
 
@@ -31,7 +31,7 @@ def seeded_generator(*parts: int | str) -> torch.Generator:
 
 @dataclass(frozen=True)
 class Batch:
-    """`model(x)` gives logits, which a stage's criterion compares with `y`."""
+    """The data of one step. The stage's criterion compares `model(x)` with `y`."""
 
     x: Tensor
     y: Any
@@ -41,7 +41,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Loader:
-    """Draws batches from a split. Under DDP each rank takes its share of every batch."""
+    """Draws batches from a split. With several GPUs, each rank takes its share of every batch."""
 
     split: Split
     batch_size: int
@@ -55,9 +55,10 @@ class Loader:
     def epoch_indices(
         self, generator: torch.Generator, weights: Tensor | None = None
     ) -> list[Tensor]:
-        """This rank's indices for each step: a shuffle, or weighted draws with replacement.
+        """Return this rank's sample indices for each step of an epoch.
 
-        The last batch is filled from the start of the shuffle, since a tiny one upsets BatchNorm.
+        The samples are shuffled or, given `weights`, drawn with replacement. The last batch is
+        filled up from the start of the shuffle, since a tiny batch upsets BatchNorm.
         """
         ranks = distributed.world_size()
         size = math.ceil(min(self.batch_size, len(self.split)) / ranks) * ranks
@@ -70,7 +71,10 @@ class Loader:
         return [batch[distributed.rank() :: ranks] for batch in order.split(size)]
 
     def view(self, indices: Tensor, generator: torch.Generator) -> Tensor | ImageFiles:
-        """`inputs` for a step of a `Feed`: the same draws, but files are left for it to decode."""
+        """Return the inputs of these samples, with a random augmentation if `augment` is on.
+
+        Image files come back undecoded, with their random draws attached, for a `Feed` to decode.
+        """
         if isinstance(self.split.inputs, ImageFiles):
             return self.split.inputs.drawn(indices, generator if self.augment else None)
         x = self.split.read(indices, device=self.device)
@@ -84,16 +88,23 @@ class Loader:
         return self._labels[send(indices, self.device)]
 
     def epoch(self, generator: torch.Generator, weights: Tensor | None = None) -> Feed[Batch]:
+        """Return the batches of one epoch. `weights` are as in `epoch_indices`."""
+
         def steps() -> Iterator[tuple[Any, Tensor]]:
             views = ((self.view(i, generator), i) for i in self.epoch_indices(generator, weights))
-            # Drawn at once, or a caller's own draws would depend on how far ahead workers are.
+            # For files, all the draws are made at once. Otherwise a caller's own draws from the
+            # generator would depend on how far ahead the decoding workers are.
             yield from list(views) if isinstance(self.split.inputs, ImageFiles) else views
 
         return Feed(lambda x, indices: Batch(x, self.labels(indices)), steps(), self.device)
 
 
 def shift_and_mirror(images: Tensor, generator: torch.Generator, mirror: bool) -> Tensor:
-    """Pad by an eighth of the side (4 pixels on CIFAR), crop at random, and perhaps mirror."""
+    """Return the images shifted at random and, with `mirror`, half of them flipped.
+
+    This is the usual CIFAR augmentation, done on a whole batch at once: pad by an eighth of the
+    side, which is 4 pixels on CIFAR, and crop back to the original size.
+    """
     count, channels, height, width = images.shape
     pad = min(height, width) // 8
     top, left = torch.randint(2 * pad + 1, (2, count, 1), generator=generator)
@@ -108,18 +119,21 @@ def shift_and_mirror(images: Tensor, generator: torch.Generator, mirror: bool) -
 
 
 def skip(batches: Iterator[Batch], steps: int) -> None:
-    """Pass over the first `steps` of fresh batches, with their draws. A `Feed` decodes none."""
+    """Skip the first `steps` batches of an epoch, so that a run resumes in the middle of it.
+
+    Their random draws are still made, but a `Feed` decodes none of their images.
+    """
     for _ in range(steps):
         next(batches.steps if isinstance(batches, Feed) else batches)
 
 
 def class_balancing_weights(labels: Tensor) -> Tensor:
-    """Sampling weights under which every class is equally likely."""
+    """Return sampling weights under which every class is equally likely."""
     return 1 / labels.bincount()[labels].double()
 
 
 class BalancedDraws(Sequence[tuple[Tensor, Tensor]]):
-    """As good as endless class-balanced batches, each fixed by the seed and its index."""
+    """A practically endless sequence of class-balanced batches, fixed by the seed."""
 
     def __init__(self, split: Split, batch_size: int, device: torch.device, seed: int) -> None:
         self.split, self.batch_size, self.device, self.seed = split, batch_size, device, seed
@@ -136,7 +150,10 @@ class BalancedDraws(Sequence[tuple[Tensor, Tensor]]):
 
 
 def in_order(split: Split, device: torch.device, size: int = 0) -> Iterator[tuple[Tensor, Tensor]]:
-    """The whole split once, with no augmentation, in batches of `size` or of a size that suits."""
+    """Yield the split's inputs and labels once, in order and with no augmentation.
+
+    If `size` is 0, the batch size is chosen from the size of a sample.
+    """
     size = size or min(max(_EVALUATION_VALUES // math.prod(split.inputs.shape[1:]), 32), 1024)
     loader, unused = Loader(split, size, device), torch.Generator()
     steps = ((loader.view(i, unused), i) for i in torch.arange(len(split)).split(size))
@@ -144,9 +161,10 @@ def in_order(split: Split, device: torch.device, size: int = 0) -> Iterator[tupl
 
 
 def joined(parts: Iterable[Tensor], rows: int) -> Tensor:
-    """`torch.cat` of a network's outputs, which have so many `rows` in all.
+    """Concatenate a network's outputs, which have `rows` rows in all.
 
-    Kept in a list, each would pin the freed activations around it: gigabytes over a data set.
+    Each part is copied into the result as it arrives. Parts that are kept for `torch.cat` stop the
+    allocator from reusing the freed memory around them, which costs gigabytes over a data set.
     """
     whole, start = torch.empty(0), 0
     for part in parts:
@@ -158,7 +176,7 @@ def joined(parts: Iterable[Tensor], rows: int) -> Tensor:
 
 
 def fixed_sample(split: Split, count: int) -> Split:
-    """At most `count` samples in their own order, the same ones for every run on this data."""
+    """Return at most `count` samples, in order. Every run on this data gets the same ones."""
     if len(split) <= count:
         return split
     order = torch.randperm(len(split), generator=seeded_generator("diagnostics"))

@@ -1,4 +1,8 @@
-"""CIFAR-10 and CIFAR-100 (Krizhevsky, Nair and Hinton, 2009), through torchvision."""
+"""CIFAR-10 and CIFAR-100, and the noisy human labels of CIFAR-10N and CIFAR-100N.
+
+The images (Krizhevsky, Nair and Hinton, 2009) are read through torchvision. The human labels were
+collected by Wei et al. (2022), under the licence CC BY-NC 4.0.
+"""
 
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +16,7 @@ from torch import Tensor
 from hnnlib.datasets.data import Data, Split
 from hnnlib.errors import DataError, MissingDataError
 
-#: For each data set, the names of its label sets and their keys in the file.
+#: For each data set, the short names of CIFAR-N's label sets, and their keys in its file.
 LABEL_SETS = {
     "cifar10": {
         "aggre": "aggre_label",
@@ -60,7 +64,7 @@ def _split(source: Any) -> Split:
 
 
 def short_name(dataset: str, name: str) -> str | None:
-    """The label set that `name` or its key in the file stands for, if `dataset` has it.
+    """Return the short name of a label set, given that name or its key. None if it is unknown.
 
     >>> short_name("cifar10", "random_label2"), short_name("cifar10", "human")
     ('random2', None)
@@ -70,7 +74,11 @@ def short_name(dataset: str, name: str) -> str | None:
 
 
 def human_labels(dataset: str, name: str, data_dir: Path, clean: Tensor) -> Tensor:
-    """A label for each training image, once the file's clean labels are seen to equal `clean`."""
+    """Return the label that people gave to each training image, from the label set `name`.
+
+    The file also holds the true labels. They must equal `clean`, which shows that the file lists
+    the images in the same order.
+    """
     path = data_dir / "cifar-n" / FILES[dataset]
     if not path.is_file():
         raise MissingDataError(
@@ -89,7 +97,7 @@ def human_labels(dataset: str, name: str, data_dir: Path, clean: Tensor) -> Tens
 
 
 def _read_arrays(path: Path, *keys: str) -> list[Tensor]:
-    """The file is a pickle, so only what builds arrays of integers is allowed to run."""
+    """Return some arrays of the file. It is a pickle, so it may build integer arrays only."""
     arrays: list[Any] = [
         np.ndarray,
         np.dtype,

@@ -1,4 +1,4 @@
-"""Features of a fixed network, extracted once and cached by the images' content."""
+"""Extracting a frozen network's features once, and caching them by the images' content."""
 
 import hashlib
 import math
@@ -35,7 +35,11 @@ def extract_features(
     device: torch.device,
     progress: bool = False,
 ) -> Data:
-    """Replace every split's images by their features. `name` identifies the extractor."""
+    """Return the data with every split's images replaced by their features.
+
+    `name` identifies the extractor in the cache. `make_extractor` is called only if some features
+    are not cached.
+    """
     if not data.is_images or data.input_shape[0] not in (1, 3):
         raise DataError(
             f"A frozen backbone takes grey or RGB images, but these inputs have shape "
@@ -50,11 +54,12 @@ def extract_features(
         framing = getattr(split.inputs, "framing", "")  # only files have one
         identity = f"{name} {data.input_shape} {split.inputs_fingerprint()}{framing}"
         path = cache_dir / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.safetensors"
-        # Reading takes no lock, so a full cache serves those who may not write to it.
+        # Reading takes no lock, so that a complete cache works in a read-only folder.
         if (features := _cached(path)) is not None:
             return Split(features, split.labels)
         with ExitStack() as held:
-            with suppress(OSError):  # the write below says why
+            # If this fails, so will the write below, and its warning gives the reason.
+            with suppress(OSError):
                 cache_dir.mkdir(parents=True, exist_ok=True)
                 held.enter_context(FileLock(path.with_suffix(".lock")))
             if (features := _cached(path)) is None:
@@ -74,7 +79,10 @@ def _cached(path: Path) -> Tensor | None:
 
 
 def _file_keys(split: Split, reading: str) -> list[str]:
-    """Return a hash of each of a user's image files, and of how it becomes features."""
+    """Return a cache key for each of a user's image files, and none for other data.
+
+    A key hashes the file's content and `reading`, which describes how a file becomes features.
+    """
     files = split.inputs
     if not isinstance(files, ImageFiles) or files.seals is None:
         return []
@@ -85,7 +93,10 @@ def _file_keys(split: Split, reading: str) -> list[str]:
 def _completed(
     keys: list[str], split: Split, extract: Callable[[Split], Tensor], cache_dir: Path
 ) -> Tensor:
-    """Extract only the images that no cached split has, as after a new photo or `split_seed`."""
+    """Return the features of a split, and extract only those that no cache file holds.
+
+    This saves most of the work after a user adds a photo, or changes `split_seed`.
+    """
     wanted = set(keys)
     rows: dict[str, Tensor] = {}
     for path in cache_dir.glob("*.safetensors"):
@@ -104,7 +115,7 @@ def _cache(features: Tensor, keys: list[str], path: Path) -> None:
         write_whole(path, save({"features": features}, {"images": " ".join(keys)}))
     except OSError as error:
         cause = write_failure("features", path.parent, error)
-        message = f"{cause} The run goes on, and the next extracts them again."
+        message = f"{cause} The run goes on, and the next run extracts them again."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 

@@ -1,4 +1,4 @@
-"""Getting batches to the device without waiting for it, and image files decoded ahead of time."""
+"""Decoding image files in worker processes, ahead of the steps that need them."""
 
 import multiprocessing
 import os
@@ -15,7 +15,7 @@ from hnnlib.datasets.data import as_inputs
 from hnnlib.datasets.images import ImageFiles
 from hnnlib.errors import DataError
 
-#: A pass decodes this many images itself before it starts workers, so a short one starts none.
+#: Workers start only after this many images, so that a short pass does not pay for starting them.
 _BEFORE_WORKERS = 512
 _MAX_WORKERS = 16
 
@@ -24,9 +24,11 @@ _Made = TypeVar("_Made")
 
 
 class Feed(Iterator[_Made]):
-    """`make(*step)` for each step, with its `ImageFiles` decoded to inputs on the device.
+    """An iterator of batches, which yields `make(*step)` for each tuple in `steps`.
 
-    Steps are taken ahead of time. So they hold every random draw, and only `make` uses the model.
+    Any `ImageFiles` in a step is first decoded and sent to the device. To decode ahead of time, the
+    feed takes steps before their batches are needed. So make every random draw in `steps`, and use
+    the model only in `make`.
     """
 
     def __init__(
@@ -43,7 +45,8 @@ class _Decoder(Dataset):
     def __getitem__(self, files: Any) -> Any:
         try:
             return [images.decode() for images in files]
-        except DataError as error:  # raised in a worker, its message would become a traceback
+        # If a worker raised it, the DataLoader would turn its message into a traceback.
+        except DataError as error:
             return error
 
 
@@ -58,7 +61,7 @@ def _decoded(steps: Iterator[_Step], device: torch.device) -> Iterator[_Step]:
 
 
 def _from_workers(steps: Iterator[_Step], device: torch.device) -> Iterator[_Step]:
-    """The workers end with the iterator: when it is exhausted, fails or is dropped."""
+    """Decode in worker processes, which end when the iterator ends, fails or is dropped."""
     steps, ahead = tee(steps)
     loader = DataLoader(
         _Decoder(),
@@ -67,7 +70,8 @@ def _from_workers(steps: Iterator[_Step], device: torch.device) -> Iterator[_Ste
         num_workers=_workers(),
         pin_memory=device.type == "cuda",
         multiprocessing_context="fork",
-        generator=torch.Generator(),  # it draws a seed, which must not move the global one
+        # The loader draws a seed, which must not advance torch's global generator.
+        generator=torch.Generator(),
     )
     return map(_filled, loader, steps, repeat(device))
 
@@ -77,13 +81,17 @@ def _files(step: _Step) -> list[ImageFiles]:
 
 
 def _filled(pixels: Any, step: _Step, device: torch.device) -> _Step:
+    """Return the step with each `ImageFiles` replaced by its decoded pixels."""
     if isinstance(pixels, DataError):
         raise pixels
     return tuple(as_inputs(pixels.pop(0), device) if isinstance(p, ImageFiles) else p for p in step)
 
 
 def _workers() -> int:
-    """This process's share of the CPUs. Without fork, workers would run a user's script again."""
+    """Return the number of workers to start, which is this process's share of the CPUs.
+
+    It is 0 where workers cannot be forked, since a spawned one would run the user's script again.
+    """
     if sys.platform != "linux" or multiprocessing.current_process().daemon:
         return 0
     share = joblib.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))

@@ -1,4 +1,8 @@
-"""Splits with no class in common, as few-shot learning needs."""
+"""Few-shot data: splits with no class in common, and the episodes that are drawn from them.
+
+An episode is a small task with `ways` classes. Each class has `shots` labelled samples, its
+supports, and `queries` samples to be classified.
+"""
 
 from dataclasses import replace
 
@@ -51,16 +55,18 @@ CIFAR100_SPLITS = {
 
 
 def split_by_class(data: Data, seed: int) -> Data:
-    """Pool all samples, and deal them out by class: as the source says, or else at random.
+    """Pool all the samples, and split them again so that each class is in one split only.
 
-    Classes are renumbered so that the training classes come first, then validation's and test's.
+    The data set may name its held-out classes. Otherwise they are drawn at random. Classes are
+    renumbered: those for training come first, then those for validation, then those for testing.
     """
     held_out, notes = data.held_out_classes, data.notes
     if not held_out:
         held_out = _draw_held_out(data.classes, seed)
         notes += (
             f"All samples were pooled and split by class with split_seed={seed}: the last "
-            f"{len(held_out['test'])} classes are for testing, and as many before them validate.",
+            f"{len(held_out['test'])} classes are for testing, and the same number before them for "
+            "validation.",
         )
     roles = torch.tensor(
         [(n in held_out["val"]) + 2 * (n in held_out["test"]) for n in data.classes]
@@ -108,10 +114,10 @@ def _pooled(splits: list[Split]) -> Split:
 
 
 class EpisodeSampler:
-    """Draws sample indices of shape (episodes, ways, shots + queries), with the supports first.
+    """Draws episodes, as indices of shape (episodes, ways, shots + queries), supports first.
 
-    An episode repeats no class and no sample. With the same seed, more shots keep the same
-    classes and queries, and add to the supports.
+    An episode repeats no class and no sample. With the same seed and more shots, an episode keeps
+    its classes and queries, and gains supports.
 
     >>> labels = torch.arange(3).repeat(4)
     >>> sampler = EpisodeSampler(labels, ("a", "b", "c"), "train", ways=2, shots=1, queries=2)
@@ -152,11 +158,11 @@ class EpisodeSampler:
         return members.gather(-1, keys.topk(self.shots + self.queries).indices.flip(-1))
 
     def fixed(self, episodes: int) -> Tensor:
-        """The first episodes of a sequence that is the same for every run on this split."""
+        """Return the first episodes of a sequence that is the same for every run on this split."""
         blocks = range(0, episodes, _BLOCK)
         drawn = [self.draw(_BLOCK, seeded_generator("episodes", self.split, at)) for at in blocks]
         return torch.cat(drawn)[:episodes]
 
     def targets(self, episodes: int) -> Tensor:
-        """The way of each query, in the order of the heads' logits."""
+        """Return each query's class, from 0 to `ways` − 1, in the order of the heads' logits."""
         return torch.arange(self.ways).repeat_interleave(self.queries).repeat(episodes)

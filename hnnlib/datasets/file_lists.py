@@ -1,4 +1,7 @@
-"""Which image files a data set consists of, found without opening any of them."""
+"""Listing the files of a large image set, from its class folders or from its text lists.
+
+No image is opened. A text list has an image's path on each line, and perhaps its class number.
+"""
 
 import hashlib
 import os
@@ -26,7 +29,7 @@ _PATH_AND_NUMBER = re.compile(r'(.*?[^\s,;|])[\s,;|]+"?([0-9]{1,9})(?:\.0+)?"?')
 
 
 class Files(NamedTuple):
-    """One split: paths relative to the listing's root, written with "/", and their classes."""
+    """One split's paths, which use "/" and start from the listing's root, and their classes."""
 
     paths: list[str]
     labels: list[str]
@@ -36,6 +39,8 @@ class Files(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
+    """The files of every split of a data set."""
+
     root: Path
     #: "train" and "test", and perhaps "val" and further splits.
     splits: dict[str, Files]
@@ -43,7 +48,7 @@ class Listing:
     notes: list[str] = field(default_factory=list)
 
     def fingerprint(self) -> str:
-        """A hash of every file's name, class and size, wherever the root lies."""
+        """Return a hash of every file's name, class and size. The root's own path is not in it."""
         digest = hashlib.sha256(repr(self.classes).encode())
         for name, files in self.splits.items():
             for entry in zip(files.paths, files.labels, self.sizes(files), strict=True):
@@ -51,7 +56,7 @@ class Listing:
         return digest.hexdigest()
 
     def sizes(self, files: Files) -> Iterator[int]:
-        """Each file's size in bytes. A file that is absent or empty is an error."""
+        """Yield each file's size in bytes. A file that is absent or empty is an error."""
         for path in self.absolute(files):
             try:
                 status = os.stat(path)  # noqa: PTH116 (a Path per file is too slow)
@@ -66,7 +71,7 @@ class Listing:
 
 
 def read_class_folders(root: Path, split: str) -> Files:
-    """The images in `root`/`split`/<class>/."""
+    """Return the images in `root`/`split`/<class>/."""
     files = Files([], [], root / split)
     for entry in visible_entries(files.origin):
         if is_folder(entry):
@@ -83,7 +88,7 @@ def read_class_folders(root: Path, split: str) -> Files:
 
 
 def read_paths(path: Path) -> dict[str, int]:
-    """The line on which each path stands."""
+    """Return each path of a text list, with the number of the line that it is on."""
     lines: dict[str, int] = {}
     for number, line in _lines(path):
         if not _is_image(line):
@@ -95,7 +100,7 @@ def read_paths(path: Path) -> dict[str, int]:
 
 
 def read_numbered_paths(path: Path, classes: int) -> dict[str, int]:
-    """The class number of each path, from lines such as "train/n01/a.JPEG 0"."""
+    """Return the class number of each path, from lines such as "train/n01/a.JPEG 0"."""
     labels: dict[str, int] = {}
     for number, line in _lines(path):
         match = _PATH_AND_NUMBER.fullmatch(line)
@@ -114,7 +119,7 @@ def read_numbered_paths(path: Path, classes: int) -> dict[str, int]:
 
 
 def portable(path: str) -> str:
-    r"""A listed path as any system reads it.
+    r"""Return a listed path in a form that every system reads.
 
     >>> portable(r'".\images\a.jpg"')
     'images/a.jpg'
@@ -133,7 +138,7 @@ def _is_image(path: str) -> bool:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The numbered lines that are neither blank nor comments."""
+    """Yield the number and text of each line that is neither blank nor a comment."""
     empty = True
     with require_file(path).open(encoding=detect_encoding(path)) as file:
         for number, line in enumerate(file, 1):

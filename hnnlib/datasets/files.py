@@ -1,4 +1,4 @@
-"""Finding the images in a folder, among what operating systems and cameras leave beside them."""
+"""Finding the image files in a folder, hashing files, and noticing when one has changed."""
 
 import hashlib
 import os
@@ -20,6 +20,7 @@ UNREADABLE_SUFFIXES = frozenset(
     ".heic .heif .hif .jxl .dcm .exr .psd .svg "  # noqa: SIM905
     ".raw .dng .cr2 .cr3 .crw .nef .nrw .arw .orf .rw2 .raf .pef .srw".split()
 )
+#: What operating systems and file servers leave in folders.
 _JUNK = frozenset(
     {
         "__macosx",
@@ -45,12 +46,12 @@ _Result = TypeVar("_Result")
 
 
 def list_images(folder: Path | str) -> list[Path]:
-    """The images at any depth under `folder`, in an order that is the same on every system."""
+    """Return the images at any depth under `folder`, in the same order on every system."""
     return [Path(path) for path in scan_images(Path(folder).expanduser())[0]]
 
 
 def scan_images(folder: Path) -> tuple[list[str], list[str]]:
-    """The paths of the images under `folder`, and of its other visible files."""
+    """Return the paths of the images under `folder`, and those of its other visible files."""
     # A link back up the tree would bring in the images of other classes.
     seen = {parent.resolve() for parent in folder.absolute().parents}
     seen = (seen | set(folder.resolve().parents)) - {folder.resolve()}
@@ -63,7 +64,7 @@ def scan_images(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def visible_entries(folder: Path) -> list[os.DirEntry[str]]:
-    """The folder's entries, sorted, without hidden ones and system litter."""
+    """Return the folder's entries, sorted, without hidden ones and the system's own files."""
     try:
         with os.scandir(folder) as entries:
             visible = [e for e in entries if e.name[0] != "." and e.name.lower() not in _JUNK]
@@ -82,7 +83,10 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def composed(name: str) -> str:
-    """The name in NFC: macOS stores an accented letter as two characters, other systems as one."""
+    """Return the name in Unicode's composed form, NFC.
+
+    macOS stores an accented letter as two characters, where other systems store one.
+    """
     return unicodedata.normalize("NFC", name)
 
 
@@ -118,7 +122,10 @@ def _refuse_unreadable(images: list[str], others: list[str]) -> None:
 
 
 class Seal:
-    """A file's content when it was first read. It is hashed again only if its dates change."""
+    """The hash of a file when it was first read, by which a later change is noticed.
+
+    To save time, the file is hashed again only if its size or dates have changed.
+    """
 
     __slots__ = ("digest", "stamp")
 
@@ -126,22 +133,25 @@ class Seal:
         self.stamp, self.digest = _stamp(path), _file_digest(path)
 
     def verify(self, path: str) -> None:
-        """A file that is gone passes, since it cannot be read in error."""
+        """Raise DataError if the file has changed. A deleted file passes: it cannot be misread."""
         if _stamp(path) not in (self.stamp, None) and _file_digest(path) != self.digest:
             raise DataError(
-                f"{path} has changed since the run began. A run is named by its data's content, "
-                "so this one gets no record. Run it again once the files are settled."
+                f"{path} has changed since the run began. A run's id is a hash of its data, so "
+                "this run gets no record. Run it again once the files have stopped changing."
             )
 
 
 def files_fingerprint(paths: Iterable[Path | str], seals: Iterable[Seal] | None = None) -> str:
-    """A hash of the files' bytes and order, and not of their names or dates."""
+    """Return a hash of the files' bytes and order. Their names and dates do not count."""
     digests = in_threads(_file_digest, paths) if seals is None else (s.digest for s in seals)
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
 def in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """Map in order, a chunk at a time, because a pool queues all that it is given at once."""
+    """Yield `function(item)` for each item, in order, using several threads.
+
+    The items go to the pool a chunk at a time, because a pool queues all that it is given at once.
+    """
     remaining = iter(items)
     with ThreadPoolExecutor(_THREADS) as pool:
         while chunk := list(islice(remaining, _FILES_IN_FLIGHT)):

@@ -1,4 +1,4 @@
-"""A Hugging Face data set of images or of columns, through the `datasets` library."""
+"""Loading a Hugging Face data set of images or of columns, through the `datasets` library."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -43,8 +43,8 @@ def load_hugging_face(name: str, request: Request) -> Data:
             unused.append(key)
     if "train" not in splits:
         raise DataError(f"{origin}: the train split has no labels in {label!r}.")
-    notes = [f"Splits left out, as unlabelled or not train, val or test: {some_of(unused)}."]
-    notes = notes if unused else []
+    note = "These splits were left out, because they have no labels or are not train, val or test"
+    notes = [f"{note}: {some_of(unused)}."] if unused else []
     if (column := _input_column(features, label, request, origin)) is None:
         data = _from_columns(splits, replace(request, label_column=label), origin)
     else:
@@ -102,7 +102,7 @@ def _label_column(features: Any, given: str | None, origin: str) -> str:
 
 
 def _has_labels(part: Any, label: str, origin: str) -> bool:
-    """A split that is kept for a contest has -1 or nothing in place of each label."""
+    """Return whether a split is labelled. A contest's test split has -1 or nothing as labels."""
     if label not in part.features:
         return False
     cells = _cells(part, label).to_pandas()
@@ -144,7 +144,7 @@ def _inputs(part: Any, column: str, origin: str) -> Any:
 
 @dataclass(frozen=True)
 class _Images:
-    """Each image's content or path, read as it is asked for."""
+    """A column of images, which yields the bytes or the path of each as it is needed."""
 
     cells: Any
     place: str
@@ -157,6 +157,7 @@ class _Images:
 
 
 def _from_columns(splits: dict[str, Any], request: Request, origin: str) -> Data:
+    """Join the splits into one DataFrame, and read it as a table."""
     features = splits["train"].features
     frame = pd.concat([part.to_pandas() for part in splits.values()], ignore_index=True)
     for name, kind in features.items():

@@ -1,4 +1,8 @@
-"""Turning an image file of any usual kind into upright 8-bit RGB."""
+"""Decoding an image file of any usual kind to upright 8-bit RGB.
+
+A *deep* image has more than 8 bits a value: 16, 32 or floating-point. All the deep images of a data
+set are taken to 8 bits by one scale, its `Levels`, so that their brightness stays comparable.
+"""
 
 import re
 import struct
@@ -15,12 +19,15 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from hnnlib.datasets.files import UNREADABLE_SUFFIXES, in_threads, suffix_of
 from hnnlib.errors import DataError, MissingDataError
 
-#: Such an image takes about a gigabyte to read. A JPEG can be decoded smaller, so it may be larger.
+#: The largest image that is read, which takes about a gigabyte. A JPEG may be larger, since it can
+#: be decoded at a reduced size.
 MAX_PIXELS = 64_000_000
 #: An error names at most this many unreadable images.
 _ERRORS_SHOWN = 10
-# Pillow goes by content, not by suffix, and would hand PostScript to an outside interpreter.
+# Only these formats are opened. Pillow recognises a file by its content, not its suffix, and would
+# hand PostScript to an outside interpreter.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM", "TGA")
+#: How to turn an image upright, for each value of its EXIF orientation tag.
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -39,14 +46,17 @@ Levels = tuple[float, float]
 
 
 def open_rgb(path: Path | str, min_side: int, levels: Levels | None = None) -> Image.Image:
-    """Decode the file's first frame. A JPEG may come smaller, down to `min_side` pixels a side."""
+    """Decode the file's first frame. A JPEG may be reduced, to no less than `min_side` a side."""
     with opened(path, min_side) as image:
         return to_rgb(image, levels)
 
 
 @contextmanager
 def opened(path: Path | str, min_side: int) -> Iterator[Image.Image]:
-    """The image with only its header read. Whatever fails in the block is blamed on the file."""
+    """Open an image, and read only its header.
+
+    Any decoding error inside the `with` block becomes a DataError that names the file.
+    """
     try:
         if not Path(path).is_file():
             raise MissingDataError(f"The image {path} does not exist, or is not a file.")
@@ -78,8 +88,9 @@ def opened(path: Path | str, min_side: int) -> Iterator[Image.Image]:
 
 
 def read_each(read: Callable[[str], _Result], paths: Sequence[str]) -> list[_Result]:
-    """`read` every image, or name the first `report` unreadable ones in one error."""
-    for action in (_read_header, read):  # so that what a header shows is refused quickly
+    """Return `read(path)` for every image, or raise one DataError that names the unreadable."""
+    # The headers are read first, so that a fault in one is reported without a long wait.
+    for action in (_read_header, read):
         results: list[Any] = []
         problems: list[DataError | str] = []
         for result in in_threads(partial(_attempt, action), paths):
@@ -101,11 +112,12 @@ def _attempt(read: Callable[[str], Any], path: str) -> Any:
     try:
         return read(path)
     except DataError as error:
-        return error.with_traceback(None)  # whose frames hold the image
+        # The traceback's frames would keep the image in memory.
+        return error.with_traceback(None)
 
 
 def to_rgb(image: Image.Image, levels: Levels | None = None) -> Image.Image:
-    """An RGB copy, turned as its EXIF tag says, with transparent parts on white."""
+    """Return an RGB copy, turned as its EXIF tag says, with transparent parts on white."""
     deep = deep_pixels(image, colour=levels is not None)
     image.load()
     turn = None
@@ -130,18 +142,22 @@ def _formats() -> tuple[str, ...]:
 
 
 def is_deep(image: Image.Image) -> bool:
-    """Whether Pillow holds it in more than 8 bits, as it does only with grey images."""
+    """Return whether Pillow holds the image in more than 8 bits. It does so only for grey ones."""
     return image.mode == "F" or image.mode.startswith("I")
 
 
 def deep_pixels(image: Any, colour: bool = True) -> np.ndarray | None:
-    """The values of a deep grey image or, with `colour`, of a 16-bit RGB file not yet loaded."""
+    """Return the values of a deep image, or None for an 8-bit one.
+
+    A 16-bit RGB file counts as deep only with `colour`, and only if it has not been loaded yet.
+    """
     if is_deep(image):
         return np.asarray(image)
     file, tiles = getattr(image, "filename", ""), getattr(image, "tile", None)
     if not (colour and file and tiles and re.search("RGB[AX]?;16[BLN]", str(tiles[0][3]))):
         return None
-    # Pillow keeps each value's high byte. Told of the other byte order, it keeps the low one.
+    # Pillow keeps only the high byte of each value. So the file is decoded a second time with the
+    # byte order swapped, which gives the low byte.
     with Image.open(file) as low:
         low.tile = [tile._replace(args=_other_order(tile.args)) for tile in tiles]
         return (np.asarray(image).astype(np.uint16) << 8 | np.asarray(low))[..., :3]
@@ -155,7 +171,9 @@ def _other_order(args: Any) -> Any:
 
 
 def trimmed_range(pixels: np.ndarray) -> Levels:
-    """The least and greatest finite values, but for one pixel in 10,000, and at least one.
+    """Return the least and greatest finite values of an image, without its outliers.
+
+    At each end, one pixel in 10,000 is ignored, and at least one.
 
     >>> trimmed_range(np.array([[0, 7, 8], [9, 65535, np.nan]]))
     (7.0, 9.0)
@@ -169,17 +187,18 @@ def trimmed_range(pixels: np.ndarray) -> Levels:
 
 
 def common_levels(ranges: Sequence[Levels]) -> Levels:
-    """The scale that holds these images' ranges, but for a hundredth of them at each end."""
+    """Return a scale that covers the images' ranges, but for the most extreme 1% at each end."""
     (lows, highs), strays = np.sort(ranges, axis=0).T, len(ranges) // 100
     low, high = float(lows[strays]), float(highs[-1 - strays])
-    if low == high:  # mid-grey, so that small spots of either kind still show
+    # A constant background becomes mid-grey, so that both bright and dark spots show.
+    if low == high:
         return low - abs(low), high + (abs(low) or 1)
     black = low - (high - low) / 10  # so that the darkest image is not all zeros
     return max(black, 0.0) if low >= 0 else black, high
 
 
 def to_8_bits(pixels: np.ndarray, levels: Levels | None) -> np.ndarray:
-    """NaN becomes black, and values beyond the scale are clipped."""
+    """Return the pixels as uint8. NaN becomes black, and values beyond the scale are clipped."""
     black, white = levels or _usual_levels(pixels)
     with np.errstate(over="ignore"):
         scaled = (pixels.astype(np.float32) - black) * (255 / (white - black or 1))
@@ -187,7 +206,10 @@ def to_8_bits(pixels: np.ndarray, levels: Levels | None) -> np.ndarray:
 
 
 def _usual_levels(pixels: np.ndarray) -> Levels:
-    """For an image with no data set's scale. Pillow's own conversion would clip it to white."""
+    """Return a scale for a deep image that has none from a data set.
+
+    Pillow's own conversion would clip most of such an image to white.
+    """
     low, high = float(pixels.min()), float(pixels.max())
     if not np.isfinite([low, high]).all():
         raise DataError("some pixels are NaN or infinite")

@@ -20,19 +20,23 @@ from hnnlib.datasets.image_decoding import Levels, open_rgb, read_each, to_rgb
 __all__ = ["ImageFiles", "decode_image", "list_images"]
 
 _WIDEST_CROP = 4 / 3
-#: A JPEG is decoded to no less than this many times the pixels a side that are kept of it.
+#: A JPEG is decoded at a reduced size, but at no less than this many times the resolution needed.
 _DRAFT_MARGIN = 2
 
 
 @dataclass(frozen=True)
 class Framing:
-    """How files become inputs. A pretrained network has its own crop; the defaults suit others."""
+    """How an image file is cropped, resized and scaled to become an input.
+
+    A pretrained network asks for its own crop. The defaults suit all other networks.
+    """
 
     #: The centre crop's share of the short side or, with `squash`, of each side.
     share: float | None = None
     squash: bool = False
     interpolation: str = "bilinear"
-    #: The data set's scale for deep images. The feature cache's key holds the others' repr.
+    #: The data set's scale for deep images. It is kept out of the repr, which is part of the
+    #: feature cache's keys.
     levels: Levels | None = field(default=None, repr=False)
 
 
@@ -40,10 +44,10 @@ USUAL = Framing()
 
 
 class ImageFiles:
-    """RGB images of `size` x `size`, of which only the paths stay in memory.
+    """Image files that stay on disk, and are read as RGB images of `size` × `size`.
 
-    With `jitter`, random reads also scale brightness, contrast and saturation by factors in
-    1 ± `jitter`.
+    Indexing selects images without reading them. With `jitter`, a random read also scales
+    brightness, contrast and saturation by factors in 1 ± `jitter`.
     """
 
     def __init__(self, paths: Sequence[Path | str], size: int, *, jitter: float = 0.0) -> None:
@@ -53,7 +57,8 @@ class ImageFiles:
         self.mirror = True
         #: A `Seal` for each of a user's files, which every read of it verifies.
         self.seals: np.ndarray | None = None
-        #: And a hash of its pixels, which its copies in other formats share.
+        #: A hash of the pixels of each of a user's files. A copy in another format has the same
+        #: one.
         self.pixel_hashes: np.ndarray | None = None
         self._fingerprint: str | None = None
         self._draws: np.ndarray | None = None
@@ -74,10 +79,14 @@ class ImageFiles:
         return selection
 
     def read(self, indices: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """Decode images to uint8: centre crops or, given a generator, random crops and flips."""
         return self.drawn(indices, generator).decode()
 
     def drawn(self, indices: Tensor, generator: torch.Generator | None) -> Self:
-        """A selection with its random draws, so that it decodes alike in any thread or process."""
+        """Select images, and draw their random augmentation now if a generator is given.
+
+        `decode` then gives the same pixels in any thread or process.
+        """
         selection = self[indices]
         if generator is not None:
             draws = torch.rand(len(selection), 8, generator=generator, device=generator.device)
@@ -90,26 +99,28 @@ class ImageFiles:
         try:
             for row, image in enumerate(mapped(self._image, range(len(self)))):
                 batch[row] = image
-        finally:  # a change also explains why a file has become unreadable
+        # This runs after an error too, since a change may be why a file has become unreadable.
+        finally:
             self.verify()
         return batch
 
     def fingerprint(self) -> str:
+        """Return a hash that changes when any image does, or their order or scale."""
         if self._fingerprint is None:
             self._fingerprint = files_fingerprint(self.paths, self.seals)
         return f"{self._fingerprint}{self.framing.levels or ''}"
 
     def verify(self) -> None:
-        """Raise DataError if a file has changed since it was sealed."""
+        """Raise DataError if a file has changed since it was first read."""
         for row, seal in enumerate(() if self.seals is None else self.seals):
             seal.verify(self.paths[row])
 
     def check(self) -> None:
-        """Decode every file once, and name the first `report` unreadable ones in one error."""
+        """Decode every file once, and raise one DataError that names the unreadable ones."""
         read_each(lambda p: open_rgb(p, 1, self.framing.levels).size, self.paths.tolist())
 
     def _image(self, row: int) -> Tensor:
-        """The centre crop or, from uniform draws in [0, 1), a random crop, flip and colours."""
+        """Decode one image: its centre crop, or the crop, flip and colours that were drawn."""
         if self._draws is None:
             return decode_image(self.paths[row], self.size, self.framing)
         from torchvision.transforms.v2 import functional as v2  # slow to import
@@ -120,7 +131,8 @@ class ImageFiles:
         aspect = _WIDEST_CROP ** (2 * aspect - 1)
         side = math.ceil(_DRAFT_MARGIN * _WIDEST_CROP * self.size / scale)
         image = open_rgb(self.paths[row], side, self.framing.levels)
-        # A share of the largest box of this aspect always fits, so no draw is ever rejected.
+        # The crop is a share of the largest box with this aspect ratio. So it always fits, and no
+        # draw has to be rejected.
         width = scale * min(image.width, image.height * aspect)
         image = _crop(image, (width, width / aspect), (left, top), self.size, self.framing)
         if self.mirror and flip < 0.5:
@@ -133,7 +145,7 @@ class ImageFiles:
 
 
 def decode_image(source: Path | str | Image.Image, size: int, framing: Framing = USUAL) -> Tensor:
-    """The centre of a file or a PIL image, as uint8 RGB of shape (3, size, size).
+    """Return the centre of a file or a PIL image, as uint8 RGB of shape (3, size, size).
 
     >>> decode_image(Image.new("L", (40, 30), 7), 2)[0].tolist()
     [[7, 7], [7, 7]]
@@ -150,7 +162,7 @@ def decode_image(source: Path | str | Image.Image, size: int, framing: Framing =
 
 
 def _crop_rule(size: int) -> tuple[float, float]:
-    """The share of the short side in a centre crop, and the least area of a random one."""
+    """Return a centre crop's share of the short side, and a random crop's least share of area."""
     if size <= 64:
         return 1.0, 0.7
     if size < 128:
@@ -161,7 +173,10 @@ def _crop_rule(size: int) -> tuple[float, float]:
 def _crop(
     image: Image.Image, extent: Sequence[float], at: Sequence[float], size: int, framing: Framing
 ) -> Image.Image:
-    """Resize a box of the given extent, which `at` in [0, 1]² slides across the image."""
+    """Cut out a box whose width and height are `extent`, and resize it to `size` × `size`.
+
+    `at` places the box, from (0, 0) at the top left to (1, 1) at the bottom right.
+    """
     left, top = (max(0, image.size[i] - extent[i]) * at[i] for i in (0, 1))
     box = left, top, min(left + extent[0], image.width), min(top + extent[1], image.height)
     return image.resize((size, size), Image.Resampling[framing.interpolation.upper()], box)

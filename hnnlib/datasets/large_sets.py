@@ -1,4 +1,9 @@
-"""ImageNet (Deng et al., 2009) and its long-tailed subset ImageNet-LT (Liu et al., 2019)."""
+"""The papers' large image sets, which hnnlib reads in the layouts that they are published in.
+
+They are ImageNet (Deng et al., 2009), its long-tailed subset ImageNet-LT (Liu et al., 2019),
+Clothing1M (Xiao et al., 2015), mini-ImageNet (Vinyals et al., 2016) and tiered-ImageNet (Ren et
+al., 2018). None of them is downloaded: if one is missing, the error shows the layout expected.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -45,7 +50,7 @@ _CLOTHING_LAYOUT = """\
     clean_test_key_list.txt, with lines such as "images/0/00/a.jpg"
   clothing1m/images/..."""
 
-#: Each split's kind of label, and its name in the files.
+#: For each split, the two words that name its list, as in noisy_train_key_list.txt.
 _CLOTHING_SPLITS = {
     "train": ("noisy", "train"),
     "val": ("clean", "val"),
@@ -60,7 +65,7 @@ FEW_SHOT_JITTER = 0.4
 
 
 def list_imagenet(folder: Path) -> Listing:
-    """The official test labels are secret, so `val/` is the test set, as is usual."""
+    """List ImageNet. Its test labels are secret, so `val/` is the test set, as is usual."""
     train, test = read_class_folders(folder, "train"), read_class_folders(folder, "val")
     if unshared := sorted(set(train.labels) ^ set(test.labels)):
         raise DataError(f"{folder}: only one of train/ and val/ has {some_of(unshared)}.")
@@ -68,7 +73,7 @@ def list_imagenet(folder: Path) -> Listing:
 
 
 def list_imagenet_lt(folder: Path) -> Listing:
-    """A class takes the name of its images' folder, and the place that its number gives it."""
+    """List ImageNet-LT. Classes are named by their folders, and ordered by the lists' numbers."""
     splits: dict[str, Files] = {}
     names: dict[int, str] = {}
     numbers: dict[str, int] = {}
@@ -96,6 +101,7 @@ def list_imagenet_lt(folder: Path) -> Listing:
 
 
 def list_clothing1m(folder: Path) -> Listing:
+    """List Clothing1M, which has a million noisy labels and three small clean sets."""
     labels = {
         kind: read_numbered_paths(folder / f"{kind}_label_kv.txt", len(_CLOTHING_CLASSES))
         for kind in ("noisy", "clean")
@@ -121,6 +127,7 @@ def list_clothing1m(folder: Path) -> Listing:
 
 
 def list_few_shot(folder: Path) -> Listing:
+    """List mini-ImageNet or tiered-ImageNet, from class folders or from CSV files."""
     notes: list[str] = []
     has_lists = any((folder / f"{split}.csv").exists() for split in _FEW_SHOT_SPLITS)
     # Scripts that sort the images into class folders often leave the lists behind.
@@ -156,9 +163,12 @@ def _read_csv(path: Path, notes: list[str]) -> Files:
 
 @dataclass(frozen=True)
 class LargeSet:
-    #: Also the name of its folder in `data_dir`.
+    """A large image set: how to list its files, and what to expect of them."""
+
+    #: Its name, which is also that of its folder in `data_dir`.
     name: str
     list_files: Callable[[Path], Listing]
+    #: The description of its files that an error shows when they are missing.
     layout: str
     #: The number of images in each split of the published set.
     sizes: dict[str, int]
@@ -193,6 +203,7 @@ class LargeSet:
         )
 
     def _departures(self, listing: Listing) -> Iterator[str]:
+        """Yield a note for each split that is not of the published size, or has test images."""
         for name, files in listing.splits.items():
             if len(files.paths) != self.sizes[name]:
                 yield (
@@ -206,12 +217,13 @@ class LargeSet:
 
     @contextmanager
     def _explained(self, data_dir: Path) -> Iterator[None]:
+        """Add the expected layout to any error about missing files."""
         try:
             yield
         except MissingDataError as error:
             raise MissingDataError(
                 f"{error} hnnlib does not download {self.name}, and expects this in {data_dir} "
-                f"(links will do):\n{self.layout}"
+                f"(symbolic links work too):\n{self.layout}"
             ) from None
         except OSError as error:
             raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from None

@@ -23,6 +23,8 @@ class TableOptions:
 
 @dataclass(frozen=True)
 class Request(TableOptions):
+    """All that a data set's loader needs to know of a run's settings."""
+
     data_dir: Path
     image_size: int
     split_seed: int = 0

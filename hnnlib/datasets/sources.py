@@ -1,4 +1,4 @@
-"""The built-in data sets, whose records are found without their files."""
+"""The built-in data sets, by the names that the setting `dataset` takes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -19,10 +19,14 @@ from hnnlib.datasets.tree import planted_tree
 
 @dataclass(frozen=True)
 class Source:
-    """What is known of a data set without loading it, so that its records are found without it."""
+    """A data set's loader, and what is known of the data without loading it.
+
+    A run's id and default settings follow from these facts. So where the fingerprint is a constant,
+    the run's record is found even if the files are absent.
+    """
 
     load: Callable[[Request], Data]
-    #: A constant for official files, and a hash of the content for all others.
+    #: Identifies the data in a run's id: a constant for official files, and otherwise a hash.
     fingerprint: Callable[[Request], str]
     train_samples: int
     is_images: bool = True
@@ -34,12 +38,12 @@ class Source:
     few_shot: bool = False
     #: Whether a pretrained network's features suit it better than training from scratch.
     photos: bool = False
-    #: The default for a network that trains on its pixels. Few samples get more.
+    #: The default epochs for a network that trains on its pixels. A small data set gets more.
     epochs: int = 30
 
     @classmethod
     def of(cls, data: Data, fingerprint: str) -> Self:
-        """The source of data that is already loaded."""
+        """Return the source of data that is already loaded."""
         files = isinstance(data.train.inputs, ImageFiles)
         known = lambda _: data, lambda _: fingerprint
         return cls(*known, len(data.train), data.is_images, streams=files, photos=files)
@@ -47,7 +51,10 @@ class Source:
 
 @cache
 def load_digits() -> Data:
-    """1,797 images in [0, 1], of which a fixed fifth is the test set."""
+    """Return scikit-learn's 8×8 handwritten digits (Alpaydin and Kaynak, 1998).
+
+    There are 1,797 images in [0, 1], of which a fixed fifth is the test set.
+    """
     from sklearn import datasets
 
     source = datasets.load_digits()

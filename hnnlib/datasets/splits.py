@@ -1,4 +1,4 @@
-"""Seeded, stratified selections from a data set."""
+"""Splitting and subsampling a data set at random, with every class in its own proportion."""
 
 from dataclasses import replace
 
@@ -13,9 +13,9 @@ from hnnlib.errors import DataError
 def stratified_indices(
     labels: Tensor, fraction: float, seed: int, copies: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    """(kept, held out), with about `fraction` of each class held out.
+    """Return the indices to keep and those to hold out, about `fraction` of each class.
 
-    Every class keeps at least one sample, and every class of two or more gives at least one.
+    Every class keeps at least one sample, and every class of two or more has at least one held out.
     Samples that have the same number in `copies` stay together, and count as one in that rule.
 
     >>> kept, held_out = stratified_indices(torch.tensor([0, 0, 0, 0, 1, 1, 2]), 0.25, seed=0)
@@ -28,10 +28,12 @@ def stratified_indices(
     chosen = torch.zeros(len(first), dtype=torch.bool)
     for members in _shuffled_classes(labels[first], seed):
         wanted = max(round(fraction * int(sizes[members].sum())), 1)
-        members = members[(sizes[members] > wanted).argsort(stable=True)]  # too large ones go last
+        # Groups of copies that are larger than the number wanted go last.
+        members = members[(sizes[members] > wanted).argsort(stable=True)]
         count = int((sizes[members].cumsum(0) <= wanted).sum())
         chosen[members[: min(max(count, 1), len(members) - 1)]] = True
-    # Copies may differ in their labels, and so take all of another class with them.
+    # Copies may have different labels, so holding out a group can leave another class with no
+    # training sample. Such a group is kept after all.
     chosen[groups[~torch.isin(labels, labels[~chosen[groups]])]] = False
     held_out = chosen[groups]
     return (~held_out).nonzero().flatten(), held_out.nonzero().flatten()
@@ -45,7 +47,8 @@ def subsample(data: Data, size: int, seed: int) -> Data:
             f"train_size={size} must lie between the number of classes ({len(classes)}) "
             f"and the number of training samples ({len(data.train)})."
         )
-    # Each sample's rank as a share of its class: the smallest shares are a stratified sample.
+    # Divide each sample's position in its class by the size of the class. The samples with the
+    # smallest ratios then have the classes' own proportions.
     shares = torch.cat([torch.arange(len(members)) / len(members) for members in classes])
     chosen = torch.cat(classes)[shares.argsort(stable=True)[:size]]
     return replace(data, train=data.train.take(chosen.sort().values))
@@ -54,7 +57,7 @@ def subsample(data: Data, size: int, seed: int) -> Data:
 def hold_out_validation(
     data: Data, fraction: float, seed: int, copies: Tensor | None = None
 ) -> Data:
-    """Move part of the training set to `val`, unless the source has its own."""
+    """Move `fraction` of the training set to `val`, unless the data has a validation split."""
     if data.val is not None or not fraction:
         return data
     kept, held_out = stratified_indices(data.train.labels, fraction, seed, copies)
@@ -67,6 +70,7 @@ def hold_out_validation(
 
 
 def _shuffled_classes(labels: Tensor, seed: int) -> list[Tensor]:
+    """Return the indices of each class's samples, in a random order."""
     # NumPy's legacy generator is frozen, so a split never changes with a library's version.
     order = torch.from_numpy(np.random.RandomState(seed).permutation(len(labels)))
     grouped = order[labels[order].argsort(stable=True)]

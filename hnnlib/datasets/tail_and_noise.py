@@ -1,4 +1,7 @@
-"""The long-tailed view of a training set, as in CIFAR-LT (Cui et al., 2019; Cao et al., 2019)."""
+"""Making a training set long-tailed, or its labels noisy.
+
+The long tail is that of CIFAR-LT (Cui et al., 2019; Cao et al., 2019).
+"""
 
 from dataclasses import replace
 from typing import Literal
@@ -17,9 +20,11 @@ _CIFAR100_GROUP = 5
 
 
 def tail_sizes(available: list[int], imbalance: float) -> list[int]:
-    """⌊n_max·(1/imbalance)^(j/(K−1))⌋ samples for the j-th largest of K classes.
+    """Return how many samples each class keeps, given how many it has.
 
-    Classes of equal size rank by label. A class keeps at least one sample, and at most all of them.
+    The j-th largest of K classes keeps ⌊n_max·(1/imbalance)^(j/(K−1))⌋, with j counted from 0.
+    Classes of equal size are ranked by label. A class keeps at least one sample, and at most all of
+    them.
 
     >>> tail_sizes([100, 100, 100], 4)
     [100, 50, 25]
@@ -36,7 +41,10 @@ def tail_sizes(available: list[int], imbalance: float) -> list[int]:
 
 
 def cut_long_tail(data: Data, imbalance: float, seed: int) -> Data:
-    """Thin out the training set. At seed 0, CIFAR gives the very images of the usual split."""
+    """Thin out the training set, so that its largest class is `imbalance` times its smallest.
+
+    With seed 0, CIFAR keeps exactly the images of the usual CIFAR-LT split.
+    """
     labels = data.train.labels.numpy()
     sizes = tail_sizes(data.train.class_counts(len(data.classes)).tolist(), imbalance)
     generator = np.random.RandomState(seed)
@@ -58,7 +66,8 @@ def corrupt(data: Data, rate: float, kind: NoiseKind, dataset: str, seed: int) -
 
     Symmetric noise draws from all K classes, so about rate·(K−1)/K of the labels end up wrong.
     """
-    # A stream of its own, or the corrupted samples would be tied to those that a split chose.
+    # The seed differs from that of the splits. Otherwise the samples that are corrupted would be
+    # correlated with those that a split chose.
     generator = np.random.RandomState([seed, 1])
     labels, classes = data.train.labels.clone(), len(data.classes)
     chosen = torch.from_numpy(generator.permutation(len(labels))[: round(rate * len(labels))])
@@ -70,7 +79,7 @@ def corrupt(data: Data, rate: float, kind: NoiseKind, dataset: str, seed: int) -
 
 
 def confusions(dataset: str, classes: int) -> Tensor:
-    """The class that asymmetric noise turns each class into: by default, the next one.
+    """Return the class that asymmetric noise turns each class into. It is usually the next.
 
     >>> confusions("digits", 4)
     tensor([1, 2, 3, 0])

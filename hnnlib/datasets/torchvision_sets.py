@@ -35,10 +35,13 @@ _THREE = _splits(train="train", val="val", test="test")
 
 @dataclass(frozen=True)
 class VisionSet:
+    """How to open one of torchvision's data sets, and the defaults that suit it."""
+
     #: Its class in `torchvision.datasets`, and the keywords of that class for each split.
     reader: str
     splits: dict[str, Keywords]
-    #: Without a network, the `files` from `site` go in this subfolder of `data_dir`.
+    #: If the download fails, the user is told to fetch `files` from `site`, and to put them in the
+    #: subfolder `folder` of `data_dir`.
     folder: str
     site: str
     files: str
@@ -47,7 +50,7 @@ class VisionSet:
     #: Whether a pretrained network's features suit it better than training from scratch.
     photos: bool = False
     options: Keywords = field(default_factory=dict)
-    #: The default on pixels. Tens of thousands of digits or garments need few passes.
+    #: The default epochs for a network that trains on its pixels. Large, easy sets need few.
     epochs: int = 30
 
     def load(self, request: Request) -> Data:
@@ -93,12 +96,16 @@ class VisionSet:
 
 
 def _held_by(dataset: Any) -> tuple[Any, Any] | None:
-    """Return the pixels or paths and the labels, where indexing would decode them one by one."""
+    """Return the pixels or paths that a data set holds, and its labels, or None if it hides them.
+
+    This is much faster than indexing the data set, which decodes its images one by one.
+    """
     if hasattr(dataset, "data"):
         labels = np.asarray(dataset.labels if hasattr(dataset, "labels") else dataset.targets)
         pixels = np.asarray(dataset.data)
         upright = pixels.swapaxes(1, 2) if type(dataset).__name__ == "EMNIST" else pixels
-        return upright, labels.reshape(len(labels), -1)[:, 0]  # QMNIST adds its writers
+        # QMNIST's labels have further columns, such as the writer. The first is the class.
+        return upright, labels.reshape(len(labels), -1)[:, 0]
     if hasattr(dataset, "_images"):
         return dataset._images, dataset._labels
     if hasattr(dataset, "_samples"):

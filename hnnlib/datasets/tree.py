@@ -1,4 +1,7 @@
-"""A hierarchy planted in the hyperbolic plane: a task on which a small c is wrong."""
+"""A synthetic data set whose classes are subtrees of a tree in the hyperbolic plane.
+
+It is built so that a curvature near 0 is the wrong choice.
+"""
 
 import math
 from functools import cache
@@ -12,7 +15,8 @@ from hnnlib.nn import geometry
 
 BRANCHES = 3
 DEPTH = 4
-#: In hyperbolic distance at c = 1, as is the samples' standard deviation about their node.
+#: An edge's length, and the samples' standard deviation about their node. Both are hyperbolic
+#: distances at c = 1.
 EDGE_LENGTH = 1.3
 SPREAD = 0.2
 SUBTREES = ("root/1/2", "root/2/2", "root/3/2")
@@ -21,10 +25,10 @@ TRAIN_SAMPLES, TEST_SAMPLES = 4000, 10_000
 
 @cache
 def planted_tree() -> Data:
-    """Points near a tree's nodes, labelled by which of three subtrees holds them, if any.
+    """Return points near a tree's nodes, labelled by which of three subtrees holds them, if any.
 
-    Samples are 2-D tangent vectors at the origin. A geodesic cuts each subtree off, but no straight
-    line does, since its siblings flank it.
+    Samples are 2-D tangent vectors at the origin. A geodesic separates each subtree from the rest
+    of the tree. No straight line does, because the subtree lies between its siblings.
     """
     nodes = tree_nodes()
     centres = torch.stack(list(nodes.values()))
@@ -45,7 +49,10 @@ def _label(node: str) -> int:
 
 
 def tree_nodes() -> dict[str, Tensor]:
-    """Sarkar's (2011) construction: a node's neighbours surround it at equal angles."""
+    """Return each node's point in the Poincaré disk, by a path such as "root/1/2".
+
+    This is Sarkar's (2011) construction, in which a node's neighbours surround it at equal angles.
+    """
     nodes = {"root": torch.zeros(2, dtype=torch.float64)}
     level = ["root"]
     for depth in range(DEPTH):

@@ -1,4 +1,7 @@
-"""The seam between a baseline and the training loop. The defaults are plain cross-entropy."""
+"""`Objective` and `Stage`, through which the training loop runs every baseline.
+
+Their defaults train with plain cross-entropy, so a baseline overrides only what differs.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,12 +19,14 @@ from hnnlib.datasets.data import Data
 from hnnlib.objectives.schedule import Schedule
 from hnnlib.objectives.task import Architecture, TrainingTask, make_classifier
 
-#: A class is many-shot above the first count of training samples, and few-shot up to the second.
+#: A class is many-shot with more than 100 training samples, and few-shot with at most 20.
 MANY_SHOT, FEW_SHOT = 100, 20
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A model's scores on one split."""
+
     #: At least `accuracy`, in percent, and `nll`.
     metrics: dict[str, float]
     #: Results that are not single numbers.
@@ -32,7 +37,11 @@ class Evaluation:
 def evaluate_classifier(
     model: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], train_counts: Tensor
 ) -> Evaluation:
-    """Accuracy and loss. Where the training classes differ in size, also accuracy by size."""
+    """Return the accuracy and the loss on these batches.
+
+    If the training classes fall into more than one of the many-, medium- and few-shot groups, each
+    group gets an accuracy too.
+    """
     classes, scores = len(train_counts), []
     with preserved(model, training=False):
         for x, y in batches:
@@ -64,7 +73,7 @@ class Options(BaseModel):
 
 @dataclass(frozen=True)
 class Position:
-    """Where a stage is. `epoch` counts from 0, and `lr` is the current step's rate."""
+    """A stage's current epoch, counted from 0, and the current step's learning rate."""
 
     epoch: int
     lr: float
@@ -73,11 +82,12 @@ class Position:
 class Stage(nn.Module):
     """One stretch of training with a fresh optimiser. Calling it on a batch gives the loss.
 
-    Checkpoints hold only the objective's `state_dict`, so a stage keeps whatever must outlast an
-    epoch in its objective's parameters and buffers.
+    A checkpoint holds the objective's `state_dict`, and not the stage's. So any state that must
+    outlast an epoch belongs in the objective's parameters and buffers.
     """
 
-    #: Whether the run's method (SAM, curvature learning) applies. If not, steps are plain.
+    #: Whether the run's `method`, such as SAM or curvature learning, applies to this stage. If not,
+    #: the stage takes ordinary optimiser steps.
     uses_method = True
 
     def __init__(
@@ -93,22 +103,26 @@ class Stage(nn.Module):
 
     @property
     def can_pause(self) -> bool:
-        """Whether a checkpoint after this step, within an epoch, would hold all of its state."""
+        """Whether a checkpoint may be written after this step, in the middle of an epoch."""
         return True
 
     def trainable(self) -> list[nn.Parameter]:
-        """The weights that the optimiser moves. The loop freezes the stage's others."""
+        """Return the weights to train. The loop freezes all the stage's other weights."""
         return list(self.model.parameters())
 
     def begin(self) -> None:
         """Called once before the first epoch, and not when a run resumes after it."""
 
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
-        """An epoch's batches. Draw all randomness here: SAM takes each batch's loss twice."""
+        """Return an epoch's batches.
+
+        Make every random draw here, and none in the loss, because SAM computes each batch's loss
+        twice.
+        """
         return self.loader.epoch(generator)
 
     def criterion(self, logits: Tensor, targets: Any) -> Tensor:
-        """The loss of `model(batch.x)` against `batch.y`, which the curvature learner also uses."""
+        """Return the loss of `model(batch.x)` against `batch.y`. The learner of c uses it too."""
         return F.cross_entropy(logits, targets)
 
     def forward(self, batch: Batch) -> Tensor:
@@ -128,7 +142,7 @@ class Stage(nn.Module):
         """Called after the optimiser's step and before the curvature's."""
 
     def after_epoch(self, epoch: int, validation: Evaluation) -> None:
-        """Called with the epoch's validation results, the only ones that may steer training."""
+        """Called with the epoch's validation results. Test results must never steer training."""
 
     def end(self) -> None:
         """Called once after the last epoch."""
@@ -140,10 +154,11 @@ class Objective(nn.Module):
     options_type: ClassVar[type[Options]] = Options
     #: Few-shot objectives are episodic, and need data whose splits have disjoint classes.
     episodic: ClassVar[bool] = False
-    #: Whether its batches are tensors of fixed shapes, and numbers, as a CUDA graph needs.
+    #: Whether a CUDA graph can replay its steps. Its batches must hold only numbers, and tensors of
+    #: fixed shapes.
     replayable: ClassVar[bool] = True
-    #: Raise it when a change alters results. That renames this objective's runs, and those of
-    #: any subclass with no version of its own.
+    #: Raise it when a change alters results. The runs of this objective then get new ids, and so do
+    #: those of any subclass with no version of its own.
     version: ClassVar[int] = 1
 
     def __init__(self, task: TrainingTask, options: Any) -> None:
@@ -155,38 +170,39 @@ class Objective(nn.Module):
     def make_model(
         cls, architecture: Architecture, options: Any, pretrained: bool = False
     ) -> Classifier:
-        """The untrained `model`. Loading a saved model calls this too, with no data."""
+        """Return the untrained `model`. Loading a saved model calls this too, with no data."""
         return make_classifier(architecture, pretrained)
 
     @classmethod
     def default_settings(cls, defaults: dict[str, Any]) -> dict[str, Any]:
-        """Changes to the defaults (`lr`, `epochs`, ...) that suit the data set and backbone."""
+        """Return this objective's changes to the `defaults` of the data set and backbone."""
         return {}
 
     @classmethod
     def prepare(cls, data: Data, split_seed: int) -> Data:
-        """Rearrange a source's splits, before any other view is taken of them."""
+        """Rearrange the data's splits, before it is subsampled or made long-tailed or noisy."""
         return data
 
     def stages(self) -> list[Stage]:
         return [Stage("train", self.model, self.task, self.task.schedule)]
 
     def labels(self) -> tuple[str, ...]:
-        """Departures from the published algorithm, which a result must carry."""
+        """Return the ways in which the run departs from the published algorithm, for its record."""
         return ()
 
     def validation_batches(self) -> Sequence[tuple[Tensor, Tensor]]:
-        """The curvature learner's data."""
+        """Return the validation batches that the curvature is learned from."""
         task = self.task
         return BalancedDraws(task.data.validation, task.batch_size, task.device, task.seed)
 
     def diagnostic_batches(self, samples: int) -> list[tuple[Tensor, Tensor]]:
-        """A fixed, unaugmented sample of the training set, for sharpness and spectra."""
+        """Return a fixed, unaugmented sample of the training set, for sharpness and spectra."""
         train = self.task.data.train
         order = torch.randperm(len(train), generator=seeded_generator("diagnostics"))
         return list(in_order(train.take(order[: self.task.limited(samples)]), self.task.device))
 
     def evaluate(self, model: nn.Module, split: Literal["val", "test"]) -> Evaluation:
+        """Return the model's scores on a split. There are none if the data lacks that split."""
         data = self.task.data
         chosen, counts = data.val if split == "val" else data.test, data.class_sizes
         if chosen is None:

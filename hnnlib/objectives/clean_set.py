@@ -1,4 +1,9 @@
-"""What the baselines for noisy labels share: a small set of trusted samples."""
+"""What EMLC and GenKL, the baselines for noisy labels, share.
+
+Both have a teacher that learns from the *clean set*, a small set of samples with trusted labels,
+and both choose their best epoch by validation results. That state is kept in buffers, so that
+checkpoints hold it.
+"""
 
 import math
 from copy import deepcopy
@@ -21,10 +26,10 @@ PLATEAU_THRESHOLD = 1e-4
 
 
 class CleanSetObjective(Objective):
-    """A model that learns from noisy labels, and a teacher that learns from the clean set.
+    """A student, `model`, that learns from noisy labels, and a teacher that has the clean set.
 
-    The teacher is Euclidean and takes plain steps, so that runs which differ in `geometry` or
-    `method` differ in the student alone.
+    The teacher is always Euclidean, and never uses SAM. So runs that differ in `geometry` or
+    `method` differ only in the student.
     """
 
     replayable = False
@@ -38,9 +43,9 @@ class CleanSetObjective(Objective):
         self.teacher.standardize.load_state_dict(self.model.standardize.state_dict())
 
     def clean_batches(self, steps: int, generator: torch.Generator) -> Feed[Batch]:
-        """`steps` batches, from as many shuffles of the clean set as that takes."""
+        """Return `steps` batches of the clean set, which is shuffled as often as that takes."""
         loader = self.task.loader(self.clean)
-        # Shuffled at once, while the ranks' generators are still sure to agree.
+        # All the shuffles are drawn now, while the generators of all ranks are sure to agree.
         passes = range(math.ceil(steps / len(loader)))
         order = [indices for _ in passes for indices in loader.epoch_indices(generator)][:steps]
         views = ((loader.view(i, generator), loader.labels(i)) for i in order)
@@ -63,7 +68,8 @@ class ObjectiveStage(Stage, Generic[Owner]):
 
     def __init__(self, name: str, objective: Owner, model: Classifier, schedule: Schedule) -> None:
         super().__init__(name, model, objective.task, schedule)
-        # Not as a submodule, or the loop would freeze the teacher, and SAM and DDP would copy it.
+        # The objective must not become a submodule. The loop would then freeze the teacher, and SAM
+        # and DDP would copy it.
         object.__setattr__(self, "objective", objective)
         if self.on_clean_set:
             self.loader = self.task.loader(objective.clean)
@@ -83,6 +89,7 @@ class BestWeights(nn.Module):
         self.accuracy.fill_(-math.inf)
 
     def offer(self, model: nn.Module, validation: Evaluation) -> None:
+        """Copy the model if its validation accuracy is at least the best so far."""
         accuracy = _agreed(validation.metrics["accuracy"], self.accuracy)
         if accuracy >= self.accuracy:
             self.accuracy.copy_(accuracy)
@@ -93,7 +100,10 @@ class BestWeights(nn.Module):
 
 
 class Plateau(nn.Module):
-    """A factor that falls tenfold once the loss has stalled for more than `patience` epochs."""
+    """A factor for the learning rate, which falls tenfold when the validation loss stalls.
+
+    The loss has stalled once it has not improved for more than `patience` epochs.
+    """
 
     factor: Tensor
     loss: Tensor
@@ -107,7 +117,8 @@ class Plateau(nn.Module):
         self.reset()
 
     def _read_factor(self, *_: object) -> None:
-        self.host_factor = float(self.factor)  # so that no step need wait for the device
+        # Keep a copy on the CPU, so that no step has to wait for the device.
+        self.host_factor = float(self.factor)
 
     def reset(self) -> None:
         self.host_factor = 1.0
@@ -127,5 +138,8 @@ class Plateau(nn.Module):
 
 
 def _agreed(value: float, like: Tensor) -> Tensor:
-    """The ranks' BatchNorm statistics may differ, but they must all decide alike."""
+    """Return the mean of a value over the ranks, so that they all take the same decision.
+
+    Their own values may differ, because their BatchNorm statistics do.
+    """
     return distributed.average(like.new_tensor(value))

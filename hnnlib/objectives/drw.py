@@ -1,4 +1,4 @@
-"""Deferred re-weighting (Cao et al., 2019)."""
+"""Deferred re-weighting (DRW), and the LDAM loss that builds on it (Cao et al., 2019)."""
 
 import math
 from collections.abc import Iterator
@@ -19,18 +19,20 @@ from hnnlib.objectives.task import Architecture
 
 
 class DRWOptions(Options):
-    defer: float = Field(0.8, ge=0, le=1, description="The share of training with no weights.")
+    defer: float = Field(0.8, ge=0, le=1, description="The share of training before re-weighting.")
     beta: float = Field(0.9999, gt=0, lt=1, description="The β of the effective class size.")
 
 
 class Weighted(NamedTuple):
+    """A batch's labels, and the weight of each class in the loss."""
+
     labels: Tensor
     #: None while re-weighting is deferred.
     class_weights: Tensor | None
 
 
 def effective_number_weights(counts: Tensor, beta: float) -> Tensor:
-    """w ∝ (1−β)/(1−βⁿ), with mean 1 (Cui et al., 2019).
+    """Return class weights ∝ (1−β)/(1−βⁿ), with mean 1 (Cui et al., 2019).
 
     >>> effective_number_weights(torch.tensor([1.0, 2.0]), 0.5)
     tensor([1.2000, 0.8000])
@@ -40,6 +42,8 @@ def effective_number_weights(counts: Tensor, beta: float) -> Tensor:
 
 
 class DeferredStage(Stage):
+    """Trains with cross-entropy, and weights the classes once `defer` of the steps are done."""
+
     def __init__(self, objective: Objective) -> None:
         task = objective.task
         super().__init__("train", objective.model, task, task.schedule)
@@ -56,12 +60,12 @@ class DeferredStage(Stage):
         return Feed(weighted, steps, loader.device)
 
     def criterion(self, logits: Tensor, targets: Weighted) -> Tensor:
-        """Σ w_y·CE / Σ w_y."""
+        """Return the weighted mean of the cross-entropy, Σ w_y·CE / Σ w_y."""
         return F.cross_entropy(logits, targets.labels, targets.class_weights)
 
 
 class DRW(Objective):
-    """Plain cross-entropy first, then weights that make every class count about equally."""
+    """Trains with plain cross-entropy, and then with weights that even out the classes."""
 
     options_type = DRWOptions
 
@@ -81,13 +85,13 @@ class MarginStage(DeferredStage):
         self.margins = self.options.margin * (counts.min() / counts) ** 0.25
 
     def criterion(self, logits: Tensor, targets: Weighted) -> Tensor:
-        """DRW's loss of s·(cos_j − m_j·[j=y]), with m_j ∝ n_j^(−1/4)."""
+        """Return DRW's loss of the logits s·(cos_j − m_j·[j=y]), with margins m_j ∝ n_j^(−1/4)."""
         margins = self.margins * one_hot(targets.labels, len(self.margins))
         return super().criterion(logits - self.options.scale * margins, targets)
 
 
 class LDAM(Objective):
-    """A cosine classifier that asks for wider margins of rarer classes."""
+    """Label-distribution-aware margins: a cosine classifier with wider ones for rare classes."""
 
     options_type = LDAMOptions
 

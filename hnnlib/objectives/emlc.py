@@ -1,4 +1,9 @@
-"""Enhanced meta label correction (Taraday and Baskin, 2023)."""
+"""Enhanced meta label correction, or EMLC (Taraday and Baskin, 2023).
+
+A teacher predicts each noisy sample's class, and a gate decides how far to trust that prediction
+over the given label. The student trains on the corrected labels. Every few steps, the teacher and
+the gate are updated so that those steps would have lowered the student's loss on the clean set.
+"""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -25,12 +30,12 @@ from hnnlib.objectives.task import TrainingTask
 
 GATE_WIDTH = 128
 
-#: The peak rate that suits a linear teacher on standardised features, with no momentum.
+#: The peak learning rate for a linear teacher on standardised features, with no momentum.
 LINEAR_TEACHER_RATE = 3.0
 
 
 class Gate(nn.Module):
-    """The logit of the chance that a sample's label is right."""
+    """Gives the logit of the probability that a sample's label is right."""
 
     def __init__(self, in_features: int, num_classes: int) -> None:
         super().__init__()
@@ -43,7 +48,7 @@ class Gate(nn.Module):
 
 
 def corrected_labels(gate_logits: Tensor, teacher_logits: Tensor, labels: Tensor) -> Tensor:
-    """q = g·onehot(label) + (1−g)·softmax(teacher).
+    """Return the soft labels q = g·onehot(label) + (1−g)·softmax(teacher), for the gate g.
 
     >>> corrected_labels(torch.zeros(1, 1), torch.zeros(1, 2), torch.tensor([1]))
     tensor([[0.2500, 0.7500]])
@@ -53,7 +58,10 @@ def corrected_labels(gate_logits: Tensor, teacher_logits: Tensor, labels: Tensor
 
 
 def gate_loss(gate: nn.Module, features: Tensor, teacher_logits: Tensor, labels: Tensor) -> Tensor:
-    """Binary cross-entropy, once every second label is changed to the teacher's top wrong class."""
+    """Return the gate's binary cross-entropy at telling true labels from false ones.
+
+    Every second label is first changed to the wrong class that the teacher finds most likely.
+    """
     wrong = teacher_logits.detach().scatter(1, labels[:, None], -torch.inf).argmax(1)
     unchanged = torch.arange(len(labels), device=labels.device) % 2 == 1
     verdicts = gate(features, torch.where(unchanged, labels, wrong)).flatten()
@@ -64,13 +72,15 @@ def gate_loss(gate: nn.Module, features: Tensor, teacher_logits: Tensor, labels:
 def log_softmax_slope(
     model: nn.Module, state: dict[str, Tensor], direction: dict[str, Tensor], x: Tensor
 ) -> Tensor:
-    """J, the derivative of log softmax(model(x)) along `direction`, at the weights in `state`.
+    """Return J, the derivative of log softmax(model(x)) along `direction`, at `state`.
 
-    A step of rate η on the cross-entropy against q moves the weights by η·mean Σ_j q_j ∇log p_j.
-    So with the clean loss's gradient after it as `direction`, η·mean⟨J, q⟩ has its slope in q.
+    A step with learning rate η on the cross-entropy against q moves the weights by η·mean Σ_j q_j
+    ∇log p_j. Let `direction` be the gradient of the clean loss after that step. Then η·mean⟨J, q⟩
+    has the same gradient in q as the clean loss, so the teacher can minimise it instead.
     """
     with forward_ad.dual_level(), warnings.catch_warnings():
-        # The first dual tensor makes torch load rules of its own, which it still scripts.
+        # The first dual tensor makes torch load some of its own code, which warns that it uses
+        # torch.jit.script.
         warnings.filterwarnings("ignore", "`torch.jit.script`")
         moving = {name: forward_ad.make_dual(state[name], v) for name, v in direction.items()}
         logits = functional_call(model, state | moving, (x,))
@@ -81,7 +91,7 @@ class EMLCOptions(Options):
     """The defaults are those published for CIFAR, where the clean set is small."""
 
     lookahead: int = Field(5, ge=1, description="The student's steps for each of the teacher's.")
-    teacher_lr: float = Field(1.0, gt=0, description="As a multiple of the student's rate.")
+    teacher_lr: float = Field(1.0, gt=0, description="The teacher learns at this times `lr`.")
     gate_loss: bool = Field(False, description="Train the gate on falsified clean labels too.")
     train_on_clean: bool = Field(False, description="The student learns from half a clean batch.")
 
@@ -115,11 +125,15 @@ class EMLC(CleanSetObjective):
         return [CorrectedStage("train", self, self.model, self.task.schedule)]
 
     def correct(self, noisy: Batch) -> Tensor:
+        """Return the teacher's corrected soft labels for a noisy batch."""
         features = self.teacher.features(noisy.x)
         return corrected_labels(self.gate(features, noisy.y), self.teacher.head(features), noisy.y)
 
     def meta_losses(self, steps: list[StudentStep]) -> Iterator[Tensor]:
-        """For each step, η·mean⟨J, q⟩, discounted by 1−η for every later one."""
+        """Yield the teacher's loss for each of the student's steps, the latest first.
+
+        It is η·mean⟨J, q⟩, as `log_softmax_slope` explains, times 1−η for every later step.
+        """
         clean = steps[-1].clean
         unseen = slice(len(clean.x) // 2 if self.options.train_on_clean else 0, None)
         names, weights = zip(*self.model.named_parameters(), strict=True)
@@ -142,21 +156,22 @@ class EMLC(CleanSetObjective):
         return loss
 
     def teach(self, steps: list[StudentStep]) -> None:
-        """One plain step of the teacher and the gate."""
+        """Update the teacher and the gate by one step of plain gradient descent."""
         weights = [*self.teacher.parameters(), *self.gate.parameters()]
         with preserved(self.teacher, training=True):
             total = _gradient(self.clean_loss(steps[-1].clean), weights)
             for loss in self.meta_losses(steps):  # one graph at a time
                 total += _gradient(loss, weights)
         total = distributed.average(total)
-        total = total.where(total.isfinite().all(), 0)  # the loop reports a student that diverges
+        # If the student has diverged, skip the update. The training loop reports the divergence.
+        total = total.where(total.isfinite().all(), 0)
         with torch.no_grad():
             for weight, gradient in zip(weights, unflatten(total, weights), strict=True):
                 weight.sub_(gradient, alpha=self.options.teacher_lr * steps[-1].lr)
 
 
 class CorrectedStage(ObjectiveStage[EMLC]):
-    """`batch.y` holds the corrected labels."""
+    """Trains the student on corrected labels, and the teacher after every `lookahead` steps."""
 
     @property
     def can_pause(self) -> bool:
@@ -191,7 +206,8 @@ class CorrectedStage(ObjectiveStage[EMLC]):
             self._teach()
 
     def after_epoch(self, epoch: int, validation: Evaluation) -> None:
-        if self.pending:  # no look-ahead outlasts an epoch, so a checkpoint need not hold one
+        # No steps are left pending after an epoch, so that a checkpoint need not hold them.
+        if self.pending:
             self._teach()
         self.objective.best.offer(self.model, validation)
 

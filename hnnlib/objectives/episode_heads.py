@@ -16,16 +16,18 @@ from hnnlib.nn.geometry import conformal_factor, squared_norm
 from hnnlib.nn.layers import ToBall
 from hnnlib.nn.numerics import narrowed, projected
 
-#: MAML's start is this times its weight. It moves every logit at once, so at the other weights'
-#: rate it can be thrown to the boundary, from where no gradient brings it back.
+#: MAML's initial prototype is this times a parameter, which slows its learning. It moves every
+#: logit at once. At the other weights' learning rate it could be thrown to the boundary of the
+#: ball, from where no gradient brings it back.
 START_SCALE = 0.1
 
 
 def midpoint(x: Tensor, c: Tensor, dim: int) -> Tensor:
-    """The Einstein midpoint of points of the ball along `dim`, which is their mean at c = 0.
+    """Return the Einstein midpoint of points of the ball along `dim`. At c = 0 it is their mean.
 
-    With Λ = Σλ and x̄ = Σλx/Λ it is Λx̄ / (Λ − n + √(n² + cΛ·Σλ‖x−x̄‖²)). The usual form, through
-    Klein coordinates, cancels near the boundary.
+    For n points with conformal factors λ, let Λ = Σλ and x̄ = Σλx/Λ. The midpoint is then Λx̄ / (Λ
+    − n + √(n² + cΛ·Σλ‖x−x̄‖²)). The usual form, through Klein coordinates, loses its precision near
+    the boundary.
 
     >>> midpoint(torch.tensor([[0.0], [0.8]]), torch.tensor(1.0), dim=0)
     tensor([0.5000])
@@ -41,7 +43,10 @@ def midpoint(x: Tensor, c: Tensor, dim: int) -> Tensor:
 
 
 def distance_gradient(x: Tensor, p: Tensor, c: Tensor) -> Tensor:
-    """∂d(x, p)/∂p, which is 0 at x = p. Written out, it needs no autograd inside a forward pass."""
+    """Return ∂d(x, p)/∂p, or 0 at x = p.
+
+    It is written out so that MAML's inner steps need no autograd inside a forward pass.
+    """
     gap = p - x
     square, factor = squared_norm(gap), conformal_factor(p, c)
     stretch = conformal_factor(x, c) * factor / 4
@@ -52,10 +57,11 @@ def distance_gradient(x: Tensor, p: Tensor, c: Tensor) -> Tensor:
 
 
 class PrototypeClassifier(nn.Module):
-    """Logits −d(query, prototype)/T, where a prototype is the midpoint of its class's supports.
+    """Gives the logits −d(query, prototype)/T. A prototype is the midpoint of a class's supports.
 
-    Points have the axes (episodes, ways, samples, balls, D), and the balls' distances are added.
-    A `temperature` of None is learned, from 1.
+    Points have the axes (episodes, ways, samples, balls, D), and the distances in the balls are
+    added. If `temperature` is None, T is learned, starting from 1. With `squared`, d is the squared
+    Euclidean distance.
     """
 
     log_temperature: Tensor
@@ -63,7 +69,8 @@ class PrototypeClassifier(nn.Module):
     def __init__(self, temperature: float | None, *, squared: bool = False) -> None:
         super().__init__()
         self.squared = squared
-        # It decides shapes, so it stays on the host, where torch.compile sees a plain number.
+        # The number of shots decides tensor shapes, so it stays on the CPU, where torch.compile
+        # sees a plain number.
         self._shots = ctypes.c_int64(1)
         self._buffers["shots"] = None  # for `get_buffer`
         if temperature is None:
@@ -77,7 +84,7 @@ class PrototypeClassifier(nn.Module):
 
     @property
     def shots(self) -> Tensor:
-        """Where an episode's queries begin. Set it with `fill_`. It is saved in `state_dict`."""
+        """The number of supports in each way. Set it with `fill_`. `state_dict` holds it."""
         return torch.frombuffer(self._shots, dtype=torch.int64)[0]
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
@@ -89,7 +96,10 @@ class PrototypeClassifier(nn.Module):
         super()._load_from_state_dict(state, prefix, *rest)
 
     def forward(self, points: Tensor, c: Tensor, queries: Tensor | None = None) -> Tensor:
-        """With `queries` (1, 1, count, balls, D), all of `points` are supports."""
+        """Return the logits of the queries in `points`, which follow the supports.
+
+        If `queries` of shape (1, 1, count, balls, D) are given, all of `points` are supports.
+        """
         if queries is None:
             points, queries = self._split(points)
         distances = self.distances(queries, self.prototypes(points, c), c)
@@ -110,20 +120,26 @@ class PrototypeClassifier(nn.Module):
         return midpoint(supports, c, dim=2)
 
     def distances(self, points: Tensor, prototypes: Tensor, c: Tensor) -> Tensor:
-        """(episodes, ways, samples, ways), from prototypes (episodes, ways, balls, D)."""
+        """Return the distance from each point to each prototype of its episode.
+
+        Prototypes are (episodes, ways, balls, D), and the result is (episodes, ways, samples,
+        ways).
+        """
         x, p = points[:, :, :, None], prototypes[:, None, None]
         distances = squared_norm(x - p).squeeze(-1) if self.squared else geometry.distance(x, p, c)
         return distances.sum(-1)
 
 
 class AdaptedClassifier(PrototypeClassifier):
-    """MAML: prototypes leave a learned start by gradient steps on the supports' cross-entropy.
+    """MAML's classifier, whose prototypes are fitted to the supports by a few gradient steps.
 
-    A step is p ← exp_p(−α·(2/λ_p)²·∂L/∂p), which is plain descent at c = 0. L is `ways` times the
-    mean loss, so that α is a length whatever the episode's shape, and α is learned too. All ways
-    share one start, so their order does not matter.
+    All the prototypes begin at one learned point, so the order of the ways does not matter. A step
+    is p ← exp_p(−α·(2/λ_p)²·∂L/∂p), which is plain gradient descent at c = 0. L is `ways` times the
+    supports' mean cross-entropy, so that α is a length whatever the episode's shape. α is learned
+    too.
 
-    L is taken at T = 1. The steps oscillate once α/T nears 1, and a falling T would lead there.
+    L is computed at the temperature T = 1. The steps oscillate once α/T nears 1, which would happen
+    as a learned T fell.
     """
 
     def __init__(self, dim: int, temperature: float | None, steps: int, lr: float) -> None:
@@ -148,7 +164,7 @@ class AdaptedClassifier(PrototypeClassifier):
 
 
 class HyperbolicEpisodeHead(ToBall):
-    """Features → optional projection → clipping → exp₀ → a prototype classifier."""
+    """Maps features to the ball, as `ToBall` does, and classifies them by prototypes."""
 
     def __init__(
         self,
@@ -166,7 +182,7 @@ class HyperbolicEpisodeHead(ToBall):
         self.classifier = classifier
 
     def points(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """What the classifier takes: the points by ball, and each ball's c."""
+        """Return the classifier's arguments: the points, split by ball, and each ball's c."""
         points = self.by_ball(self.embed(features))
         return points, self.c.to(points.dtype).view(-1, 1)
 
@@ -175,7 +191,7 @@ class HyperbolicEpisodeHead(ToBall):
 
 
 class EuclideanEpisodeHead(nn.Module):
-    """Features → optional projection → a prototype classifier in flat space."""
+    """Projects features to `dim`, if it is given, and classifies them by Euclidean prototypes."""
 
     def __init__(
         self, in_features: int, classifier: PrototypeClassifier, *, dim: int | None = None

@@ -36,18 +36,18 @@ _EVALUATION_VALUES = 2**22
 
 
 class ProtoNetOptions(Options):
-    #: Distances are divided by this. None learns it, from 1.
+    #: Distances are divided by this. If it is None, it is learned, starting from 1.
     temperature: PositiveFloat | None = None
 
 
 class MAMLOptions(ProtoNetOptions):
     inner_steps: PositiveInt = 3
-    #: The inner rate at the start of training, which then learns it.
+    #: The learning rate of the inner steps at the start of training. It is then learned.
     inner_lr: PositiveFloat = 0.3
 
 
 class EpisodeSource(Sequence[tuple[Tensor, Tensor]]):
-    """A split's episodes. Each item is one step's, and is fixed by the seed and its index."""
+    """A practically endless sequence of batches of a split's episodes, fixed by the seed."""
 
     def __init__(self, name: str, split: Split, task: TrainingTask) -> None:
         self.split, self.task = split, task
@@ -62,7 +62,7 @@ class EpisodeSource(Sequence[tuple[Tensor, Tensor]]):
         )
 
     def draw(self, generator: torch.Generator) -> Tensor:
-        """This rank's share of one step's episodes."""
+        """Return the indices of this rank's share of one step's episodes."""
         ranks = distributed.world_size()
         episodes = math.ceil(self.task.batch_size / ranks) * ranks
         return self.sampler.draw(episodes, generator)[distributed.rank() :: ranks]
@@ -119,9 +119,9 @@ class ProtoNet(Objective):
         cls, architecture: Architecture, options: Any, pretrained: bool = False
     ) -> Classifier:
         if architecture.rescale_gradient:
-            raise SettingsError("Few-shot heads use true gradients. Leave rescale_gradient out.")
+            raise SettingsError("Few-shot heads cannot rescale gradients. Omit rescale_gradient.")
         if architecture.logit_scale != 1:
-            raise SettingsError("Few-shot heads have a temperature. Leave logit_scale out.")
+            raise SettingsError("Few-shot heads use a temperature instead. Omit logit_scale.")
         backbone, width = architecture.make_backbone(pretrained)
         dim, euclidean = architecture.dim, architecture.geometry == "euclidean"
         classifier = cls.make_classifier(dim or width, euclidean, options)
@@ -136,7 +136,7 @@ class ProtoNet(Objective):
     @classmethod
     def default_settings(cls, defaults: dict[str, Any]) -> dict[str, Any]:
         if leaves_head_alone(defaults["backbone"]):
-            # The rates that suit a linear layer or an MLR do not carry over to distances.
+            # The learning rates that suit a linear or an MLR head do not suit a head of distances.
             rate = {} if defaults["optimizer"] == "adam" else {"lr": 0.1}
             return {"batch_size": 4, "epochs": 4, "dim": PROJECTION_DIM, **rate}
         return {"batch_size": 4, "epochs": 30}
@@ -155,7 +155,7 @@ class ProtoNet(Objective):
         return self.sources["val"]
 
     def diagnostic_batches(self, samples: int) -> list[tuple[Tensor, Tensor]]:
-        """Fixed training episodes that hold at least `samples` inputs in all."""
+        """Return fixed training episodes that hold at least `samples` inputs in all."""
         shape, source = self.task.episodes, self.sources["train"]
         episodes = source.sampler.fixed(
             math.ceil(self.task.limited(samples) / shape.ways / (shape.shots + shape.queries))
@@ -170,10 +170,10 @@ class ProtoNet(Objective):
 
     @torch.no_grad()
     def evaluate(self, model: nn.Module, split: Literal["val", "test"]) -> Evaluation:
-        """The mean over episodes, with the half-width 1.96·σ/√episodes of its 95% interval."""
+        """Return the mean accuracy over episodes, and its 95% half-width, 1.96·σ/√episodes."""
         assert isinstance(model, Classifier)
         source, device = self.sources[split], self.task.device
-        # In evaluation mode a sample's features are its own, so each is computed only once.
+        # In evaluation mode, features do not depend on the batch, so each is computed only once.
         used, episodes = self.evaluation_episodes(split).unique(return_inverse=True)
         losses, hits = [], []
         with preserved(model, training=False):

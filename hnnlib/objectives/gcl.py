@@ -1,4 +1,9 @@
-"""Gaussian clouded logits, in both stages (Li, Cheung and Lu, 2022)."""
+"""Gaussian clouded logits, or GCL (Li, Cheung and Lu, 2022).
+
+In training, random noise is subtracted from each class's cosine. The noise is called the class's
+*cloud*, and it is larger for rarer classes. The first stage trains the whole network, and the
+second trains the head again on balanced classes.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -23,13 +28,13 @@ NOISE_DEVIATION = 1 / 3
 
 
 class GCLOptions(Options):
-    cloud: float = Field(0.5, ge=0, description="The smallest class's cloud, in cosine.")
+    cloud: float = Field(0.5, ge=0, description="The noise on the rarest class's cosine.")
     mixup: float = Field(1.0, gt=0, description="λ is drawn from Beta(mixup, mixup).")
     scale: float = Field(30.0, gt=0, description="Stage 1's logits are cosines times this.")
-    classifier_scale: float = Field(20.0, gt=0, description="Stage 2's scale.")
+    classifier_scale: float = Field(20.0, gt=0, description="The same scale, in stage 2.")
     classifier_margin: float = Field(0.1, ge=0, description="Stage 2's margin, in cosine.")
-    classifier_epochs: float = Field(0.15, gt=0, description="Stage 2's, as a share of `epochs`.")
-    classifier_lr: float = Field(0.02, gt=0, description="Stage 2's, as a share of `lr`.")
+    classifier_epochs: float = Field(0.15, gt=0, description="Stage 2's share of `epochs`.")
+    classifier_lr: float = Field(0.02, gt=0, description="Stage 2's share of `lr`.")
 
 
 class Clouded(NamedTuple):
@@ -42,7 +47,7 @@ class Clouded(NamedTuple):
 
 
 def cloud_sizes(counts: Tensor) -> Tensor:
-    """δ = ln(n_max/n) / ln(n_max/n_min), and 0 if the classes are balanced.
+    """Return each class's δ = ln(n_max/n) / ln(n_max/n_min), or 0 if the classes are balanced.
 
     >>> cloud_sizes(torch.tensor([100.0, 10.0, 1.0]))
     tensor([0.0000, 0.5000, 1.0000])
@@ -52,7 +57,7 @@ def cloud_sizes(counts: Tensor) -> Tensor:
 
 
 class RepresentationStage(Stage):
-    """The whole network learns from mixed samples, with noise taken off rare classes' cosines."""
+    """Trains the whole network on mixed samples, with the clouds subtracted from the cosines."""
 
     def __init__(self, name: str, objective: Objective, schedule: Schedule) -> None:
         super().__init__(name, objective.model, objective.task, schedule)
@@ -83,7 +88,7 @@ class RepresentationStage(Stage):
 
 
 class ClassifierStage(RepresentationStage):
-    """The head alone learns on, from balanced classes, with a margin and a focal factor."""
+    """Goes on training the head alone, on balanced classes, with a margin and a focal factor."""
 
     def __init__(self, name: str, objective: Objective, schedule: Schedule) -> None:
         super().__init__(name, objective, schedule)
@@ -102,17 +107,18 @@ class ClassifierStage(RepresentationStage):
         self.model.head.get_buffer("scale").fill_(self.scale)
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """(1−p_y)·CE, with no gradient through the factor."""
+        """Return the focal loss (1−p_y)·CE, with no gradient through the factor."""
         margins = self.options.classifier_margin * one_hot(labels, len(self.clouds))
         losses = F.cross_entropy(logits - self.scale * margins, labels, reduction="none")
         return (-torch.expm1(-losses.detach()) * losses).mean()
 
     def end(self) -> None:
-        self.model.requires_grad_()  # or the final sharpness would be that of the head alone
+        # Unfreeze the backbone, or the final sharpness would be that of the head alone.
+        self.model.requires_grad_()
 
 
 class GCL(Objective):
-    """A cosine classifier whose rare classes are pushed out by larger clouds of noise."""
+    """A cosine classifier that is trained with more noise on the logits of rarer classes."""
 
     options_type = GCLOptions
 

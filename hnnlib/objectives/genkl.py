@@ -1,4 +1,11 @@
-"""GenKL: relabelling by a generalised KL divergence (Huang and Chong, 2023)."""
+"""GenKL, which relabels noisy samples by a generalised KL divergence (Huang and Chong, 2023).
+
+Several teachers learn from the clean set, and their predictions on the noisy samples are averaged.
+A sample whose prediction is close to uniform is *non-conforming*: it seems to belong to no class,
+and is trained towards the uniform distribution. Every other sample is *conforming*, and gets a
+*double-hot* label, which has weight on both its given and its predicted class. A new student learns
+from these and the clean set, and is then fine-tuned on the clean set alone.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -22,19 +29,21 @@ from hnnlib.objectives.task import TrainingTask, make_classifier
 #: What stands in for a negative entry of a uniform-like vector, in units of 1/K.
 _FLOOR = 0.07
 
-#: Epochs without a better validation loss before the rate falls.
+#: Epochs without a better validation loss before the learning rate falls.
 TEACHER_PATIENCE, STUDENT_PATIENCE = 4, 3
 
 
 def uniform_like(count: int, classes: int, sigma: float, generator: torch.Generator) -> Tensor:
-    """Distributions whose entries scatter about 1/K with deviation sigma/K."""
+    """Draw `count` distributions whose entries scatter about 1/K with deviation sigma/K."""
     entries = 1 + sigma * torch.randn(count, classes, generator=generator)
     entries = torch.where(entries > 0, entries, _FLOOR)
     return entries / entries.sum(1, keepdim=True)
 
 
 def generalized_kl(p: Tensor, q: Tensor, alpha: float, beta: float) -> Tensor:
-    """D(p‖q) = α·Σ p_j log₂p_j − Σ_{q_j ≥ (1−β)/K} p_j log₂q_j, for each row of q and of p.
+    """Return the divergence for each row of q, along axis 0, and each row of p, along axis 1.
+
+    D(p‖q) = α·Σ p_j log₂p_j − Σ p_j log₂q_j. The second sum takes only the j with q_j ≥ (1−β)/K.
 
     >>> generalized_kl(torch.tensor([[0.5, 0.5]]), torch.tensor([[0.5, 0.5], [1, 0]]), 1.0, 0.5)
     tensor([[ 0.],
@@ -45,7 +54,7 @@ def generalized_kl(p: Tensor, q: Tensor, alpha: float, beta: float) -> Tensor:
 
 
 class Targets(NamedTuple):
-    """A batch's rows are its conforming samples, its non-conforming ones, and the clean ones."""
+    """The targets of a batch, whose rows are conforming, then non-conforming, then clean."""
 
     #: The double-hot labels of the two samples in each conforming mixture, and the first's share.
     first: Tensor
@@ -56,7 +65,7 @@ class Targets(NamedTuple):
 
 
 def double_hot(labels: Tensor, predictions: Tensor, label_weights: Tensor) -> Tensor:
-    """u = v_y·onehot(y) + (max q)·onehot(argmax q).
+    """Return u = v_y·onehot(y) + (max q)·onehot(argmax q), for label weights v and predictions q.
 
     >>> double_hot(torch.tensor([0]), torch.tensor([[0.1, 0.2, 0.7]]), torch.full((3,), 0.25))
     tensor([[0.2500, 0.0000, 0.7000]])
@@ -67,7 +76,10 @@ def double_hot(labels: Tensor, predictions: Tensor, label_weights: Tensor) -> Te
 
 
 def genkl_loss(logits: Tensor, targets: Targets, conforming_weight: float) -> Tensor:
-    """L_conforming + (L_clean + L_non-conforming)/ω, each a mean over its own rows, or 0."""
+    """Return L_conforming + (L_clean + L_non-conforming)/ω, where ω is `conforming_weight`.
+
+    Each term is a mean over its own rows, and 0 if it has none.
+    """
     start, stop = len(targets.first), len(logits) - len(targets.clean)
     conforming, others, clean = logits.log_softmax(1).tensor_split([start, stop])
 
@@ -85,26 +97,29 @@ def _mean(values: Tensor) -> Tensor:
 
 class GenKLOptions(Options):
     teachers: int = Field(5, ge=1, description="Models that learn from the clean set alone.")
-    teacher_epochs: float = Field(1.5, gt=0, description="As a multiple of `epochs`.")
-    teacher_lr: float | None = Field(None, gt=0, description="`lr`, or ten times it if pretrained.")
-    rounds: int = Field(1, ge=1, description="Each round relabels by the last one's students.")
-    students: int = Field(3, ge=1, description="Students in each round but the last.")
+    teacher_epochs: float = Field(1.5, gt=0, description="A teacher trains this times `epochs`.")
+    teacher_lr: float | None = Field(
+        None, gt=0, description="None is `lr`, or ten times `lr` if `pretrained`."
+    )
+    rounds: int = Field(1, ge=1, description="Rounds of relabelling and training.")
+    students: int = Field(3, ge=1, description="Students that relabel for the next round.")
     vectors: int = Field(20, ge=1, description="Uniform-like vectors to compare predictions with.")
     alpha: float = Field(1.05, gt=0, description="The weight of their entropy in the divergence.")
     beta: float = Field(0.42, ge=0, lt=1, description="It skips entries below (1 − beta)/K.")
     sigma: float = Field(0.7, ge=0, description="The vectors' entries have deviation sigma/K.")
     label_weight: float = Field(1 / 14, gt=0, description="The given label's mean weight.")
-    conforming_weight: float = Field(32.0, gt=0, description="Against the other two losses' 1.")
+    conforming_weight: float = Field(32.0, gt=0, description="The conforming loss's weight.")
     mixup: float = Field(0.5, gt=0, description="λ is drawn from Beta(mixup, mixup).")
-    finetune_epochs: float = Field(1.25, gt=0, description="As a multiple of `epochs`.")
-    finetune_lr: float = Field(5e-7, gt=0, description="Adam's rate on the clean set.")
+    finetune_epochs: float = Field(1.25, gt=0, description="Fine-tuning lasts this times `epochs`.")
+    finetune_lr: float = Field(5e-7, gt=0, description="Adam's learning rate in fine-tuning.")
 
 
 class GenKL(CleanSetObjective):
     """Teachers vote on each noisy sample. A fresh student learns from their vote and its label."""
 
     options_type = GenKLOptions
-    #: The mean softmax of the last finished group of models, and the sum of the current group's.
+    #: `predictions` is the mean softmax of the last group of models that finished training. `votes`
+    #: is the sum so far for the current group.
     predictions: Tensor
     votes: Tensor
 
@@ -120,7 +135,8 @@ class GenKL(CleanSetObjective):
             return {}
         # Linear teachers of a small clean set are wrong more often than most noisy labels are.
         options = {"label_weight": 4.0, "conforming_weight": 8.0}
-        if defaults["optimizer"] != "adam":  # a hyperbolic student's rate is far too low for them
+        # A hyperbolic student's learning rate is far too low for the teachers.
+        if defaults["optimizer"] != "adam":
             options["teacher_lr"] = 1.0
         return {"objective_options": options}
 
@@ -151,7 +167,7 @@ class GenKL(CleanSetObjective):
 
     @torch.no_grad()
     def add_vote(self, model: Classifier, place: int, voters: int) -> None:
-        """Add a model's softmax of every noisy sample. The last voter's completes the mean."""
+        """Add a model's softmax on the noisy samples. After the last voter, store the mean."""
         train, ranks = self.task.data.train, distributed.world_size()
         mine, vote = (
             torch.arange(len(train))[distributed.rank() :: ranks],
@@ -166,7 +182,7 @@ class GenKL(CleanSetObjective):
             self.votes.zero_()
 
     def conforming(self) -> Tensor:
-        """Whether each noisy sample's divergence from every uniform-like vector is negative."""
+        """Return which noisy samples have a negative divergence from every uniform-like vector."""
         options, q = self.options, self.predictions
         generator = seeded_generator(self.task.seed, "uniform-like")
         p = uniform_like(options.vectors, q.shape[1], options.sigma, generator).to(q)
@@ -174,7 +190,7 @@ class GenKL(CleanSetObjective):
 
 
 class FreshStage(ObjectiveStage[GenKL]):
-    """A model starts anew, its rate falls on plateaus, and its best epoch is kept."""
+    """Trains a model from new weights, lowers its learning rate on plateaus, and keeps its best."""
 
     #: The model's place among those that vote on the noisy samples, and their number.
     vote: tuple[int, int] | None = None
@@ -214,11 +230,14 @@ class TeacherStage(FreshStage):
 
 
 class StudentStage(FreshStage):
+    """Trains a student on the relabelled noisy samples and the clean set, both with mixup."""
+
     def batches(self, epoch: int, generator: torch.Generator) -> Iterator[Batch]:
         objective, loader, classes = self.objective, self.loader, len(self.task.data.classes)
         rarity = 1 / objective.clean.class_counts(classes).clamp(min=1).to(objective.predictions)
         label_weights = objective.options.label_weight * rarity / rarity.mean()
-        conforming = objective.conforming().cpu()  # once an epoch, since it sizes the draws
+        # This goes to the CPU once an epoch, because it decides the sizes of the random draws.
+        conforming = objective.conforming().cpu()
         cleans = objective.clean_batches(self.steps_per_epoch, generator).steps
 
         def draw(indices: Tensor) -> tuple:
@@ -252,7 +271,11 @@ def _mixed(x: Tensor, partners: Tensor, share: float) -> Tensor:
 
 
 class FinetuneStage(ObjectiveStage[GenKL]):
-    """The best student goes on with the clean set, at a rate too small to follow a moving c."""
+    """Fine-tunes the best student on the clean set.
+
+    The run's method does not apply, since the learning rate is too small for the weights to follow
+    a curvature that moves.
+    """
 
     uses_method, on_clean_set = False, True
 

@@ -1,4 +1,9 @@
-"""Global and local mixture consistency, the paper's GL-Mixture (Du et al., 2023)."""
+"""Global and local mixture consistency, or GLMC (Du et al., 2023).
+
+Each pair of samples is mixed twice: globally by mixup, and locally by CutMix. The loss classifies
+both mixtures, and draws their features together. During training, its weight moves from a plain
+head to one whose classes are rebalanced. Fan et al. call it GL-Mixture.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,14 +24,19 @@ from hnnlib.objectives.task import Architecture
 
 
 class GLMCOptions(Options):
-    resample: float = Field(0.0, ge=0, description="k: the second batch draws a sample ∝ n^(−k).")
-    reweight: float = Field(1.2, ge=0, description="q: the rebalanced head weighs labels ∝ n^(−q).")
-    consistency: float = Field(4.0, ge=0, description="γ: the weight of the two views' likeness.")
-    projector_dim: int = Field(128, ge=1, description="Where that likeness is measured.")
+    resample: float = Field(
+        0.0, ge=0, description="k: a partner from a class of n has odds n^(−k)."
+    )
+    reweight: float = Field(1.2, ge=0, description="q: a class of n samples has the weight n^(−q).")
+    consistency: float = Field(4.0, ge=0, description="γ: the weight of the consistency loss.")
+    projector_dim: int = Field(128, ge=1, description="The width of that loss's projection.")
 
 
 class TwoHeads(Classifier):
-    """It predicts with `head`, the rebalanced one. The others only shape the backbone."""
+    """GLMC's model. It predicts with `head`, the rebalanced one.
+
+    The plain head, the projector and the predictor serve only to train the backbone.
+    """
 
     def __init__(self, architecture: Architecture, projector_dim: int, pretrained: bool) -> None:
         backbone, width = architecture.make_backbone(pretrained)
@@ -38,7 +48,11 @@ class TwoHeads(Classifier):
 
 
 class MixtureStage(Stage):
-    """`batch.x` is the global mixture, and `batch.y` the rebalanced head's weighted soft labels."""
+    """Trains on both mixtures of each pair.
+
+    `batch.x` is the global mixture, and `batch.y` holds the weighted soft labels for the rebalanced
+    head. The local mixture and the unweighted labels are in `batch.extra`.
+    """
 
     model: TwoHeads
 
@@ -72,7 +86,7 @@ class MixtureStage(Stage):
         return Feed(mix, map(draw, range(len(loader)), shuffled, resampled), loader.device)
 
     def forward(self, batch: Batch) -> Tensor:
-        """α·L_plain + (1−α)·L_rebalanced + γ·L_consistency, each summed over the two mixtures."""
+        """Return α·L_plain + (1−α)·L_rebalanced + γ·L_consistency, summed over both mixtures."""
         model, alpha = self.model, batch.extra["plain_share"]
         features = torch.cat([model.features(batch.x), model.features(batch.extra["local"])])
         plain = self.criterion(model.plain_head(features), batch.extra["labels"].repeat(2, 1))
@@ -84,7 +98,7 @@ class MixtureStage(Stage):
 
 
 class GLMC(Objective):
-    """Mixup and CutMix of the same pairs. The loss passes from a plain head to a rebalanced one."""
+    """Trains on mixup and CutMix of the same pairs, with a plain and a rebalanced head."""
 
     options_type = GLMCOptions
 
@@ -98,8 +112,9 @@ class GLMC(Objective):
     def default_settings(cls, defaults: dict[str, Any]) -> dict[str, Any]:
         if not leaves_head_alone(defaults["backbone"]):
             return {}
-        # The rebalanced loss is then all there is. Its weights are small on most samples, and 1−α
-        # is small until the rate has decayed, so at the usual settings the head barely learns.
+        # With no backbone to train, only the rebalanced loss has an effect. Its weights are small
+        # on most samples, and 1−α is small until the learning rate has decayed. So at the usual
+        # settings the head would barely learn.
         faster = 1 if defaults["optimizer"] == "adam" else 10
         return {
             "lr": faster * defaults["lr"],

@@ -1,4 +1,4 @@
-"""Mixing two batches into one."""
+"""Mixup and CutMix, which mix two batches into one. λ is called `share`."""
 
 import math
 from collections.abc import Sequence
@@ -11,27 +11,30 @@ from hnnlib.datasets.data import send
 
 
 def draw_share(alpha: float, generator: torch.Generator) -> float:
-    """λ ~ Beta(alpha, alpha), by inversion, since torch's Beta takes no generator."""
+    """Draw λ from Beta(alpha, alpha). It inverts the CDF, since torch's Beta takes no generator."""
     return float(betaincinv(alpha, alpha, torch.rand(1, generator=generator).tolist()[0]))
 
 
 def draw_partners(x: Tensor, generator: torch.Generator) -> Tensor:
-    """For each row of x, the row to mix it with."""
+    """Return a random permutation, which gives each row of x a row to be mixed with."""
     return send(torch.randperm(len(x), generator=generator), x.device)
 
 
 def mixup(first: Tensor, second: Tensor, share: float) -> Tensor:
-    """λ·first + (1−λ)·second (Zhang et al., 2018)."""
+    """Return λ·first + (1−λ)·second (Zhang et al., 2018)."""
     return share * first + (1 - share) * second
 
 
 def one_hot(labels: Tensor, classes: int) -> Tensor:
-    """As booleans. torch's own reads the labels on some devices, to check their range."""
+    """Return one-hot rows of booleans.
+
+    On some devices, `F.one_hot` reads the labels to check their range, which makes the CPU wait.
+    """
     return labels[:, None] == torch.arange(classes, device=labels.device)
 
 
 def mixed_labels(first: Tensor, second: Tensor, share: float, classes: int) -> Tensor:
-    """The soft targets of a mixture.
+    """Return the soft targets of a mixture.
 
     >>> mixed_labels(torch.tensor([0]), torch.tensor([2]), 0.75, classes=3)
     tensor([[0.7500, 0.0000, 0.2500]])

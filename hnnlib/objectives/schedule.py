@@ -1,4 +1,4 @@
-"""How long a stage trains, with which optimiser, and at what rate."""
+"""How long a stage trains, with which optimiser, and at what learning rate."""
 
 import math
 from dataclasses import dataclass, replace
@@ -19,13 +19,13 @@ class Schedule:
     momentum: float = 0.9
     optimizer: OptimizerName = "sgd"
     decay: Decay = "cosine"
-    #: The share of training over which the rate rises linearly from 0.
+    #: The share of training over which the learning rate rises linearly from 0.
     warmup: float = 0.0
-    #: For decay="step": the shares of training after which the rate falls tenfold.
+    #: For decay="step": the shares of training after which the learning rate falls tenfold.
     milestones: tuple[float, ...] = ()
 
     def rate(self, step: int, total: int) -> float:
-        """The learning rate of step `step`, counted from 0, out of `total`.
+        """Return the learning rate of step `step`, counted from 0, out of `total`.
 
         >>> Schedule(epochs=1, lr=0.2, weight_decay=0).rate(50, 100)
         0.1
@@ -38,7 +38,7 @@ class Schedule:
         return rate
 
     def scaled(self, share: float, **changes: Any) -> "Schedule":
-        """A further stage's schedule, of `share` times the epochs, rounded up.
+        """Return a further stage's schedule, with `share` times the epochs, rounded up.
 
         >>> Schedule(epochs=200, lr=0.1, weight_decay=0).scaled(0.15).epochs
         30
@@ -46,7 +46,7 @@ class Schedule:
         return replace(self, epochs=max(math.ceil(round(share * self.epochs, 6)), 1), **changes)
 
     def make_optimizer(self, params: list[nn.Parameter]) -> torch.optim.Optimizer:
-        # A fused kernel can skip a step without the host's having to know.
+        # A fused optimiser can skip a step on the device, so the CPU need not wait to find out.
         fused = params[0].device.type in ("cpu", "cuda")
         shared: dict[str, Any] = {"weight_decay": self.weight_decay, "fused": fused}
         if self.optimizer == "adam":

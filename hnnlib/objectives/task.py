@@ -1,4 +1,4 @@
-"""What a run hands to its objective."""
+"""What a run hands to its objective: the data, the model to build and the schedule."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class ExactLinear(nn.Linear):
 
 @dataclass(frozen=True)
 class Architecture:
-    """All that it takes to build a model, with no data at hand."""
+    """All the settings that are needed to build a model without its data."""
 
     input_shape: tuple[int, ...]
     num_classes: int
@@ -53,6 +53,7 @@ class Architecture:
     def make_head(
         self, in_features: int, hyperbolic: Callable[..., nn.Module] = HyperbolicHead
     ) -> nn.Module:
+        """Return a linear head for the Euclidean geometry, and otherwise a `hyperbolic` one."""
         if self.geometry != "euclidean":
             return hyperbolic(
                 in_features,
@@ -85,6 +86,8 @@ class Episodes:
 
 @dataclass(frozen=True)
 class TrainingTask:
+    """The data and the settings that an objective trains with."""
+
     data: Data
     architecture: Architecture
     schedule: Schedule
@@ -98,6 +101,7 @@ class TrainingTask:
     eval_size: int | None = None
 
     def limited(self, samples: int) -> int:
+        """Return `samples`, or `eval_size` if that is smaller."""
         return min(samples, self.eval_size or samples)
 
     def training_counts(self) -> Tensor:
@@ -106,7 +110,7 @@ class TrainingTask:
         return counts.clamp(min=1).float().to(self.device)
 
     def loader(self, split: Split | None = None) -> Loader:
-        """Batches of the training set, or of `split`."""
+        """Return a loader of the training set, or of `split`."""
         split = self.data.train if split is None else split
         return Loader(split, self.batch_size, self.device, self.augment, self.data.mirror)
 

@@ -1,4 +1,7 @@
-"""Arrays in any usual type and layout, as inputs and labels."""
+"""Reading arrays of any usual type and layout as inputs and labels, and `.npz` files of them.
+
+The arrays of a file are checked from their headers before any is unpacked.
+"""
 
 import lzma
 import math
@@ -20,7 +23,8 @@ from hnnlib.errors import DataError
 _USUAL_CHANNELS = (1, 3, 4)
 
 MAX_UNPACKED_BYTES = 16 * 2**30
-#: Beyond a harmless size, only a file of next to no content packs this tightly.
+#: A file that unpacks to more than `HARMLESS_BYTES`, and to more than `MAX_COMPRESSION` times its
+#: own size, is refused. Real data does not compress so well.
 MAX_COMPRESSION, HARMLESS_BYTES = 500, 2**28
 
 _KINDS = {
@@ -36,7 +40,10 @@ _DAMAGE = (
 def to_inputs(
     arrays: dict[str, np.ndarray], origin: str, notes: list[str]
 ) -> dict[str, np.ndarray]:
-    """Floats (N, D), or uint8 or float32 (N, C, H, W), by one rule for all the splits."""
+    """Return the arrays as float vectors (N, D), or as uint8 or float32 images (N, C, H, W).
+
+    The type and the channel axis are chosen once, for all the splits together.
+    """
     for name, array in arrays.items():
         _check_numbers(array, f"{origin}: {name}")
     if len({array.shape[1:] for array in arrays.values()}) > 1:
@@ -61,7 +68,7 @@ def to_inputs(
 
 
 def to_labels(array: np.ndarray, where: str) -> list[str]:
-    """Class names, from text, whole numbers or one-hot rows."""
+    """Return each sample's class name, given text, whole numbers or one-hot rows."""
     if array.ndim == 2 and 1 in array.shape:
         array = array.ravel()
     if array.ndim > 2 or array.dtype.kind not in ("biufSU" if array.ndim == 1 else "biuf"):
@@ -75,7 +82,7 @@ def to_labels(array: np.ndarray, where: str) -> list[str]:
         array = array.argmax(1)
     if array.dtype.kind == "f":
         whole = np.isfinite(array) & (array == array.round())
-        _require(whole, array, where, "is not a whole number, so it names no class")
+        _require(whole, array, where, "is not a whole number, so it cannot be a class")
         return [str(int(label)) for label in array.tolist()]
     if array.dtype.kind == "S":
         array = np.char.decode(array, "utf-8", "backslashreplace")
@@ -102,8 +109,11 @@ def _require(valid: np.ndarray, array: np.ndarray, where: str, problem: str) -> 
 
 
 def _channel_axis(shape: tuple[int, ...], notes: list[str]) -> int:
-    """The end axis with a usual number of channels; else the one that leaves a square; else the
-    shorter; else the last."""
+    """Return the channel axis of a batch of images of this shape, which is 1 or 3.
+
+    It is the end that has a usual number of channels. If both ends do, or neither, it is the one
+    that leaves a square image, then the shorter one, then the last.
+    """
     first, middle, last = shape
     as_first = first not in _USUAL_CHANNELS, middle != last, first
     as_last = last not in _USUAL_CHANNELS, first != middle, last
@@ -114,6 +124,7 @@ def _channel_axis(shape: tuple[int, ...], notes: list[str]) -> int:
 
 
 def _pixel_type(arrays: dict[str, np.ndarray], origin: str, notes: list[str]) -> type:
+    """Return uint8 if the pixels look like levels from 0 to 255, and otherwise float32."""
     if all(array.dtype == np.uint8 for array in arrays.values()):
         return np.uint8
     highs = {name: float(array.max()) for name, array in arrays.items()}
@@ -123,7 +134,8 @@ def _pixel_type(arrays: dict[str, np.ndarray], origin: str, notes: list[str]) ->
         raise DataError(f"{origin}: the splits' pixels are in different units: {ranges}.")
     if not 1 < high <= 255 or any(array.min() < 0 for array in arrays.values()):
         return np.float32
-    # Fractions are left by resizing, but in a narrow range they are the signal.
+    # Resizing leaves fractions, which can be rounded away. But if the values are small, their
+    # fractions carry the signal.
     if high < 128 and any((array != array.astype(np.uint8)).any() for array in arrays.values()):
         return np.float32
     notes.append("Pixels lie between 0 and 255, so they were read as 8-bit levels.")
@@ -131,6 +143,7 @@ def _pixel_type(arrays: dict[str, np.ndarray], origin: str, notes: list[str]) ->
 
 
 def read_npz(path: Path) -> Reading:
+    """Read the inputs and labels of every split in an `.npz` file."""
     with _archive(path) as archive:
         members = _pair_up(names := _names(archive), path)
         _check_arrays(archive, used := [name for pair in members.values() for name in pair], path)
@@ -151,7 +164,10 @@ def read_npz(path: Path) -> Reading:
 
 
 def read_last_split(path: Path, kind: str) -> np.ndarray:
-    """The inputs, "x", or labels, "y", of the test split, or else of the last that there is."""
+    """Return the array of the test split or, failing that, of the validation or training split.
+
+    `kind` is "x" for the inputs, and "y" for the labels.
+    """
     with _archive(path) as archive:
         names = _names(archive)
         found = _roles(names, path) or ({("x", "test"): names[0]} if len(names) == 1 else {})
@@ -198,7 +214,7 @@ def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _roles(names: list[str], path: Path) -> dict[tuple[str, str], str]:
-    """The arrays' names, by "x" or "y" and their split."""
+    """Return the name of each array, keyed by its kind, "x" or "y", and its split."""
     found: dict[tuple[str, str], str] = {}
     for name in names:
         words = name.lower().split("_")

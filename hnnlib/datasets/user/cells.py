@@ -1,4 +1,8 @@
-"""The text of a table's cells, without the differences that people do not mean."""
+"""Comparing the text of cells as people mean it, and recognising the marks for a missing value.
+
+A missing value is called a *gap*. It may be an empty cell, text such as "n/a", or a number such as
+-999.
+"""
 
 import re
 import unicodedata
@@ -6,16 +10,17 @@ from decimal import Context, Decimal
 
 import numpy as np
 
-#: What people and programs write in place of a value.
+#: Text that people and programs write for a gap.
 MARK = re.compile(r"|n/?a|n\.a\.?|-?nan|<na>|nat|null|\\n|#n/a|#[a-z/0]+[!?]|[?.–—]|-+", re.I)
-#: These words may be values instead.
+#: The same, and three words that may mean a gap or may be real values.
 GAP = re.compile(f"{MARK.pattern}|none|unknown|missing", re.I)
 NUMERAL = re.compile(r"[+-]?\d{1,30}(\.\d*|,\d\d?)?([eE][+-]\d\d?)?")
 
 _PADDING = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
 
-#: From here on lie netCDF's 9.97e36 and float32's largest number.
+#: Numbers beyond this mark a gap, as netCDF's 9.97e36 and float32's largest number do.
 HUGE = np.float64(9e36)
+#: Numbers that often mark a gap.
 NINES = (-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999)
 
 
@@ -24,7 +29,7 @@ def clean(cell: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """What is left of a name when letter case and spacing are disregarded.
+    """Return a name without its letter case and spacing, so that names can be compared.
 
     >>> name_key(" Petal  Length") == name_key("petal_length")
     True
@@ -34,9 +39,9 @@ def name_key(name: str) -> str:
 
 
 def value_key(text: str) -> str:
-    """One spelling for all those of a class or a category.
+    """Return the same text for all the spellings of a class or a category.
 
-    Case does tell short names apart: letters of the alphabet, or genotypes.
+    Names of one or two letters keep their case, since it tells letters or genotypes apart.
 
     >>> [value_key(text) for text in ("01.50", "Robin.", "Aa")]
     ['1.5', 'robin', 'Aa']
@@ -48,7 +53,7 @@ def value_key(text: str) -> str:
 
 
 def is_mark(values: np.ndarray, mark: float) -> np.ndarray:
-    """Return which values are the mark, though a file may have rounded them to float32."""
+    """Return which values equal the mark, even if a file has rounded them to float32."""
     if abs(mark) > HUGE:
         return abs(values) > HUGE
     return (values == mark) | (values == np.float32(mark))

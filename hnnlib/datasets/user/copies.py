@@ -1,4 +1,8 @@
-"""Finding the samples that occur several times, so that a split can keep them together."""
+"""Keeping the copies of a sample on one side of every split, so that test scores are honest.
+
+Where hnnlib makes the split, `originals` finds the copies that must stay together. Where the user
+made it, `without_shared_rows` and `without_shared_images` remove the copies from training.
+"""
 
 import hashlib
 from collections.abc import Hashable, Iterable, Sequence
@@ -14,7 +18,7 @@ from hnnlib.datasets.images import ImageFiles
 from hnnlib.datasets.user.reading import Reading, Samples, some_of
 from hnnlib.errors import DataError
 
-#: A column with so few values cannot tell samples apart.
+#: A column with at most this many values cannot tell samples apart.
 _FEW = 20
 
 
@@ -31,7 +35,8 @@ def first_alike(keys: Iterable[Hashable]) -> np.ndarray:
 def originals(samples: np.ndarray, columns: Iterable[Column] = ()) -> np.ndarray:
     """Return the position of the first copy of each row or image.
 
-    Rows of a few categories are alike by chance, and new rows will be like them too.
+    Rows whose columns all have few values are often equal by chance, and new rows will equal them
+    too. Such rows count as copies only if they are much more common than chance would make them.
     """
     first, own = _first_equal(samples), np.arange(len(samples))
     if samples.ndim > 2 or (first == own).all():
@@ -44,7 +49,10 @@ def originals(samples: np.ndarray, columns: Iterable[Column] = ()) -> np.ndarray
 
 
 def without_shared_rows(source: Reading, classes: Sequence[str], path: Path) -> Reading:
-    """Leave out the training rows that the validation or test split has too."""
+    """Leave out the training rows that the validation or test split has too.
+
+    Rows that are equal by chance stay in, as `originals` explains.
+    """
     train = source.splits["train"]
     held_out = [part.inputs for name, part in source.splits.items() if name != "train"]
     if train.inputs.ndim != 2 or not held_out:
@@ -107,6 +115,7 @@ def _beyond_chance(rows: np.ndarray, first: np.ndarray) -> np.ndarray:
 
 
 def _keeping(data: Data, name: str, kept: torch.Tensor) -> Data:
+    """Return the data with only the `kept` samples in the split `name`, and a new revision."""
     rows, data = kept.nonzero().flatten(), replace(data, revision=f"{data.revision}:{name} apart")
     if name == "val":
         return replace(data, val=data.validation.take(rows) if len(rows) else None)

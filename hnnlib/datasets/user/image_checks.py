@@ -1,4 +1,4 @@
-"""What is learned of a user's image files by reading each of them once."""
+"""Reading each of a user's image files once before training, to hash it and to check it."""
 
 import hashlib
 import os
@@ -29,10 +29,13 @@ _COMPARED_SIDE = 32
 
 
 class _Seen(NamedTuple):
+    """What one read of an image file has shown."""
+
     seal: Seal
     pixels_hash: bytes
-    #: None for an 8-bit image.
+    #: The range of a deep image's values, or None for an 8-bit image.
     deep_range: Levels | None
+    #: Whether any pixel is NaN or infinite.
     has_gaps: bool
 
 
@@ -44,11 +47,15 @@ class _Sample(NamedTuple):
 
 
 def look_at_all(paths: list[str]) -> dict[str, _Seen]:
+    """Read every image, and return what was seen in each. Unreadable ones raise DataError."""
     return dict(zip(paths, read_each(_look_at, paths), strict=True))
 
 
 def examined(data: Data, seen: dict[str, _Seen]) -> Data:
-    """Seal image files, give them their scale, and add notes. Other data is left as it is."""
+    """Give the data's image files their hashes and their scale, and add notes on what was seen.
+
+    Data that has no image files is returned as it is.
+    """
     splits = {"train": data.train, "val": data.val, "test": data.test}
     files = {n: s.inputs for n, s in splits.items() if s and isinstance(s.inputs, ImageFiles)}
     if not files:
@@ -82,6 +89,7 @@ def _look_at(path: str) -> _Seen:
 
 
 def _on_depth(samples: list[_Sample], levels: Levels | None) -> Iterator[str]:
+    """Yield notes on the deep images, and raise DataError if they cannot share one scale."""
     deep = {sample.name: sample.seen.deep_range for sample in samples if sample.seen.deep_range}
     if deep and levels is None:
         raise DataError(
@@ -102,18 +110,22 @@ def _on_depth(samples: list[_Sample], levels: Levels | None) -> Iterator[str]:
     ranges = np.array(list(deep.values()))
     lost = (np.ptp(ranges, axis=1) > 0) & (np.ptp(to_8_bits(ranges, levels), axis=1) == 0)
     if flat := [name for name, is_lost in zip(deep, lost, strict=True) if is_lost]:
-        yield f"Too faint to show more than one shade on that scale: {some_of(flat)}."
+        yield f"These images are too faint to show on that scale: {some_of(flat)}."
     if gapped := [sample.name for sample in samples if sample.seen.has_gaps]:
         yield f"NaN is read as black, and infinity as black or white, in: {some_of(gapped)}."
 
 
 def _is_fraction(low: float, high: float) -> bool:
-    """A range of exactly 0 to 1 may be the counts of a dark frame."""
+    """Return whether an image's values look like fractions of 1.
+
+    A range of exactly 0 to 1 does not count, since it may be the whole numbers of a dark frame.
+    """
     return 0 <= low < high <= 1 and high - low < 1
 
 
 def _on_copies(samples: list[_Sample]) -> Iterator[str]:
+    """Yield a note if the same image occurs in two classes."""
     first: dict[bytes, _Sample] = {}
     pairs = [(first.setdefault(sample.seen.pixels_hash, sample), sample) for sample in samples]
     if names := [f"{copy.name} = {one.name}" for one, copy in pairs if one.label != copy.label]:
-        yield f"Duplicates of an image in another class: {some_of(names, 3)}."
+        yield f"These images are equal, but in different classes: {some_of(names, 3)}."

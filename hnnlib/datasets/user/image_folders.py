@@ -1,4 +1,7 @@
-"""Image folders, in which a subfolder's name is its images' class."""
+"""Reading a folder of images, in which a subfolder's name is its images' class.
+
+Most of the work is to tell the folders of splits from those of classes, since either may be on top.
+"""
 
 import os
 import re
@@ -19,7 +22,8 @@ from hnnlib.datasets.files import (
 from hnnlib.datasets.user.reading import LAYOUTS, Reading, Samples, some_of, split_named
 from hnnlib.errors import DataError
 
-#: The split and class of each folder's images, but for those in a subfolder that is listed too.
+#: The split and the class of the images in each folder. If one of its subfolders is listed too,
+#: that subfolder's own entry counts for its images.
 Layout = dict[Path, tuple[str, str]]
 
 _UNLABELLED = re.compile(
@@ -32,6 +36,7 @@ _CONTAINERS = ("images", "imgs", "data", "unknown")
 
 
 def read_folder(root: Path) -> Reading:
+    """Return the paths and classes of every split's images, with notes on what was left out."""
     notes: list[str] = []
     layout = find_layout(root, notes)
     unused, ignored = _outside(layout, root)
@@ -47,9 +52,9 @@ def read_folder(root: Path) -> Reading:
         label = composed(os.fsencode(name).decode(errors="backslashreplace")).strip()
         found[split] |= dict.fromkeys(images, label)
     for rule, paths in (
-        ("Left out, as not images in a class folder", ignored),
-        ("Folders left out, as unlabelled, empty or in no split", unused),
-        ("Each taken as one class, with the images of its subfolders", nested),
+        ("These files were left out, since they are not images in a class folder", ignored),
+        ("These unlabelled, empty or extra folders were left out", unused),
+        ("Each of these folders is one class, with the images of its subfolders", nested),
     ):
         if paths:
             names = sorted({os.path.relpath(path, root) for path in paths})
@@ -70,12 +75,12 @@ def read_folder(root: Path) -> Reading:
 
 
 def _entry_of(image: str, folder: str) -> str:
-    """The path of the folder's entry that is the image, or holds it."""
+    """Return the path of the folder's own entry that is the image, or that holds it."""
     return image[: (image + os.sep).index(os.sep, len(folder) + 1)]
 
 
 def _outside(layout: Layout, root: Path) -> tuple[list[str], list[str]]:
-    """The folders, and the other entries, that lie beside those of the layout."""
+    """Return the folders, and the other entries, that lie beside those of the layout."""
     above = {parent for folder in layout for parent in folder.parents}
     folders: list[str] = []
     others: list[str] = []
@@ -88,6 +93,7 @@ def _outside(layout: Layout, root: Path) -> tuple[list[str], list[str]]:
 
 
 def _alike(classes: set[str]) -> str:
+    """Return the class names that differ only in case or spacing, as text for a message."""
     groups: dict[str, list[str]] = {}
     for name in sorted(name for name in classes if len(name) > 2):  # "A" and "a" are two letters
         groups.setdefault(re.sub(r"(?<=\w)[ _-]+", " ", name.casefold()), []).append(name)
@@ -95,6 +101,10 @@ def _alike(classes: set[str]) -> str:
 
 
 def find_layout(root: Path, notes: list[str]) -> Layout:
+    """Return the split and class of each folder of images under `root`.
+
+    It recognises split/class/image, class/split/image, and class/image with no splits.
+    """
     # Unpacking an archive often leaves the data one folder deeper than its user thinks.
     while len(folders := _labelled(root)) == 1 and _wraps(folders[0]):
         root = folders[0]
@@ -117,18 +127,18 @@ def find_layout(root: Path, notes: list[str]) -> Layout:
     classes = [folder for folder in folders if split_named(folder.name) != "test"]
     classes = classes if len(classes) > 1 else _classes(root)
     if doubtful := [folder.name for folder in classes if split_named(folder.name)]:
-        notes.append(f"Taken as a class, though named like a split: {some_of(doubtful)}.")
+        notes.append(f"These were read as classes, not as splits: {some_of(doubtful)}.")
     return {folder: ("train", folder.name) for folder in classes}
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """Without links to a folder that contains them."""
+    """Return the visible subfolders, without any link that leads back up the tree."""
     inner, real = [Path(e.path) for e in visible_entries(folder) if is_folder(e)], folder.resolve()
     return [path for path in inner if not real.is_relative_to(path.resolve())]
 
 
 def _labelled(folder: Path) -> list[Path]:
-    """The subfolders, less those named as unlabelled. "pred" beside "prey" is a class, though."""
+    """Return the subfolders, less those named as unlabelled. "pred" beside "prey" is a class."""
     every = subfolders(folder)
     rest = [inner for inner in every if not _UNLABELLED.fullmatch(inner.name)]
     return rest if len(rest) > 1 or any(map(subfolders, rest)) else every
@@ -142,7 +152,10 @@ def _classes(folder: Path) -> list[Path]:
 
 
 def _clearly_splits(folders: list[Path]) -> bool:
-    """True of "seg_train" beside "test2017", and not of "test_tube" beside "cat"."""
+    """Return whether the names alone show that these folders are splits.
+
+    That is true of "seg_train" beside "test2017", and not of "test_tube" beside "cat".
+    """
     roles = {_split_mentioned(folder) for folder in folders}
     named = [folder for folder in folders if split_named(folder.name)]
     return len(named) > 1 or (None not in roles and len(roles) > 1)
@@ -153,7 +166,10 @@ def _splits_of_classes(folders: list[Path]) -> bool:
 
 
 def _splits_by_content(folders: list[Path]) -> bool:
-    """Whether folders that names leave in doubt hold the same classes, or only "train" has any."""
+    """Return whether the subfolders show that these folders are splits, where names do not.
+
+    They do if two of the folders hold the same classes, or if only one split has classes.
+    """
     classes = {f: {inner.name for inner in subfolders(_unwrapped(f))} for f in folders}
     candidates = [folder for folder in folders if _split_mentioned(folder) and classes[folder]]
     for one, other in combinations(candidates, 2):
@@ -172,6 +188,7 @@ def _splits_by_content(folders: list[Path]) -> bool:
 
 
 def _splits_above(folders: list[Path]) -> Layout:
+    """Return the layout in which these folders are splits, and their subfolders classes."""
     train = _by_split([folder for folder in folders if _split_mentioned(folder) == "train"])
     known = {inner.name for folder in train.values() for inner in _classes(_unwrapped(folder))}
     classes = {
@@ -183,7 +200,7 @@ def _splits_above(folders: list[Path]) -> Layout:
 
 
 def _by_split(folders: list[Path]) -> dict[str, Path]:
-    """A split's own name counts before a mention of it, as "train" before "train_old"."""
+    """Return the folder of each split. An exact name wins, as "train" does over "train_old"."""
     named = {split_named(folder.name) for folder in folders}
     splits: dict[str, Path] = {}
     for folder in folders:
@@ -195,23 +212,26 @@ def _by_split(folders: list[Path]) -> dict[str, Path]:
 
 
 def _split_mentioned(folder: Path) -> str | None:
+    """Return the split that any word of the folder's name stands for, as in "seg_train"."""
     words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", folder.name)
     return split_named(folder.name) or next(filter(None, map(split_named, words)), None)
 
 
 def _nameless(folder: Path) -> bool:
+    """Return whether the folder's name says nothing of what its images show."""
     name = folder.name.lower()
     return bool(name in _CONTAINERS or _UNLABELLED.fullmatch(name) or _split_mentioned(folder))
 
 
 def _unwrapped(split: Path) -> Path:
-    """The folder of a split's classes, which may be "seg_train/seg_train" or "train/images"."""
+    """Return the folder of a split's classes, such as "seg_train/seg_train" or "train/images"."""
     inner = subfolders(split)
     wrapped = len(inner) == 1 and _nameless(inner[0]) and subfolders(inner[0])
     return _unwrapped(inner[0]) if wrapped else split
 
 
 def _wraps(folder: Path) -> bool:
+    """Return whether the folder has subfolders and no images, and is not a split."""
     return not split_named(folder.name) and bool(subfolders(folder)) and not _has_images(folder)
 
 

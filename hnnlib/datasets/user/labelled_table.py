@@ -1,4 +1,4 @@
-"""Labelled samples from a table of features or of image paths, or from a table for each split."""
+"""Reading labelled samples from a table, or from a table for each split."""
 
 import re
 from collections import Counter
@@ -28,7 +28,8 @@ from hnnlib.datasets.user.table_columns import (
 from hnnlib.datasets.user.table_features import read_columns
 from hnnlib.errors import DataError
 
-#: Each is a feature, so with no limit the features could grow as the square of the rows.
+#: The most values that a category may have. Each becomes a feature, so without a limit the matrix
+#: of features could grow as the square of the number of rows.
 MAX_CATEGORIES = 1000
 #: The table of each split, with "train" first. A table that is not split yet is under "train".
 Tables = Mapping[str, Path | pd.DataFrame]
@@ -46,6 +47,8 @@ _WORDS = re.compile("(?i:none|unknown|missing|nat)|Nan?")
 
 
 class LabelledTable:
+    """Sorts a table's columns into label, split, features or image paths, and those left out."""
+
     def __init__(self, tables: Tables, options: TableOptions) -> None:
         name, others = options.label_column or "label", dict(tables)
         self.table = table = Table(others.pop("train"), [name], options)
@@ -53,7 +56,7 @@ class LabelledTable:
         table.refuse_false_header(self.label)
         table.refuse_totals()
         self.chosen, ignored = self._named_in("columns"), self._named_in("ignore_columns")
-        #: What became of the columns that are no features.
+        #: What became of each column that is not a feature, in a few words.
         self.fates = dict.fromkeys(ignored, "left out: named in ignore_columns")
         self.fates[self.label] = "label"
         self.rows = {"train": np.arange(len(table.cells))}
@@ -72,13 +75,15 @@ class LabelledTable:
             self._add(split_name, Table(source, list(filter(None, table.names.values())), options))
 
     def read(self) -> Reading:
+        """Return each split's inputs and labels, with a note on each kind of column left out."""
         table, labels = self.table, np.array(read_labels(self.table, self.label), object)
         if 2 * (pd.Series(labels).value_counts() == 1).sum() > len(labels) >= FEW:
             raise table.error(None, self.label, _NO_CLASSES)
         if self.image is None:
             plain = {c for c in self._undecided() if name_key(table.names[c]) != "index"}
             form, inputs = self._features(labels)
-            # Release 0.1 had other rules for categories and units, and for what is left out.
+            # Release 0.1 had other rules for categories, for units and for what is left out. A
+            # table that they affect is marked as revised, so that its runs get new ids.
             was_text = (c.values or len(c.unit) > 4 or "/" in c.unit for c in form.columns)
             revised = plain != set(self._undecided()) or any(was_text)
         else:
@@ -105,6 +110,7 @@ class LabelledTable:
         return [column for column in self.table.names if column not in self.fates]
 
     def _add(self, split: str, other: Table) -> None:
+        """Append another split's table, unless it has no labels."""
         label, start = other.find(self.table.names[self.label]), len(self.table.cells)
         if label is None or all(map(GAP.fullmatch, other.text(label))):
             self.table.notes.append(f"{Path(other.name).name} has no labels, so it was left out.")
@@ -114,6 +120,7 @@ class LabelledTable:
         self.rows[split] = np.arange(start, len(self.table.cells))
 
     def _features(self, labels: np.ndarray) -> tuple[TableForm, np.ndarray]:
+        """Return the draft form and the matrix of the columns that are fit to learn from."""
         # This refuses a name that occurs twice.
         places = [self.table.require(self.table.names[column], "") for column in self._undecided()]
         draft, rows = read_columns(self.table, dict.fromkeys(places))
@@ -124,7 +131,7 @@ class LabelledTable:
         for place, column, cells in zip(places, draft.columns, rows.T, strict=True):
             reason = None if place in named else why_unfit(column, cells[train], codes[train])
             if not (reason or place in named or column.values) and len(self.rows) > 1:
-                # Each split may count its own rows, or have some of one count.
+                # Row numbers may start again in each split, or run through all of them.
                 reason = why_unfit(column, cells, codes)
             if reason or place in spelt_out:
                 self.fates[place] = f"left out: {reason or RECODED}"
@@ -139,6 +146,7 @@ class LabelledTable:
 
 
 def _split_rows(table: Table, column: int) -> dict[str, np.ndarray]:
+    """Return the rows of each split, as a column of "train", "val" and "test" gives them."""
     texts = table.filled_text(column)
     splits = {text: split_named(value_key(text)) for text in dict.fromkeys(texts)}
     advice = "If this column is no split, name it in columns or ignore_columns."
@@ -153,6 +161,11 @@ def _split_rows(table: Table, column: int) -> dict[str, np.ndarray]:
 
 
 def read_labels(table: Table, column: int) -> list[str]:
+    """Return each row's class name.
+
+    A missing label or a second spelling would become a class of its own, so both raise DataError.
+    If the column is named in `categories`, every spelling is taken as a class.
+    """
     labels = [" ".join(text.split()) for text in table.filled_text(column)]
     if column in map(table.find, table.options.categories):
         return labels
@@ -191,7 +204,7 @@ def read_labels(table: Table, column: int) -> list[str]:
 
 
 def as_classes(labels: Iterable[object], classes: Sequence[str]) -> list[str]:
-    """Each label as `classes` spell it. One that names no class stays as it is, as text.
+    """Return each label as `classes` spell it. One that matches no class is returned as text.
 
     >>> as_classes([1, "2.50", " Cat", "dog"], ["1", "2.5", "cat"])
     ['1', '2.5', 'cat', 'dog']

@@ -1,4 +1,4 @@
-"""Choosing the reader for a path or a DataFrame."""
+"""Loading a user's data from a path or a DataFrame, with the reader that suits it."""
 
 import hashlib
 import json
@@ -44,7 +44,9 @@ def load_path(path: Given, *, image_size: int, split_seed: int = 0, **table_opti
             table = LabelledTable(tables, options)
             reading = table.read()
             if others := _other_tables(found, tables):
-                reading.notes.append(f"Left out, as named for no split: {some_of(others)}.")
+                reading.notes.append(
+                    f"These tables name no split, and were left out: {some_of(others)}."
+                )
         else:
             reading = read_folder(found) if found.is_dir() else read_npz(found)
             for name in filter(table_options.get, table_options):
@@ -61,7 +63,10 @@ def load_path(path: Given, *, image_size: int, split_seed: int = 0, **table_opti
 
 
 def read_table(path: Given, *, names: Sequence[str] = (), **table_options: Any) -> pd.DataFrame:
-    """A table's cells as cleaned text. `names` that the header holds tell it from a title."""
+    """Return a table's cells as cleaned text.
+
+    `names` are column names to expect. They tell the header from any title above it.
+    """
     with _found_tables(path) as (_, tables):
         first, *others = (Table(t, names, TableOptions(**table_options)) for t in tables.values())
     for other in others:
@@ -72,7 +77,7 @@ def read_table(path: Given, *, names: Sequence[str] = (), **table_options: Any) 
 def open_new_table(
     given: Given, wanted: Sequence[str], options: TableOptions, legacy: str | None = None
 ) -> Table:
-    """Open a table to predict on. Of a folder's tables, it is the last split's."""
+    """Open a table to predict on. Given a folder of tables, open that of its last split."""
     with _found_tables(given) as (found, tables):
         if "test" not in tables and (others := _other_tables(found, tables)):
             raise DataError(f"{found} has no test table. Name a file, such as {some_of(others)}.")
@@ -91,12 +96,16 @@ def _found_tables(given: Given) -> Iterator[tuple[Any, Tables]]:
 
 
 def _tables_at(found: Path | pd.DataFrame) -> Tables:
-    """An `.npz` file has none, nor has a folder of images, which may have tables beside them."""
+    """Return the table of each split, or nothing if the data is not in tables.
+
+    A folder of images counts as images, even if tables lie beside them.
+    """
     if not isinstance(found, Path) or not found.is_dir():
         return {"train": found} if not isinstance(found, Path) or _is_table(found) else {}
     if not (files := _table_files(found)):
         return {}
-    # If there are no tables for its splits either, it is read again for this error.
+    # If the folder turns out to have no tables for its splits either, `load_path` reads it again
+    # and raises this error.
     with suppress(DataError):
         if len({label for part in read_folder(found).splits.values() for label in part.labels}) > 1:
             return {}
@@ -123,7 +132,10 @@ def _other_tables(found: Path | pd.DataFrame, tables: Tables) -> list[str]:
 
 @contextmanager
 def located(given: Given) -> Iterator[Any]:
-    """A DataFrame, or an absolute path, since the working directory may change in a run."""
+    """Yield the DataFrame, or the absolute path, and turn any OSError into a DataError.
+
+    The path is absolute because the working directory may change during a run.
+    """
     if isinstance(given, NamedFrame | pd.DataFrame):
         yield given.frame if isinstance(given, NamedFrame) else given
         return

@@ -1,4 +1,4 @@
-"""Numbering a source's classes, and giving it a test split if it has none."""
+"""Turning what a reader found into `Data`, with numbered classes and a test split."""
 
 import re
 from collections import Counter
@@ -19,11 +19,17 @@ from hnnlib.datasets.user.table_features import encoded
 from hnnlib.errors import DataError
 
 TEST_FRACTION = 0.2
-#: At so many deviations from 0, a feature keeps only about seven bits in float32.
+#: A feature whose mean is this many standard deviations from 0 keeps only about seven bits of its
+#: variation in float32.
 _FAR = 1e5
 
 
 def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> Data:
+    """Return the reading as `Data`. `path` names the data in error messages.
+
+    If there is no test split, the validation split becomes one. If there is neither, a share of
+    each class is held out.
+    """
     classes = _classes(source, path)
     source = without_shared_rows(source, classes, path)
     splits = {name: _split(part, classes, image_size) for name, part in source.splits.items()}
@@ -38,7 +44,7 @@ def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> D
     first = first_alike(seen[p].pixels_hash for p in inputs) if seen else originals(inputs, columns)
     copies = torch.from_numpy(first)
     if (repeats := len(first) - len(np.unique(first))) and not (val and test):
-        notes.append(f"Copies of a sample, {repeats} in all, stay in one split with it.")
+        notes.append(f"Copies of a sample are kept in the same split. The data has {repeats}.")
         revised = True
     if test is None:
         _check_splittable(source.splits["train"], path, notes)
@@ -52,7 +58,7 @@ def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> D
         )
     counts = test.class_counts(len(classes)).tolist()
     if untested := [name for name, count in zip(classes, counts, strict=True) if not count]:
-        notes.append(f"Classes with no test sample: {some_of(untested)}.")
+        notes.append(f"These classes have no test sample: {some_of(untested)}.")
     # Arrays are often digits or signs, whose mirror image means something else.
     data = Data(train, val, test, classes, mirror=is_files, notes=tuple(notes), copies=copies)
     data = replace(data, columns=source.columns, revision=":3" * revised)
@@ -62,7 +68,11 @@ def assemble(source: Reading, path: Path, image_size: int, split_seed: int) -> D
 
 
 def _in_float32(data: Data) -> Data:
-    """Features that float32 would blur, such as clock readings, first lose their median."""
+    """Convert the features to float32.
+
+    A feature that would lose its variation, as a clock reading would, first has its median
+    subtracted.
+    """
     rows = np.asarray(data.train.inputs)
     if rows.dtype == np.float32:
         return data
@@ -73,7 +83,7 @@ def _in_float32(data: Data) -> Data:
     if len(far):
         offsets[far] = np.median(rows[:, far], 0)
         names = [data.feature_names[n] if data.feature_names else f"feature {n}" for n in far]
-        note = f"Too far from 0 for float32, so counted from their median: {some_of(names)}."
+        note = f"The median was subtracted from {some_of(names)}, to keep precision in float32."
         shifted = {"offsets": tuple(offsets.tolist()), "notes": (*data.notes, note)}
         data = replace(data, revision=data.revision or ":2", **shifted)  # type: ignore[arg-type]
 
@@ -104,6 +114,7 @@ def _classes(source: Reading, path: Path) -> tuple[str, ...]:
 
 
 def _ordered(labels: Iterable[str]) -> tuple[str, ...]:
+    """Return the class names in order: by value if all are integers, and otherwise as text."""
     names = sorted(set(labels))
     if all(re.fullmatch(r"[+-]?\d{1,400}", name) for name in names):
         names.sort(key=int)

@@ -1,4 +1,8 @@
-"""The objects that `dataset` takes: a DataFrame, arrays or a torch Dataset, whole or in splits."""
+"""The objects that `dataset` takes in place of a name: a DataFrame, arrays or a torch Dataset.
+
+Settings are hashed and stored as text. So such an object becomes a subclass of `str`, whose text is
+a hash of the content, and which carries the content as an attribute.
+"""
 
 import hashlib
 import os
@@ -35,7 +39,7 @@ _FORMS = (
 
 
 class NamedFrame(str):
-    """A DataFrame as a setting: text that names its content, with the frame attached."""
+    """A DataFrame as a setting. The text is a hash of its content, and `frame` holds it."""
 
     frame: pd.DataFrame
 
@@ -53,7 +57,7 @@ class NamedFrame(str):
 
 
 class NamedSamples(str):
-    """Arrays or Datasets as a setting: text that names their samples, with those attached."""
+    """Arrays or Datasets as a setting. The text is a hash of the samples in `splits`."""
 
     splits: dict[str, Pair]
     class_names: tuple[str, ...]
@@ -62,7 +66,9 @@ class NamedSamples(str):
     def of(cls, given: Mapping[str, Any]) -> Self:
         listed = {class_names(part) for part in given.values()} - {()}
         if len(listed) > 1:
-            raise DataError("The Datasets list different classes, so a label has no one meaning.")
+            raise DataError(
+                "The Datasets list different classes, so their labels are not comparable."
+            )
         content = {name: _pair(part) for name, part in given.items()}, next(iter(listed), ())
         text = cls(f"Samples {joblib.hash(content)[:16]}")
         text.splits, text.class_names = content
@@ -97,7 +103,10 @@ def as_setting(value: Any) -> str | None:
 
 
 def _is_whole(part: Any) -> bool:
-    """Whether one of two things is a data set by itself. A list there is its inputs or labels."""
+    """Return whether one half of a pair is a whole data set, as in (train_set, test_set).
+
+    A list is not: it is the inputs or the labels of a pair (x, y).
+    """
     return is_dataset(part) and not isinstance(part, list)
 
 
@@ -108,7 +117,7 @@ def _pair(part: Any) -> Pair:
         inputs, labels = read_dataset(part)
     else:
         advice = "Pass its `.dataset`." if isinstance(part, DataLoader) else _FORMS
-        raise DataError(f"This {type(part).__name__} is no data set. {advice}")
+        raise DataError(f"This {type(part).__name__} is not a data set. {advice}")
     if not len(inputs := stacked(inputs)):
         raise DataError("dataset has a split with no samples.")
     return inputs, _labels(labels)
@@ -140,7 +149,11 @@ def _table(splits: dict[str, Any]) -> pd.DataFrame:
 
 
 def as_frame(inputs: Any, names: list[str]) -> pd.DataFrame | None:
-    """A DataFrame, one of its rows, a list of dicts, or the `names` of a dict. Otherwise None."""
+    """Return a model's inputs as a DataFrame, or None if they are not a table.
+
+    A table is a DataFrame, one of its rows, a list of dicts, or a dict of columns. Of a row or a
+    dict, only the columns in `names` are kept.
+    """
     if isinstance(inputs, pd.DataFrame):
         return inputs
     if isinstance(inputs, list) and inputs and all(isinstance(row, Mapping) for row in inputs):

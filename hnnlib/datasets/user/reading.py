@@ -1,4 +1,4 @@
-"""What every reader returns, before its labels are numbered and its samples split."""
+"""What every reader returns, and the helpers that the readers share for names and messages."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _SPLIT_NAMES = {
 
 @dataclass(frozen=True)
 class Samples:
-    """Numbers, or image paths in an array of objects, with the name of each one's class."""
+    """One split's inputs, which are numbers or image paths, and the name of each one's class."""
 
     inputs: np.ndarray
     labels: list[str]
@@ -31,18 +31,22 @@ class Samples:
 
 @dataclass(frozen=True)
 class Reading:
-    #: By "train", "val" and "test". Samples that come unsplit are all under "train".
+    """A data set as a reader found it, before its classes are numbered and it is split."""
+
+    #: The keys are "train", "val" and "test". Samples that are not split yet are under "train".
     splits: dict[str, Samples]
     notes: list[str] = field(default_factory=list)
+    #: What became of each column of a table, in a few words.
     columns: dict[str, str] = field(default_factory=dict)
-    #: A table's columns, with all the categories of every split. Nothing is fitted yet.
+    #: A table's form before it is fitted to the training rows: it has no medians yet, and its
+    #: categories have the values of every split.
     draft: TableForm | None = None
     #: Whether an earlier release read the same files differently.
     revised: bool = False
 
 
 def split_named(name: str) -> str | None:
-    """The split that a folder, an array or a cell names, if any.
+    """Return the split that the name of a folder, an array or a cell stands for, or None.
 
     >>> split_named("Training_Set"), split_named("tram")
     ('train', None)
@@ -54,7 +58,7 @@ def split_named(name: str) -> str | None:
 
 
 def some_of(names: Sequence[str], shown: int = 5) -> str:
-    """The first few names, for a message."""
+    """Return the first few names, quoted, for use in a message."""
     more = f" and {len(names) - shown} more" if len(names) > shown else ""
     return ", ".join(map(quoted, names[:shown])) + more
 

@@ -1,4 +1,4 @@
-"""Samples that a library or a caller has already parsed, as `Data`."""
+"""Turning samples that are in memory, or in a torch Dataset, into `Data`."""
 
 import hashlib
 import io
@@ -25,15 +25,17 @@ from hnnlib.datasets.user.numbering import assemble
 from hnnlib.datasets.user.reading import Reading, Samples
 from hnnlib.errors import DataError
 
-#: Pictures of one size, up to this side, are held as an array. Others are read as photos are.
+#: Images that all have one size, up to this many pixels a side, are held in one array. Others are
+#: read from files, as photos are.
 SMALL_SIDE = 64
 
 #: A file's path, a file's content, or an image.
 Picture = str | bytes | Image.Image
-#: An array of numbers, or pictures that can be gone through twice. Then a label for each.
+#: Inputs and their labels. The inputs are an array, or pictures that can be iterated over twice.
 Pair = tuple[np.ndarray | Iterable[Picture], Any]
 
-#: So many samples are read twice. A random flip goes unnoticed once in 2**32 times.
+#: This many samples are read twice, to detect random transforms. A random flip then goes unnoticed
+#: once in 2**32 times.
 _READ_TWICE = 32
 _LABEL_KEYS = ("label", "labels")
 
@@ -63,7 +65,7 @@ def from_samples(splits: Mapping[str, Pair], origin: str, request: Request) -> D
 
 
 def with_class_names(data: Data, names: Sequence[str]) -> Data:
-    """Name the classes, if the labels were positions in `names`. They keep their order."""
+    """Give the classes their `names`, if the labels were indices into it. The order is kept."""
     by_label = {str(position): str(name) for position, name in enumerate(names)}
     if not by_label.keys() >= set(data.classes):
         return data
@@ -153,7 +155,7 @@ def _as_file(picture: Picture, folder: Path) -> str:
 
 
 def is_dataset(value: Any) -> bool:
-    """Whether a DataLoader would take it. Arrays, tables, text and tuples do not count."""
+    """Return whether a DataLoader would take it. Arrays, tables, text and tuples do not count."""
     indexed = hasattr(value, "__getitem__") and hasattr(value, "__len__")
     other = isinstance(value, str | bytes | tuple | range | Mapping) or hasattr(value, "ndim")
     return isinstance(value, Dataset) or (indexed and not other)
@@ -180,8 +182,8 @@ def read_dataset(dataset: Any) -> tuple[list[Any], list[Any]]:
         if joblib.hash(x) != joblib.hash(inputs[index]):
             raise DataError(
                 f"The Dataset's sample {index} differs each time that it is read. A run reads it "
-                "once, so one random draw would be kept for good. Remove its random transforms "
-                "and any shuffling. The setting `augment` crops images afresh in every epoch."
+                "once, so it would keep one random draw in every epoch. Remove its random "
+                "transforms and any shuffling, and use the setting `augment` for random crops."
             )
     return inputs, labels
 
@@ -223,7 +225,10 @@ def _input_and_label(sample: Any) -> tuple[Any, Any]:
 
 
 def _giving_paths(dataset: Any) -> Any:
-    """Return a torchvision set of untransformed files with a path in place of each image."""
+    """Return a copy of a torchvision data set that yields each image's path, not its pixels.
+
+    A data set of another kind, or one with a transform, is returned as it is.
+    """
     if type(dataset) is Subset:
         return Subset(_giving_paths(dataset.dataset), dataset.indices)
     readers = getattr(dataset, "__getitem__", None), getattr(dataset, "loader", None)

@@ -1,4 +1,7 @@
-"""What each column of a table holds: numbers, categories, or nothing to learn from."""
+"""Deciding what each column of a table holds.
+
+It may hold numbers, categories, image paths, or nothing to learn from, such as IDs and dates.
+"""
 
 import os
 import re
@@ -20,10 +23,11 @@ from hnnlib.datasets.user.table_numbers import Numerals
 from hnnlib.errors import DataError
 
 ROW_NAMES = re.compile(r"|id|unnamed: 0(\.\d+)?")
-#: pandas and R name row numbers so, but a measurement may be an index too.
+#: pandas and R give these names to row numbers. A measurement may be called "index" too.
 _INDEX = ("index", "level 0", "rownames", "row names")
 RECODED = "the label in another form"
-#: So many values may all be categories, and so few rows may count up by chance.
+#: A column with at most this many values may be a category. In fewer rows than this, a pattern such
+#: as rising numbers may be chance.
 FEW = 20
 _NOUNS = "sample|subject|patient|participant|customer|user|case|record|specimen|order|item|row|obs"
 _ID_NAME = re.compile(
@@ -45,7 +49,7 @@ _DATE = re.compile(
     rf"|(\w+,? )?(\d\d?\w*[-. ]+)?{_MONTH}[-., ]+\d.*",
     re.IGNORECASE,
 )
-#: Under a date's name, a year or a day and a month suffice.
+#: In a column that is named like a date, a year or a day and month is enough to be a date.
 _DIGITS = re.compile(r"\d{4}|\d[/.]\d")
 _YYYYMMDD = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([0-5]\d){2,3})?")
 
@@ -54,12 +58,16 @@ _ROWS_INSPECTED = 20
 
 
 def category_values(table: Table, column: int, known: Collection[str] | None) -> list[str]:
-    """Return each row's value, or "" for a gap. A `known` spelling is a value of its own."""
+    """Return each row's category in one spelling, or "" for a gap.
+
+    `known` holds the values that a model was trained on. Each of them keeps its exact spelling.
+    """
     texts, marks = table.text(column), set(map(name_key, table.options.gap_marks))
     gaps = {text for text in set(texts) if MARK.fullmatch(text) or name_key(text) in marks}
     keys = {text: "" if text in gaps else value_key(text) for text in set(texts)}
     if known is None:
-        # Version 1.10 is not 1.1. Among short codes, NA or - is one too, if gaps look otherwise.
+        # Numbers such as 1.1 and 1.10 stay apart, since they may be versions. Among codes of one or
+        # two letters, "NA" and "-" are codes too, if the column has another mark for gaps.
         counts = Counter(keys.values())
         known = {t for t, key in keys.items() if counts[key] > 1 and re.fullmatch(r"\d+\.\d+", key)}
         if len(gaps) > 1 and all(len(key) <= 2 for key in counts):
@@ -69,7 +77,10 @@ def category_values(table: Table, column: int, known: Collection[str] | None) ->
 
 
 def holds_numbers(numerals: Numerals) -> bool:
-    """Whether any other text in the column is a slip, to be named, rather than what it holds."""
+    """Return whether a column is meant to hold numbers, even if some cells hold other text.
+
+    If it is, those cells are mistakes, and an error will name them. If not, it is a category.
+    """
     units = {unit for unit in numerals.units if unit[:1].isalpha()}
     if numerals.is_plain or (numerals.find(r"\?") is None and len(units) < 2):
         return numerals.unit != "more"  # 2, 4 and "5more" are categories
@@ -88,7 +99,10 @@ def holds_numbers(numerals: Numerals) -> bool:
 
 
 def why_unfit(column: Column, cells: np.ndarray, labels: np.ndarray) -> str | None:
-    """Return why a column is left out, if it is. `cells` are numbers, or places of categories."""
+    """Return why a column should be left out of the features, or None to keep it.
+
+    `cells` holds its numbers or, for a category, indices into `column.values`.
+    """
     filled = ~column.gaps(cells)
     values, counts = np.unique(cells[filled], return_counts=True)
     rows, classes, name = int(filled.sum()), labels.max() + 1, _words(column.name)
@@ -111,26 +125,28 @@ def why_unfit(column: Column, cells: np.ndarray, labels: np.ndarray) -> str | No
         return "all one value" if len(np.unique(cells)) == 1 else None
     if len(values) >= max(FEW, 0.9 * rows) and _SERIAL_NAME.fullmatch(name):
         return "IDs"
-    # Being sorted, or all different, is no reason. But measurements so close together have ties.
+    # Being sorted, or all different, does not make a column row numbers. But whole numbers that
+    # nearly fill their range would have ties if they were measurements.
     is_dense = rows >= max(FEW, 0.8 * np.ptp(values))
     return "row numbers" if _may_count(name, cells) and (is_dense or name in _INDEX) else None
 
 
 def one_hot_labels(rows: np.ndarray, labels: np.ndarray) -> list[int]:
-    """Return the columns that spell the label out, with one for each class or for all but one."""
+    """Return the columns that are the label in one-hot form, for all classes or all but one."""
     classes = labels[rows.argmax(0)]
     found = [n for n, cells in enumerate(rows.T) if (cells == (labels == classes[n])).all()]
     return found if len(labels) >= FEW and len(set(classes[found])) >= labels.max() else []
 
 
 def numbers_sorted_rows(column: Column, cells: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether these could be the row numbers of a table that was sorted by its labels."""
+    """Return whether these could be the row numbers of a table that was sorted by its labels."""
     rises = column.values is None and len(cells) >= FEW and (np.diff(cells) > 0).all()
     is_sorted = rises and np.count_nonzero(np.diff(labels)) <= labels.max() + 0.04 * len(labels)
     return bool(is_sorted and _may_count(_words(column.name), cells))
 
 
 def names_ids(name: str) -> bool:
+    """Return whether a column's name says that it holds IDs or row names."""
     words = _words(name)
     return bool(ROW_NAMES.fullmatch(name_key(name)) or _ID_NAME.fullmatch(words) or words in _INDEX)
 
@@ -149,7 +165,7 @@ def _holds_dates(column: Column, values: np.ndarray, counts: np.ndarray) -> bool
 
 
 def _tells_label(cells: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether all but a few rows have the label that is commonest with their value."""
+    """Return whether all but a few rows have the label that is commonest with their value."""
     places = np.unique(cells, return_inverse=True)[1]
     right = sum(np.bincount(labels[places == place]).max() for place in range(places.max() + 1))
     wrong, by_chance = len(labels) - right, len(labels) - np.bincount(labels).max()
@@ -157,13 +173,14 @@ def _tells_label(cells: np.ndarray, labels: np.ndarray) -> bool:
 
 
 def _may_count(name: str, cells: np.ndarray) -> bool:
-    """Whether these are whole numbers, all different, and no times or clock readings."""
+    """Return whether these are whole numbers, all different, and not times or clock readings."""
     whole = (cells == cells.round()).all() and cells.max() < 1e9
     return whole and len(np.unique(cells)) == len(cells) and not _TIME_NAME.fullmatch(name)
 
 
 def _words(name: str) -> str:
-    """
+    """Return a column's name as lower-case words.
+
     >>> _words("PassengerId"), _words("Sample.No.")
     ('passenger id', 'sample no')
     """
@@ -171,7 +188,7 @@ def _words(name: str) -> str:
 
 
 def image_column(table: Table, passed_over: Collection[int] = ()) -> int | None:
-    """The column whose first cells name image files, if there is one."""
+    """Return the column whose first cells name image files, or None."""
     suffixes = IMAGE_SUFFIXES | UNREADABLE_SUFFIXES
     top = enumerate(table.cells.iloc[:_ROWS_INSPECTED].to_numpy(object).T)
     images = (n for n, cells in top if any(suffix_of(clean(str(c))) in suffixes for c in cells))
@@ -187,7 +204,10 @@ def image_column(table: Table, passed_over: Collection[int] = ()) -> int | None:
 
 
 def read_paths(table: Table, column: int) -> np.ndarray:
-    """They start from the table's folder or, for a DataFrame, from the working directory."""
+    """Return the image paths in a column, which may have been written on another system.
+
+    Relative paths start from the table's folder or, for a DataFrame, from the working directory.
+    """
 
     @cache
     def entries(folder: Path) -> dict[str, list[str]]:
@@ -195,7 +215,7 @@ def read_paths(table: Table, column: int) -> np.ndarray:
         return {folded: list(alike) for folded, alike in groupby(names, _fold)}
 
     def found(path: Path) -> Path:
-        """Windows and macOS disregard letter case, and macOS stores accents its own way."""
+        """Return the path as the disk spells it, which may differ in letter case or accents."""
         if path.exists() or path == path.parent:
             return path
         alike = entries(folder := found(path.parent)).get(_fold(path.name), [])

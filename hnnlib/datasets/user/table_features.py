@@ -1,7 +1,9 @@
-"""From a table's cells to features, by the same steps in training and in prediction.
+"""Turning a table's cells into features, by the same steps in training and in prediction.
 
-A table is first read as a draft form and rows. A row holds its numbers, with NaN for gaps, and the
-place of each category among the draft's `values`, which are all that the table has.
+There are two steps. `read_columns` gives a matrix with one entry for each cell: a number, NaN for a
+gap, or the index of a category's value. With it comes a *draft*, a `TableForm` that lists every
+value in this table. Then `encoded`, in training, or `features_of`, in prediction, fills the gaps
+and makes the categories one-hot.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,7 +24,11 @@ from hnnlib.datasets.user.table_numbers import Numerals, decimal_mark
 def read_columns(
     table: Table, trained: Mapping[int, Column | None], usual_mark: str | None = None
 ) -> tuple[TableForm, np.ndarray]:
-    """Return the draft and rows of some columns, which a new table reads as they were trained."""
+    """Return the draft and the matrix of the columns that are keys of `trained`.
+
+    `trained` says how a model read each column in training, or holds None if there is no model yet.
+    `usual_mark` is the decimal mark to assume if no cell shows it.
+    """
     texts = set(map(table.find, table.options.categories))
     texts |= {c for c, dtype in enumerate(table.cells.dtypes) if dtype == "category"}
     texts = {c for c, known in trained.items() if (known.values if known else c in texts)}
@@ -46,7 +52,10 @@ def read_columns(
 
 
 def encoded(data: Data, draft: TableForm) -> Data:
-    """Return the data with features in place of rows, and the form fitted to its training rows."""
+    """Return the data with features in place of its matrices.
+
+    The medians that fill gaps, and the values of categories, come from the training rows alone.
+    """
     rows = [np.asarray(split.inputs) for split in (data.train, data.val, data.test) if split]
     gaps = np.sum([np.isnan(part).sum(0) for part in rows], axis=0)
     columns, fates = [], dict(data.columns)
@@ -63,7 +72,7 @@ def encoded(data: Data, draft: TableForm) -> Data:
         fates[column.name] = fate
     form, notes = replace(draft, columns=tuple(columns)), (*data.notes, *_on_gaps(columns, gaps))
     if texts := [column.name for column in columns if column.values]:
-        notes += (f"Categories, with a feature for each value: {some_of(texts)}.",)
+        notes += (f"These categories have a feature for each value: {some_of(texts)}.",)
 
     def convert(split: Split) -> Split:
         features = _features(form, draft, np.asarray(split.inputs))
@@ -79,7 +88,7 @@ def features_of(table: Table, form: TableForm) -> np.ndarray:
     places = [table.require(column.name, advice.format(column.name)) for column in form.columns]
     if len(set(places)) < len(places):
         twice = next(place for place in places if places.count(place) > 1)
-        raise table.error(None, twice, "the name fits two of the model's features.")
+        raise table.error(None, twice, "this name matches two of the model's features.")
     if (table.header_row or 0) > 1:
         table.refuse_false_header(places[0])
     table.refuse_totals({value for column in form.columns for value in column.values or ()})
@@ -87,16 +96,18 @@ def features_of(table: Table, form: TableForm) -> np.ndarray:
     gaps = np.isnan(rows)
     for place, column, read, empty in zip(places, form.columns, draft.columns, gaps.T, strict=True):
         if column.fill is None and empty.any():
-            raise table.error(int(empty.argmax()), place, "this model cannot fill a gap.")
+            raise table.error(
+                int(empty.argmax()), place, "the cell is a gap, which this model cannot fill."
+            )
         if unseen := sorted(set(read.values or ()) - set(column.values or ())):
-            problem = f"Training saw no such {column.name!r} as {some_of(unseen)}."
+            problem = f"In training, {column.name!r} never had the value {some_of(unseen)}."
             if READ_AS_WESTERN in table.notes and not "".join(unseen).isascii():
                 raise table.error(None, place, f"{problem} Try a setting like encoding='cp1250'.")
             table.notes.append(f"{problem} It counts as none of the known values.")
     table.notes += _on_gaps(form.columns, gaps.sum(0))
     if (blank := np.all(list(map(Column.gaps, draft.columns, rows.T)), axis=0)).any():
         first = f"{table.place(int(blank.argmax()))} has no value that the model uses"
-        table.notes.append(f"{first}. Such rows, {blank.sum()} in all, get a mere guess.")
+        table.notes.append(f"{first}. The prediction is a guess in {blank.sum()} such row(s).")
     return _features(form, draft, rows)
 
 

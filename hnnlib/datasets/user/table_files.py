@@ -1,4 +1,4 @@
-"""The header and cells of a text table, a workbook or a Parquet file."""
+"""Finding the header and cells of a text table, a workbook or a Parquet file."""
 
 import bz2
 import csv
@@ -32,12 +32,14 @@ READ_AS_WESTERN = "The file is not UTF-8, so it was read with encoding='cp1252'.
 Rows = Iterable[Sequence[Any]]
 
 WESTERN = "cp1252"
+#: The encodings that are recognised without being named.
 _READ = (
     *("ascii", "utf-8", "utf-8-sig", WESTERN),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
+#: A file that looks more like one of these than like Windows-1252 must have its encoding named.
 _REFUSED = (*(f"cp{n}" for n in (*range(1250, 1258), 874, 932, 949)), "gb18030", "big5", "macroman")
-#: Signs say nothing of a file's language.
+#: These signs are ignored in guessing an encoding, since they say nothing of the language.
 _SIGNS = re.compile("m³|[€£°µ±×½¼²ºª‘’“”–—…«»\xa0]")
 
 
@@ -59,17 +61,20 @@ TABLE_SUFFIXES = (*_UNPACKERS, *_WORKBOOKS, ".parquet", ".pq")
 
 @dataclass
 class Grid:
+    """A table's column names and cells, as they were found in its file."""
+
     names: list[str]
-    #: Those below the header, by their row in a spreadsheet and their column from 0.
+    #: The cells below the header. Rows have their numbers in a spreadsheet, and columns count from
+    #: 0.
     cells: pd.DataFrame
-    #: It is 0 in a file with no header, and None where the names are not a row.
+    #: The header's row. It is 0 in a file with no header, and None for Parquet or a DataFrame.
     header_row: int | None = None
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
 
 
 def read_grid(path: Path, wanted: Sequence[str], options: TableOptions, legacy: str | None) -> Grid:
-    """Read a file whose header, unless `options` name it, has the most of the `wanted` names."""
+    """Read a file. Its header is the row with the most `wanted` names, unless `options` give it."""
     suffix = path.suffix.lower()
     try:
         if suffix in _UNPACKERS:
@@ -86,7 +91,7 @@ def read_grid(path: Path, wanted: Sequence[str], options: TableOptions, legacy: 
 
 
 def frame_grid(frame: pd.DataFrame, wanted: Sequence[str]) -> Grid:
-    """The index holds row names, unless it has the name of a column that is wanted."""
+    """Return a DataFrame's grid. Its index becomes a column only if it has a `wanted` name."""
     lacking = set(map(name_key, wanted)) - {name_key(str(name)) for name in frame.columns}
     if levels := [name for name in frame.index.names if name and name_key(str(name)) in lacking]:
         frame = frame.reset_index(levels)
@@ -95,6 +100,7 @@ def frame_grid(frame: pd.DataFrame, wanted: Sequence[str]) -> Grid:
 
 
 def check_size(what: object, rows: int = 0, columns: int = 0, size: float = 0) -> None:
+    """Raise DataError if a table has too many cells, columns or bytes."""
     if size > MAX_BYTES or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         found = "" if size else f", with {rows:,} × {columns:,} cells,"
         raise DataError(
@@ -119,7 +125,11 @@ def _header(rows: Rows, wanted: Sequence[str], given: int | None) -> tuple[int, 
 
 
 def _cells(path: Path, rows: Rows, row: int, width: int, dtype: Any) -> pd.DataFrame:
-    """Return the filled rows below `row`. pandas would pad them all as far as one stray space."""
+    """Return the rows below `row` that are not empty.
+
+    Blank cells at the end of a row are dropped first. Otherwise one stray space far to the right
+    would make pandas pad every row to that width.
+    """
     parts: list[pd.DataFrame] = []
     part: dict[int, list[Any]] = {}
     try:
@@ -128,7 +138,8 @@ def _cells(path: Path, rows: Rows, row: int, width: int, dtype: Any) -> pd.DataF
             while cells and (cells[-1] in (None, "") or clean(str(cells[-1])) in ("", "```")):
                 cells.pop()
             if len(cells) > width + 100 > 100:
-                raise DataError(f"{path}, row {row}, column {len(cells)}: the cell has no column.")
+                place = f"{path}, row {row}, column {len(cells)}"
+                raise DataError(f"{place}: this cell lies far beyond the table's last column.")
             if cells:
                 part[row], width = cells, width or len(cells)
             if len(part) == 1000:  # as lists, text takes several times the memory
@@ -136,7 +147,9 @@ def _cells(path: Path, rows: Rows, row: int, width: int, dtype: Any) -> pd.DataF
                 check_size(path, 1000 * len(parts), width)
                 part = {}
     except csv.Error as error:
-        raise DataError(f"{path}, row {row + 1}: a quotation mark is stray ({error}).") from None
+        raise DataError(
+            f"{path}, row {row + 1}: there is a stray quotation mark ({error})."
+        ) from None
     table = pd.concat([*parts, _padded(part, dtype)])
     return table.reindex(columns=range(max(width, table.shape[1])))
 
@@ -170,7 +183,7 @@ def _workbook(path: Path, wanted: Sequence[str], options: TableOptions) -> Grid:
 
 
 def _content(path: Path) -> bytes:
-    """Unpack a file. Its first pieces already show whether it would be too large."""
+    """Return a file's unpacked bytes. A file that would be too large is refused early."""
     pieces: list[bytes] = []
     with path.open("rb") as packed, _UNPACKERS[path.suffix.lower()](packed) as file:
         while piece := file.read(MAX_ROW_BYTES):
@@ -213,7 +226,10 @@ def _text(path: Path, wanted: Sequence[str], options: TableOptions, legacy: str 
 
 
 def _has_row_names(cells: pd.DataFrame, lines: list[str], separator: str) -> bool:
-    """As R writes them. A stray separator in every row, such as a decimal comma, looks alike."""
+    """Return whether the first column holds row names, which R writes with no name in the header.
+
+    A stray separator in every row, such as a decimal comma, also gives the rows one cell too many.
+    """
     first = cells[0]
     counts = len(first) > 2 and set(first) <= set(map(str, range(len(first) + 1)))
     named = "".join(lines).startswith('"') or not first.str.match(r"[-+\d]").any()
@@ -224,7 +240,11 @@ def _has_row_names(cells: pd.DataFrame, lines: list[str], separator: str) -> boo
 def detect_encoding(
     path: Path, content: bytes | None = None, given: str | None = None, legacy: str | None = None
 ) -> str:
-    """Return `given`, or the file's kind of Unicode, or else `legacy` or Windows-1252."""
+    """Return the encoding of a text file, or raise DataError if the file is not text in it.
+
+    It is `given` if that is set, and otherwise the kind of Unicode that the file is in. A file that
+    is not Unicode is read as `legacy` or, without that, as Windows-1252.
+    """
     content = path.read_bytes() if content is None else content
     found = given or chardet.detect(
         content, max_bytes=len(content) + 1, include_encodings=_READ, compat_names=False
@@ -244,7 +264,11 @@ def detect_encoding(
 
 
 def _western(path: Path, content: bytes) -> str:
-    """A table has few words, so chardet's guess may refuse a file, but never decodes one."""
+    """Return Windows-1252, or raise DataError if the file looks like another encoding.
+
+    A table has too few words for chardet's guess to be trusted. So the guess is only ever used to
+    refuse a file, and to suggest a setting.
+    """
     words = (match[0] for match in re.finditer(rb"[A-Za-z\x80-\xff]+", content))
     foreign = (w for w in words if not _SIGNS.sub("", w.decode(WESTERN, "replace")).isascii())
     if not (sample := b" ".join(dict.fromkeys(islice(foreign, 2000)))):

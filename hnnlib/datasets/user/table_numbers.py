@@ -1,4 +1,8 @@
-"""A table's numbers, with a decimal point or a decimal comma, and perhaps a unit."""
+"""Parsing a table's numbers, with a decimal point or a decimal comma, and perhaps a unit.
+
+"1,234" alone is ambiguous. So each column is first reduced to `Numerals`, then `decimal_mark` looks
+at all of them, and only then are their values computed.
+"""
 
 import re
 from collections.abc import Sequence
@@ -43,20 +47,26 @@ _TEXT = (
 _ZERO_OR_GAP = "may be Excel's way to write 0, or a gap. Pass zero_marks=['-'] or gap_marks=['-']."
 _TOO_LARGE = "is infinite or too large. If it marks no data, pass gap_marks=[CELL]."
 _OTHER_UNIT = "is not {} like the column's numbers. Use one unit, or train it as categories."
-_OTHER_MARK = "has another decimal mark than other cells, or than the setting decimal."
-_EITHER_WAY = "may have decimals or thousands, and no cell tells. Pass decimal='.' or decimal=','."
+_OTHER_MARK = "has a decimal mark that differs from that of other cells, or from `decimal`."
+_EITHER_WAY = (
+    "may have a decimal mark or a thousands separator, and no other cell shows which. "
+    "Pass decimal='.' or decimal=','."
+)
 
 
 class Numerals:
-    """A column as bare numerals, whose values wait for the whole table's decimal mark."""
+    """A column's cells as text without units, whose values depend on the table's decimal mark.
+
+    `trained` says how a model read this column in training, if the table is one to predict on.
+    """
 
     def __init__(self, table: Table, column: int, trained: Column | None = None) -> None:
         self.table, self.column, cells = table, column, table.cells[column]
-        #: The numeral of each word that stands for one.
+        #: The number, as text, that each special word stands for. "" is a gap.
         self.meanings = {"true": "1", "false": "0", "missing": "", "unknown": ""}
         for marks, numeral in ((table.options.gap_marks, ""), (table.options.zero_marks, "0")):
             self.meanings |= {clean(mark).casefold(): numeral for mark in marks}
-        #: The cells that are true numbers, which need no decimal mark.
+        #: The cells that were stored as numbers, and so need no decimal mark. The others are NaN.
         self.typed = np.full(len(cells), np.nan)
         if cells.dtype.kind in "biuf":
             self.typed, cells = cells.to_numpy(float, na_value=np.nan), pd.Series([""])
@@ -64,25 +74,28 @@ class Numerals:
             is_number = (cells := cells.astype(object)).map(lambda c: isinstance(c, Real | Decimal))
             self.typed = cells.where(is_number).to_numpy(float, na_value=np.nan)
             cells = cells.mask(is_number).map(str, na_action="ignore").astype(object)
-        #: It is "" for a gap, "?" for text, "-" for a dash and "--" for a padded one.
+        #: Each cell's number as text. It is "" for a gap, "?" for other text, "-" for a dash, and
+        #: "--" for a dash that is padded with spaces.
         self.numerals = pa.array(cells, pa.large_string(), from_pandas=True).fill_null(_GAP)
         self.units: Sequence[str] = [""]
-        #: Most columns are written so, and need few of the searches below.
+        #: Whether all cells look like "-1.5" or "2e3". Most columns do, and skip the slow parsing.
         self.is_plain = self.find(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|", False) is None
         if not self.is_plain and self.find(f"{_ANY_NUMBER.pattern}|", False) is not None:
             bare, self.units = zip(*map(cache(self._bare), self.numerals.to_pylist()), strict=True)
             self.numerals = pa.array(bare, pa.large_string())
         self.unit = trained.unit if trained else next(filter(None, self.units), "")
-        #: A new table may leave out a unit that does not set the scale.
+        #: Whether cells may omit the unit. In a new table they may, unless it is one like "k".
         self.may_be_bare = bool(trained and not _MULTIPLE.fullmatch(self.unit))
+        #: The decimal marks with which every cell is a number.
         self.marks = {m for m in ".," if (m == "." and self.is_plain) or self.misfit(m) is None}
-        #: Amounts such as "5,00 €" are often text, which keeps its decimal mark in any table.
+        # A column of amounts such as "5,00 €" is often stored as text, so its decimal mark may
+        # differ from that of the rest of the table.
         shown = min(self.marks) if len(self.marks) == 1 else None
         usual = trained.mark if trained and self.marks else None
         self.own_mark = (shown or usual) if any(self.units) else None
 
     def find(self, pattern: str, matches: bool = True) -> int | None:
-        """Return the position of the first numeral that matches, or does not."""
+        """Return the position of the first numeral that matches or, if not `matches`, does not."""
         found = np.asarray(pc.match_substring_regex(self.numerals, f"^(?:{pattern})$")) == matches
         return int(found.argmax()) if found.any() else None
 
@@ -91,7 +104,7 @@ class Numerals:
         return self.find(f"{_NUMBER[mark]}|[-?]*", False)
 
     def error(self, position: Any, problem: str) -> DataError:
-        """In `problem`, CELL stands for the cell."""
+        """Return a DataError that quotes the cell. In `problem`, CELL stands for its text."""
         cell = quoted(self.table.text(self.column)[position])
         return self.table.error(position, self.column, f"{cell} {problem.replace('CELL', cell)}")
 
@@ -144,7 +157,11 @@ class Numerals:
 
 
 def decimal_mark(table: Table, columns: Sequence[Numerals], usual: str | None) -> str:
-    """Return the one mark that makes a number of every cell. `usual` serves if no cell tells."""
+    """Return the decimal mark with which every cell is a number.
+
+    If the cells fit both marks, and it matters which, `usual` decides. Without it, that is an
+    error.
+    """
     marks, plain = set(table.options.decimal or ".,"), [c for c in columns if not c.own_mark]
     for column in plain:
         if not marks & column.marks:
@@ -153,7 +170,8 @@ def decimal_mark(table: Table, columns: Sequence[Numerals], usual: str | None) -
     shown = marks if len(marks) == 1 else {c.own_mark for c in columns if c.own_mark}
     if table.options.decimal or shown == {","}:
         return min(shown)
-    # Programs write these tables with a point. Still, 4.282 beside 921 may well be 4282.
+    # Tables that are separated by commas or spaces, Parquet files and DataFrames are written by
+    # programs, which use a point. Even there, 4.282 beside 921 may well mean 4282.
     by_program = table.separator in (",", " ") or table.header_row is None
     for column in (column for column in plain if len(column.marks) == 2):
         if (doubtful := column.find(r".*\..*")) is None:

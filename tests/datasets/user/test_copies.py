@@ -59,7 +59,7 @@ def test_no_sample_is_in_two_splits(tmp_path, write):
     splits = [split.read(torch.arange(len(split))) for split in (data.train, data.val, data.test)]
     assert [len(split) for split in splits] == [90, 6, 24]
     assert sum(len(split.unique(dim=0)) for split in splits) == 40
-    assert any("Copies of a sample, " in note for note in data.notes)
+    assert any("Copies of a sample are kept" in note for note in data.notes)
 
 
 @pytest.mark.parametrize("write", [table, categories])
@@ -85,7 +85,7 @@ def test_rows_that_two_splits_share_by_chance_stay():
 
 def test_a_zero_s_sign_hides_no_copy():
     frame = pd.DataFrame(ROWS).assign(zero=[0.0, -0.0] * 60, label=Y)
-    assert "Copies of a sample, 80 in all" in " ".join(load_path(frame, image_size=4).notes)
+    assert "same split. The data has 80." in " ".join(load_path(frame, image_size=4).notes)
 
 
 def test_rows_that_are_alike_by_chance_are_no_copies():

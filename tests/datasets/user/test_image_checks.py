@@ -168,7 +168,7 @@ def test_duplicates_in_another_class_are_named(pictures):
     with Image.open(root / "train/a/1.png") as image:
         image.save(root / "train/b/wrong.bmp")
     note = load_path(root, image_size=4).notes[-1]
-    assert note.endswith("another class: 'train/b/wrong.bmp = train/a/1.png'.")
+    assert note.endswith("different classes: 'train/b/wrong.bmp = train/a/1.png'.")
 
 
 def test_a_file_is_read_only_while_it_holds_what_it_did(pictures):

@@ -27,7 +27,7 @@ def test_labels_follow_names_in_every_split(pictures, train, val, test):
     assert contents(data, data.train) == {10: "ant", 20: "bee"}
     assert (contents(data, data.val), contents(data, data.test)) == ({30: "bee"}, {40: "bee"})
     assert data.mirror and data.input_shape == (3, 4, 4)
-    assert "Classes with no test sample: 'ant'." in data.notes
+    assert "These classes have no test sample: 'ant'." in data.notes
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_unlabelled_images_are_no_class(pictures, classes, unlabelled):
     data = load_path(pictures(*names), image_size=4)
     everything = contents(data, data.train) | contents(data, data.test)
     assert everything == {10: "a", 20: "a", 30: "b", 40: "b"}
-    assert f"Folders left out, as unlabelled, empty or in no split: {unlabelled!r}." in data.notes
+    assert f"These unlabelled, empty or extra folders were left out: {unlabelled!r}." in data.notes
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_litter_is_skipped_and_other_files_are_reported(pictures):
     assert everything == {10: "car", 20: "car", 30: "train", 40: "train"}
     assert data.notes[1].endswith(": 'cover.png', 'loop', 'train/notes.txt'.")
     assert data.notes[2].endswith("subfolders: 'car'.")
-    assert data.notes[0] == "Taken as a class, though named like a split: 'train'."
+    assert data.notes[0] == "These were read as classes, not as splits: 'train'."
 
 
 def test_accents_name_one_class_however_they_are_stored(pictures):

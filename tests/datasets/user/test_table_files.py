@@ -128,4 +128,4 @@ def test_an_encoding_is_checked_and_has_one_name(table):
 def test_a_folder_s_other_tables_are_named(tmp_path):
     folder(tmp_path / "birds")
     notes = load_path(tmp_path / "birds", image_size=4).notes
-    assert "Left out, as named for no split: 'sample_submission.csv'." in notes
+    assert "These tables name no split, and were left out: 'sample_submission.csv'." in notes

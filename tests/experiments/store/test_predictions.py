@@ -88,7 +88,7 @@ def test_an_array_of_features_is_in_the_table_s_units(sales):
     row = {"shop": "North", "price": "$1,001.50", "age": None, "t": 1_700_000_031}
     features = [0, 1, 0, 1001.5, SALES.age[:90].median(), 1_700_000_031]
     torch.testing.assert_close(model.predict_proba(row), model.predict_proba(features))
-    with pytest.warns(UserWarning, match="no such 'shop' as 'west'"):
+    with pytest.warns(UserWarning, match="'shop' never had the value 'west'"):
         unseen = model.predict_proba(row | {"shop": "west"})
     torch.testing.assert_close(unseen, model.predict_proba([0, 0, *features[2:]]))
     with pytest.warns(UserWarning, match="row 2 has no value that the model uses"):
