@@ -1,6 +1,7 @@
 """Hyperbolic classifiers that learn their own curvature.
 
-`hnnlib.nn` is the model, `hnnlib.optim` its training, and `hnnlib.measure` the measuring tools.
+`hnnlib.nn` has the layers, `hnnlib.optim` trains them, and `hnnlib.measure` measures a model.
+`hnnlib.run` trains a whole model from its settings, and `hnnlib.load` restores a saved one.
 """
 
 from importlib import import_module

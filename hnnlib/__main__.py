@@ -1,8 +1,4 @@
-"""`python -m hnnlib name=value ...`: one run, which torchrun can spread over several ranks.
-
-`python -m hnnlib predict MODEL DATA`: a CSV of classes and probabilities.
-`python -m hnnlib check`: the engine's test of itself.
-"""
+"""The command line: train one run, predict with a saved model, or check a device."""
 
 import io
 import json
@@ -22,12 +18,16 @@ USAGE = """usage: python -m hnnlib [name=value ...]
        python -m hnnlib predict MODEL DATA [output=predictions.csv] [name=value ...]
        python -m hnnlib check [device=auto] [report=hnnlib-check.txt] [only=TEXT]
 
-`predict` writes a CSV of a saved model's classes and probabilities for a table, a folder of
-images or an .npz file, to `output` or else to standard output. It takes device, and reads a table
-with encoding, sheet, header_row, decimal, gap_marks and zero_marks.
+With no command, it trains one run, or reads the run's record if there is one. It then prints the
+run's id and metrics as JSON. torchrun spreads that one run over several processes.
+
+`predict` applies a saved model to a table, a folder of images or an .npz file. It writes the
+classes and their probabilities as CSV, to `output` or else to standard output. It also takes device
+and, for a table, encoding, sheet, header_row, decimal, gap_marks and zero_marks.
+
 `check` tests every method, objective and diagnostic on the device, and writes a report.
-The others train one run, or read its record, and print its id and metrics as JSON.
-Write a list as a,b and a dict as JSON. The settings are:
+
+These are the settings of a run. Write a list as a,b and a dict as JSON.
 """
 
 
@@ -53,7 +53,9 @@ def main(arguments: Sequence[str]) -> None:
 
 def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
     if len(paths) < 2:
-        raise SettingsError("Expected predict MODEL DATA, and perhaps output=FILE or others.")
+        raise SettingsError(
+            "predict needs a model and data. Run: python -m hnnlib predict MODEL DATA"
+        )
     output = Path(name).expanduser() if (name := options.pop("output", None)) else None
     if output and _would_lose(output, Path(paths[1]).expanduser()):
         raise SettingsError(f"output={name} would overwrite an input, or another file of yours.")
@@ -63,7 +65,7 @@ def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
     for note in notes or ():
         print(note.message, file=sys.stderr)
     text = buffer.getvalue()
-    # Without the mark, Excel would read UTF-8 in the system's own code page.
+    # Without a byte order mark, Excel would read UTF-8 in the system's own code page.
     content = text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
     if output is None:
         sys.stdout.buffer.write(content)
@@ -73,7 +75,10 @@ def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
 
 
 def _would_lose(output: Path, data: Path) -> bool:
-    """Only earlier predictions may be replaced. Any other file may be a model or someone's data."""
+    """Return whether writing to `output` would overwrite anything but earlier predictions.
+
+    Any other file may be a model or someone's data.
+    """
     if not output.is_file() or not output.stat().st_size:
         return False
     with output.open("rb") as file:
@@ -93,6 +98,7 @@ def _check(options: dict[str, str | None]) -> None:
 
 
 def _settings(arguments: Sequence[str]) -> dict[str, str | None]:
+    """Return the `name=value` arguments as a dict."""
     settings: dict[str, str | None] = {}
     for argument in arguments:
         name, equals, value = argument.partition("=")

@@ -1,10 +1,10 @@
-"""Where data and results go by default, whatever the working directory."""
+"""The default folders for data and results."""
 
 from pathlib import Path
 
 
 def data_root() -> Path:
-    """The checkout's `data/`, or `./data` for an installed package."""
+    """Return the checkout's `data/` folder, or `./data` if hnnlib is installed as a package."""
     checkout = Path(__file__).resolve().parents[2]
     return (checkout if (checkout / "book").is_dir() else Path.cwd()) / "data"
 
@@ -22,9 +22,9 @@ def resolve_data_dir(data_dir: Path | None) -> Path:
 
 
 def resolve_results_dirs(results_dir: Path | None) -> list[Path]:
-    """The folders in which records are looked for. New ones go to the first.
+    """Return the folders in which to look for records. New records go to the first.
 
-    By default the published records are read but never written.
+    Without a `results_dir`, the published records are read too, but never written.
     """
     if results_dir is None:
         return [data_root() / "local", published_results()]

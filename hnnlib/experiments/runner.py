@@ -1,4 +1,4 @@
-"""`run`: one training run, read from its record if it has one."""
+"""`run`: train one model and record the result, or read the record if there is one."""
 
 import time
 import warnings
@@ -28,18 +28,25 @@ from hnnlib.experiments.training.loop import final_results, train
 from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.mixed_precision import isolated
 from hnnlib.experiments.training.state import History
-from hnnlib.experiments.training.suitability import check_capture, check_device_suits, warn_of_waste
+from hnnlib.experiments.training.suitability import (
+    check_capture,
+    check_device_suits,
+    warn_of_ineffective_settings,
+)
 from hnnlib.experiments.training.trainer import Diverged
 from hnnlib.experiments.training.views import load_data, verify_files
 
 
 def run(**settings: Any) -> Run:
-    """Train a model and record the run, or return its record if it has one already.
+    """Train a model and return the run's record. If the run has a record already, return that.
 
-    The keywords are the fields of `Settings` and `Execution`, which the manual lists. They are
-    all checked before training starts. A run that was killed goes on from its checkpoint.
-    Whatever was left out of your data, or changed in it, is shown as a `DataNote` warning.
-    Under torchrun, call it on every rank: they train the one run together.
+    Every setting is checked before training starts. A run that was killed continues from its
+    checkpoint. If anything in your data is left out or changed, a `DataNote` warning says so. Under
+    torchrun, call this on every rank, and they train the one run together.
+
+    Args:
+        **settings: Any of the settings that the manual and `python -m hnnlib --help` list, such as
+            `dataset`, `method` and `epochs`. They are the fields of `Settings` and `Execution`.
     """
     record = execute(checked_plan(settings))
     warn_of_notes([record])
@@ -50,7 +57,10 @@ def run(**settings: Any) -> Run:
 
 
 def warn_of_notes(records: Iterable[Run]) -> None:
-    """Show the caller's caller each distinct note on the data. Built-in data sets are quiet."""
+    """Warn once of each note on the user's data, at the line that called `run` or `run_grid`.
+
+    Built-in data sets give no warnings.
+    """
     own = (record for record in records if record.settings["dataset"] not in SOURCES)
     for note in dict.fromkeys(note for record in own for note in record.data["notes"]):
         if distributed.rank() == 0:
@@ -60,6 +70,7 @@ def warn_of_notes(records: Iterable[Run]) -> None:
 def checked_plan(
     values: Mapping[str, Any], sources: Sources | None = None, *, check_device: bool = True
 ) -> Plan:
+    """Return the plan for these keywords, after checking that the run is possible."""
     plan = make_plan(values, sources)
     if check_device:
         device = resolve_device(plan.execution.device)
@@ -70,9 +81,10 @@ def checked_plan(
 
 
 def execute(plan: Plan, *, resume: bool = False) -> Run:
-    """Read the run or train it. With `resume`, even `recompute` goes on from a checkpoint.
+    """Return the plan's record, after training or measuring whatever it lacks.
 
-    Under torchrun only rank 0 looks at the results folder, and it tells the others.
+    With `resume`, the run continues from its checkpoint even if `recompute` is set. Under torchrun
+    only rank 0 uses the results folder, and it passes on what it finds.
     """
     device = resolve_device(plan.execution.device)
     ranks.join(device, plan.id)
@@ -89,7 +101,7 @@ def execute(plan: Plan, *, resume: bool = False) -> Run:
 
 
 def _measure(plan: Plan, device: torch.device, record: Run) -> Run:
-    """The record with the diagnostics that it lacks, taken from its saved model."""
+    """Return the record with the diagnostics that it lacks, measured on its saved model."""
     data, _ = ranks.first_then_others(lambda: load_data(plan, device))
     objective = make_objective(plan.settings, data, device)
     state = ranks.from_first(lambda: classifier_state(results_folder.model_path(plan)))
@@ -100,13 +112,16 @@ def _measure(plan: Plan, device: torch.device, record: Run) -> Run:
 
 
 def _train(plan: Plan, device: torch.device) -> Run:
-    """Train from the run's checkpoint, if any. Recorded diagnostics are not taken again."""
+    """Train the run, from its checkpoint if it has one, and return its record.
+
+    Diagnostics that an earlier record holds are kept, and not measured again.
+    """
     known = ranks.from_first(lambda: results_folder.known_diagnostics(plan))
-    warn_of_waste(plan, device)
+    warn_of_ineffective_settings(plan, device)
     execution, first = plan.execution, distributed.rank() == 0
     data, split_hash = ranks.first_then_others(lambda: load_data(plan, device))
     model_path = results_folder.model_path(plan)
-    # A model from an earlier training must not be left beside the new record.
+    # If an earlier training saved a model, replace it, or it would not match the new record.
     saves = first and (execution.save_model or model_path.exists())
     saver = ModelSaver(plan, model_path) if saves else None
     start = time.perf_counter()
@@ -190,6 +205,8 @@ def _describe(data: Data) -> dict[str, Any]:
 
 
 def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """Turn a dict for each epoch into a list for each measure, with six significant digits."""
+
     def short(value: Any) -> Any:
         return float(f"{value:.6g}") if isinstance(value, float) else value
 

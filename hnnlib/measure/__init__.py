@@ -1,6 +1,10 @@
-"""Measuring a model: its loss's shape, its features' hyperbolicity, and its robustness.
+"""Tools that measure any PyTorch model.
 
-`landscape` has the paper's sharpness (Eq. 69). `attacks` and `ood` are imported by name.
+- `landscape`: the loss around the weights, and the paper's sharpness (Eq. 69).
+- `hessian`: the eigenvalues and the trace of the loss's Hessian.
+- `hyperbolicity`: how close a set of features is to a tree.
+- `attacks` and `ood`: adversarial attacks, and out-of-distribution detection. Import these two
+  modules by name.
 """
 
 from hnnlib.measure.hessian import (

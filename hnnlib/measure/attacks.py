@@ -1,4 +1,7 @@
-"""White-box ℓ∞ attacks on a classifier, which is run in evaluation mode and left as it was."""
+"""Adversarial attacks that use a classifier's gradient, and change each entry by at most ε.
+
+The model runs in evaluation mode, and is left as it was.
+"""
 
 import math
 from collections.abc import Callable, Iterable
@@ -21,9 +24,17 @@ PGD_STEPS = 7
 def fgsm(
     model: nn.Module, x: Tensor, y: Tensor, epsilon: float, *, bounds: Bounds = PIXEL_RANGE
 ) -> Tensor:
-    """x + ε·sign(∇ₓ CE), clamped to `bounds` (Goodfellow et al., 2015).
+    """Return x after the fast gradient sign attack (Goodfellow et al., 2015).
 
-    Pass `bounds=None` for feature vectors or normalised images.
+    The attack adds ε times the sign of the cross-entropy's gradient with respect to x.
+
+    Args:
+        model: A classifier that returns logits.
+        x: A batch of floating-point inputs.
+        y: The true class of each input.
+        epsilon: ε, the largest change that is allowed in any one entry of an input.
+        bounds: The smallest and largest valid entry. Pass None for feature vectors or normalised
+            images.
 
     >>> fgsm(nn.Identity(), torch.tensor([[0.5, 0.95]]), torch.tensor([0]), 0.1)
     tensor([[0.4000, 1.0000]])
@@ -41,9 +52,20 @@ def pgd(
     step_size: float | None = None,
     bounds: Bounds = PIXEL_RANGE,
 ) -> Tensor:
-    """`steps` sign steps from x, each kept within ε of x and within `bounds` (Madry et al., 2018).
+    """Return x after the projected gradient descent attack (Madry et al., 2018).
 
-    There is no random start, and `step_size` is ε/4 unless given.
+    The attack repeats the step of `fgsm`, and keeps the result within ε of x. It starts from x
+    itself, not from a random point.
+
+    Args:
+        model: A classifier that returns logits.
+        x: A batch of floating-point inputs.
+        y: The true class of each input.
+        epsilon: ε, the largest change that is allowed in any one entry of an input.
+        steps: The number of steps.
+        step_size: The change in each entry at each step. The default is ε/4.
+        bounds: The smallest and largest valid entry. Pass None for feature vectors or normalised
+            images.
 
     >>> pgd(nn.Identity(), torch.tensor([[5.0, 5.0]]), torch.tensor([0]), 1.0, bounds=None)
     tensor([[4., 6.]])
@@ -51,7 +73,9 @@ def pgd(
     require_count(steps=steps)
     step_size = epsilon / 4 if step_size is None else step_size
     if not (0 <= epsilon < math.inf and 0 <= step_size < math.inf):
-        raise SettingsError(f"ε and the step must be finite and at least 0: {epsilon, step_size}.")
+        raise SettingsError(
+            f"epsilon={epsilon} and step_size={step_size} must both be finite and at least 0."
+        )
     if not x.is_floating_point():
         raise DataError(f"An attack needs floating-point inputs, not {x.dtype}. Divide by 255.")
     x = x.detach()
@@ -77,7 +101,15 @@ def robust_accuracy(
     attack: Callable[..., Tensor] = pgd,
     bounds: Bounds = PIXEL_RANGE,
 ) -> float:
-    """The percentage of examples that are classified correctly after `attack`.
+    """Return the percentage of samples that the model still gets right after an attack.
+
+    Args:
+        model: A classifier that returns logits.
+        batches: Pairs of inputs and true classes, on the model's device.
+        epsilon: ε, the largest change that is allowed in any one entry of an input.
+        attack: `fgsm`, `pgd`, or your own function `attack(model, x, y, epsilon, bounds=...)`.
+        bounds: The smallest and largest valid entry. Pass None for feature vectors or normalised
+            images.
 
     >>> batch = torch.tensor([[0.9, 0.1], [0.6, 0.5]]), torch.tensor([0, 0])
     >>> robust_accuracy(nn.Identity(), [batch], 0.1, attack=fgsm)
@@ -100,8 +132,8 @@ def _loss_gradient_sign(model: nn.Module, x: Tensor, y: Tensor) -> Tensor:
         logits = logits_of(model(x))
     if not logits.requires_grad:
         raise SettingsError("The model passes no gradient to its input, so it cannot be attacked.")
-    # CE = softplus(margin), so their gradients share a sign. But CE's underflows on confident
-    # examples, which would pass for robustness.
+    # The cross-entropy is softplus(margin), so the margin's gradient has the same signs. The
+    # cross-entropy's own underflows to 0 on confident samples, which would make them look robust.
     labels = y[:, None]
     margin = logits.scatter(1, labels, -math.inf).logsumexp(1) - logits.gather(1, labels)[:, 0]
     (gradient,) = torch.autograd.grad(margin.sum(), x)

@@ -1,10 +1,8 @@
-"""The spectrum of a loss's Hessian, from Hessian-vector products alone.
+"""The eigenvalues and the trace of a loss's Hessian ∇²L, from Hessian-vector products alone.
 
-Every function takes the loss alike. `loss_fn()`, or `loss_fn(batch)` if there are `batches`,
-returns a scalar, and batches are averaged by their sizes. Frozen `params` are left out. The model
-runs in the mode that it is in, so call `model.eval()` first for the Hessian of the test-time loss.
-`model`'s buffers and mode, every `.grad` and torch's random state are left as they were, and
-`seed` fixes the result.
+The model runs in the mode that it is in, so call `model.eval()` first to get the Hessian of the
+test-time loss. The model's buffers and mode, every `.grad` and torch's random state are left as
+they were.
 """
 
 import math
@@ -31,10 +29,19 @@ def top_eigenvalues(
     seed: int = 0,
     tolerance: float = 1e-3,
 ) -> Tensor:
-    """The k algebraically largest eigenvalues of ∇²L, descending, by Lanczos iteration.
+    """Return the k largest eigenvalues of the loss's Hessian, in descending order.
 
-    With fewer than k weights, all the eigenvalues. `tolerance` bounds each relative residual.
-    Memory is one batch's graph and about 2k + 30 copies of the weights, on the weights' device.
+    It uses Lanczos iteration. Negative eigenvalues count as small, whatever their magnitude. It
+    holds one batch's graph and about 2k + 30 copies of the weights, on the weights' device.
+
+    Args:
+        loss_fn: Returns the mean loss of one batch. With no `batches`, it takes no argument.
+        params: The weights to vary. Those that need no gradient are left out.
+        k: The number of eigenvalues. If there are fewer weights, all eigenvalues are returned.
+        batches: A list or a DataLoader. The loss L is the mean over all their samples.
+        model: If given, its buffers, such as BatchNorm's, are restored after each pass.
+        seed: Fixes the starting vectors, and any dropout or shuffling.
+        tolerance: The largest relative residual, between 0 and 1. A smaller one takes longer.
 
     >>> w = torch.ones(3, requires_grad=True)
     >>> top_eigenvalues(lambda: torch.tensor([1.0, -5.0, 2.0]) @ w**2, [w], 2)
@@ -42,7 +49,7 @@ def top_eigenvalues(
     """
     require_count(k=k)
     if not 0 < tolerance < 1:
-        raise SettingsError(f"`tolerance` must lie between 0 and 1: {tolerance!r}.")
+        raise SettingsError(f"`tolerance` must lie between 0 and 1, not {tolerance!r}.")
     probe = LossProbe(loss_fn, params, batches, model, seed)
     return largest_eigenvalues(probe.hessian_product, probe.random_vector, k, tolerance)
 
@@ -56,10 +63,19 @@ def power_eigenvalues(
     model: nn.Module | None = None,
     seed: int = 0,
 ) -> Tensor:
-    """The k eigenvalues of ∇²L of largest *magnitude*, descending, by PyHessian's power iteration.
+    """Return the Hessian's k eigenvalues of largest *magnitude*, in descending order.
 
-    This is the paper's method (Yao et al., 2020), with PyHessian's own stopping rule. It is slower
-    and rougher than `top_eigenvalues`, and a large negative eigenvalue takes one of the k places.
+    It uses PyHessian's power iteration and stopping rule (Yao et al., 2020), as the paper does.
+    That is slower and less exact than `top_eigenvalues`, and a large negative eigenvalue takes one
+    of the k places.
+
+    Args:
+        loss_fn: Returns the mean loss of one batch. With no `batches`, it takes no argument.
+        params: The weights to vary. Those that need no gradient are left out.
+        k: The number of eigenvalues.
+        batches: A list or a DataLoader. The loss L is the mean over all their samples.
+        model: If given, its buffers, such as BatchNorm's, are restored after each pass.
+        seed: Fixes the starting vectors, and any dropout or shuffling.
 
     >>> w = torch.ones(3, requires_grad=True)
     >>> power_eigenvalues(lambda: torch.tensor([0.1, -5.0, 1.0]) @ w**2, [w], 2).round()
@@ -84,6 +100,8 @@ def power_eigenvalues(
 
 
 class TraceEstimate(NamedTuple):
+    """An estimate of the Hessian's trace, with its standard error over the random vectors."""
+
     value: float
     standard_error: float
 
@@ -97,7 +115,17 @@ def hessian_trace(
     seed: int = 0,
     probes: int = 100,
 ) -> TraceEstimate:
-    """Hutchinson's estimate of tr ∇²L: the mean of vᵀ∇²L v over `probes` vectors of random signs.
+    """Estimate the trace of the loss's Hessian, and return it with its standard error.
+
+    This is Hutchinson's estimate: the mean of vᵀ∇²L v over vectors v of random signs.
+
+    Args:
+        loss_fn: Returns the mean loss of one batch. With no `batches`, it takes no argument.
+        params: The weights to vary. Those that need no gradient are left out.
+        batches: A list or a DataLoader. The loss L is the mean over all their samples.
+        model: If given, its buffers, such as BatchNorm's, are restored after each pass.
+        seed: Fixes the random vectors, and any dropout or shuffling.
+        probes: The number of random vectors, at least 2. Each costs one Hessian-vector product.
 
     >>> w = torch.ones(3, requires_grad=True)
     >>> hessian_trace(lambda: (w**2).sum(), [w])
@@ -111,13 +139,16 @@ def hessian_trace(
 
 
 class SpectralDensity(NamedTuple):
-    """The eigenvalues' distribution as point masses: ascending `nodes`, `weights` that sum to 1."""
+    """A distribution of eigenvalues, with the mass `weights[i]` at `nodes[i]`.
+
+    The nodes are in ascending order, and the weights sum to 1.
+    """
 
     nodes: Tensor
     weights: Tensor
 
     def smoothed(self, grid: Tensor, width: float) -> Tensor:
-        """The density on `grid`, with each mass spread to a Gaussian of deviation `width`."""
+        """Return the density on `grid`, with each mass spread to a Gaussian of this `width`."""
         kernel = torch.distributions.Normal(self.nodes, width)
         return kernel.log_prob(grid.to(self.nodes)[..., None]).exp() @ self.weights
 
@@ -132,9 +163,19 @@ def spectral_density(
     probes: int = 4,
     steps: int = 64,
 ) -> SpectralDensity:
-    """The distribution of all of ∇²L's eigenvalues, by stochastic Lanczos quadrature.
+    """Estimate the distribution of all the eigenvalues of the loss's Hessian.
 
-    Each of `probes` random starts gives a Gauss rule of `steps` nodes (Ghorbani et al., 2019).
+    It uses stochastic Lanczos quadrature (Ghorbani et al., 2019). The result has `nodes` and their
+    `weights`, and its `smoothed(grid, width)` gives a curve to plot.
+
+    Args:
+        loss_fn: Returns the mean loss of one batch. With no `batches`, it takes no argument.
+        params: The weights to vary. Those that need no gradient are left out.
+        batches: A list or a DataLoader. The loss L is the mean over all their samples.
+        model: If given, its buffers, such as BatchNorm's, are restored after each pass.
+        seed: Fixes the starting vectors, and any dropout or shuffling.
+        probes: The number of random starting vectors, whose results are averaged.
+        steps: The number of Hessian-vector products for each starting vector. Each adds a node.
 
     >>> w = torch.ones(4, requires_grad=True)
     >>> spectral_density(lambda: w[0] ** 2, [w], probes=1).weights
@@ -153,18 +194,20 @@ def _random_signs(probe: LossProbe) -> Tensor:
 
 
 def _gauss_rule(probe: LossProbe, steps: int) -> tuple[Tensor, Tensor]:
-    # Three vectors suffice: lost orthogonality splits a node's weight but does not move it.
+    """Return the nodes and weights that Lanczos iteration finds from one random start."""
+    # Only three vectors are kept. Rounding then spoils their orthogonality, which can split a
+    # node into copies that share its weight, but does not change the distribution.
     vector = _random_signs(probe) / math.sqrt(probe.size)
     previous = torch.zeros_like(vector)
     diagonal: list[float] = []
-    beside = [0.0]
+    off_diagonal = [0.0]
     for _ in range(steps):
         image = probe.hessian_product(vector)
         diagonal.append(float(image @ vector))
-        residual = image - diagonal[-1] * vector - beside[-1] * previous
-        beside.append(float(residual.norm()))
-        if beside[-1] <= 10 * torch.finfo(probe.dtype).eps * float(image.norm()):
+        residual = image - diagonal[-1] * vector - off_diagonal[-1] * previous
+        off_diagonal.append(float(residual.norm()))
+        if off_diagonal[-1] <= 10 * torch.finfo(probe.dtype).eps * float(image.norm()):
             break  # the rule is already exact
-        previous, vector = vector, residual / beside[-1]
-    nodes, vectors = eigh_tridiagonal(diagonal, beside[1:-1], lapack_driver="stev")
+        previous, vector = vector, residual / off_diagonal[-1]
+    nodes, vectors = eigh_tridiagonal(diagonal, off_diagonal[1:-1], lapack_driver="stev")
     return torch.tensor(nodes), torch.tensor(vectors[0] ** 2)

@@ -1,4 +1,4 @@
-"""Gromov's δ, which says how far a set of points is from being a tree."""
+"""Gromov's δ, which measures how far the distances between points are from those of a tree."""
 
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ DRAWS, DRAW_SAMPLES = 10, 1500
 
 
 class Hyperbolicity(NamedTuple):
-    """Relative δ over the draws: 0 for a tree, and at most 1."""
+    """The relative δ of each draw, with its mean and standard deviation over the draws."""
 
     mean: float
     std: float
@@ -31,14 +31,23 @@ def delta_hyperbolicity(
     draws: int = DRAWS,
     seed: int = 0,
 ) -> Hyperbolicity:
-    """Relative δ of `features` (N, ...) under Euclidean distance, or of (N, N) `distances`.
+    """Return the relative δ of a set of points, which is 0 for a tree and at most 1.
 
-    With Gromov products G_ij = (D_0i + D_0j − D_ij)/2 about a base point 0,
+    For distances D, the Gromov products about a base point 0 are G_ij = (D_0i + D_0j − D_ij)/2, and
 
         δ = max_ij [max_k min(G_ik, G_kj) − G_ij],    δ_rel = 2δ / max D.
 
-    Each draw takes `sample_size` points with replacement (Khrulkov et al., 2020). A set no larger
-    than that is used whole, and only the base point varies. Memory is a few such square matrices.
+    As in Khrulkov et al. (2020), it is computed on several random draws of points. The result has
+    their `mean`, their `std` and each of the `draws`. Memory holds a few square matrices whose side
+    is `sample_size`.
+
+    Args:
+        features: The points, one in each row. Their distances are taken to be Euclidean.
+        distances: Instead of `features`, a symmetric matrix of distances under any metric.
+        sample_size: The number of points in a draw, at least 4. They are drawn with replacement. A
+            set that is no larger is used whole, and then only the base point varies.
+        draws: The number of draws.
+        seed: Fixes the draws.
 
     >>> square = torch.tensor([[0, 1, 2, 1], [1, 0, 1, 2], [2, 1, 0, 1], [1, 2, 1, 0]])
     >>> delta_hyperbolicity(distances=square).mean
@@ -53,7 +62,7 @@ def delta_hyperbolicity(
     if features is None and (len(shape) != 2 or shape[0] != shape[1]):
         raise DataError(f"`distances` must be a square matrix, but has shape {shape}.")
     if len(shape) < 2 or shape[0] < 4 or not source.numel():
-        raise DataError(f"δ needs at least four points, one a row, but got shape {shape}.")
+        raise DataError(f"δ needs at least four points, one in each row, but got shape {shape}.")
     if not all(part.isfinite().all() for part in source.split(sample_size)):
         raise DataError("δ needs finite numbers, but these hold nan or inf.")
 
@@ -72,12 +81,12 @@ def delta_hyperbolicity(
 
 
 def _euclidean_distances(points: Tensor) -> Tensor:
-    points = points - points[0]  # cdist expands squares, which cancel far from the origin
+    points = points - points[0]  # cdist loses digits on points far from the origin
     return torch.cdist(points, points)
 
 
 def _checked_distances(matrix: Tensor) -> Tensor:
-    rounding = 1e-2 * matrix.abs().max()  # float32 distances between near points are this rough
+    rounding = 1e-2 * matrix.abs().max()  # the error of float32 distances between close points
     faults = (-matrix, (matrix - matrix.T).abs(), matrix.diagonal())
     if any(fault.max() > rounding for fault in faults):
         raise DataError("`distances` must be symmetric and not negative, with a zero diagonal.")
@@ -89,8 +98,9 @@ def _relative_delta(distances: Array) -> float:
     products -= products.min()
     if products.max() == 0:
         return 0.0
-    # Rounding up commutes with max and min, so a pass over bytes bounds each row's share of δ.
-    # Only the few rows whose bound beats the best value so far are then worked out exactly.
+    # A fast pass over the products, rounded up to bytes, gives an upper bound on each row's δ,
+    # because rounding up commutes with max and min. Only the few rows whose bound exceeds the
+    # best value so far are then computed exactly.
     step = products.max() / 254
     levels = np.ceil(products / step).astype(np.uint8)
     bounds = np.array(
@@ -105,5 +115,5 @@ def _relative_delta(distances: Array) -> float:
 
 
 def _max_min(matrix: Array, i: int) -> Array:
-    """max_k min(M_ik, M_kj) for every j ≥ i, which covers a symmetric M."""
+    """Return max_k min(M_ik, M_kj) for every j ≥ i, which is enough for a symmetric M."""
     return np.minimum(matrix[i], matrix[i:]).max(axis=1)

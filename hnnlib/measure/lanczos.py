@@ -1,4 +1,4 @@
-"""The largest eigenvalues of a symmetric matrix that is known only by its products."""
+"""The largest eigenvalues of a symmetric matrix, from matrix-vector products alone."""
 
 from collections.abc import Callable
 
@@ -7,25 +7,27 @@ from torch import Tensor
 
 from hnnlib.errors import DataError
 
-#: Takes vectors as rows, and returns the matrix's product with each.
+#: A function that takes vectors as rows, and returns the matrix's product with each.
 Product = Callable[[Tensor], Tensor]
 
-#: The vectors that are multiplied at once. They share one pass through the model.
+#: The number of vectors that are multiplied at once. They share one pass through the model.
 BLOCK = 3
 _SPARE_VECTORS = 16
 _MAX_RESTARTS = 300
-#: A relative test never accepts an eigenvalue of 0, so this share of the typical one is its floor.
+#: A purely relative tolerance could never be met at an eigenvalue of 0. So this share of a typical
+#: eigenvalue is added to each before the tolerance is applied.
 _FLOOR = 0.01
 
 
 def largest_eigenvalues(
     product: Product, draw: Callable[[], Tensor], k: int, tolerance: float
 ) -> Tensor:
-    """Return the k algebraically largest eigenvalues, descending, each as often as it occurs.
+    """Return the k largest eigenvalues in descending order, each as often as it occurs.
 
     This is block Lanczos iteration with thick restarts. `draw` returns a random vector, and the
-    basis is kept in that vector's type and on its device. A block of b vectors sees at most b
-    copies of a repeated eigenvalue, so if it sees b, a wider one is tried.
+    basis takes that vector's dtype and device. A block of b vectors can find at most b copies of a
+    repeated eigenvalue. So if it finds b copies, the search is repeated with a wider block. A small
+    matrix is formed whole instead.
 
     >>> diagonal = torch.cat([torch.tensor([5.0, 5.0, -9.0]), torch.linspace(0, 1, 97)])
     >>> largest_eigenvalues(diagonal.mul, lambda: torch.randn(100), 3, 1e-4).round(decimals=3)
@@ -47,27 +49,27 @@ def largest_eigenvalues(
 
 
 class _Basis:
-    """Orthonormal vectors, which fill the rows of `vectors` from the top."""
+    """An orthonormal basis, held in the first `count` rows of `vectors`."""
 
     def __init__(self, vectors: Tensor, draw: Callable[[], Tensor]) -> None:
         self.vectors, self.draw, self.count = vectors, draw, 0
 
     def add(self, vector: Tensor) -> Tensor:
-        """Add the part of `vector` that is new, and return its coordinates in the longer basis."""
+        """Extend the basis so that it spans `vector`, and return the coordinates of `vector`."""
         known = self.vectors[: self.count]
         once = vector - (coordinates := known @ vector) @ known
-        # A second pass removes what rounding left. If that is most of it, nothing was new.
+        # Orthogonalise again to remove rounding errors. If little is left, nothing was new.
         vector = once - (correction := known @ once) @ known
         coordinates += correction
         if (rest := _length(vector)) > _length(once) / 2 + torch.finfo(vector.dtype).tiny:
             self.vectors[self.count] = vector / rest
             self.count += 1
-        else:  # the basis spans an invariant subspace, so go on from somewhere else
+        else:  # the basis spans an invariant subspace, so continue from a random vector
             self.add(self.draw())
         return torch.cat([coordinates.cpu().double(), torch.tensor([rest], dtype=torch.float64)])
 
     def restart(self, combinations: Tensor) -> None:
-        """Replace the first vectors by fewer combinations of them, and move the others up."""
+        """Shrink the basis: replace its first vectors by these fewer combinations of them."""
         kept, old = combinations.shape
         combinations, count = combinations.to(self.vectors), kept + self.count - old
         for part in self.vectors.split(2**16, dim=1):  # in parts, so that it needs no second basis
@@ -78,7 +80,7 @@ class _Basis:
 def _iterate(
     product: Product, basis: _Basis, k: int, block: int, tolerance: float
 ) -> tuple[Tensor, Tensor]:
-    """Return the k largest Ritz values, and the error that each is allowed."""
+    """Return estimates of the k largest eigenvalues, and the error that each may have."""
     rows, eps = len(basis.vectors), torch.finfo(basis.vectors.dtype).eps
     # Column j holds the coordinates of the product with vector j.
     projected = torch.zeros(rows, rows, dtype=torch.float64)

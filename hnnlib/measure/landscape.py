@@ -1,7 +1,7 @@
-"""The loss along lines and planes through the weights.
+"""The loss along lines and planes through the weights w.
 
-The loss is given as in `hessian`. The weights are restored bit for bit, even after an error.
-Results are float64, and hold `inf` or `nan` where the moved loss does.
+The model runs in the mode that it is in. The weights are restored exactly, even after an error.
+Results are in float64, and are `inf` or `nan` wherever the loss is.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,11 +25,20 @@ def sharpness_curve(
     seed: int = 0,
     steps: int = 1,
 ) -> Tensor:
-    """L(w + ε) − L(w) at each radius ρ, with ε = ρ∇L/‖∇L‖: the paper's estimate of Eq. 69.
+    """Return how much the loss rises when the weights move up its gradient by each radius.
 
-    A negative radius steps down the gradient, as in the paper's w ± ε. With more `steps`, ε turns
-    to the gradient at w + ε and the highest loss counts, which comes closer to Eq. 69's maximum.
-    Where the gradient is zero, the direction is random.
+    This is the paper's estimate of sharpness (Eq. 69): L(w + ε) − L(w), with ε = ρ∇L/‖∇L‖. If the
+    gradient is zero, the direction is random.
+
+    Args:
+        loss_fn: Returns the mean loss of one batch. With no `batches`, it takes no argument.
+        params: The weights to vary. Those that need no gradient are left out.
+        radii: The values of ρ. A negative one steps down the gradient, as in the paper's w ± ε.
+        batches: A list or a DataLoader. The loss L is the mean over all their samples.
+        model: If given, its buffers, such as BatchNorm's, are restored after each pass.
+        seed: Fixes any random direction, and any dropout or shuffling.
+        steps: The number of directions to try at each radius. Each further one is the gradient at
+            the last w + ε. The highest loss counts, so more steps come closer to Eq. 69's maximum.
 
     >>> w = torch.tensor([3.0, 4.0], requires_grad=True)
     >>> sharpness_curve(lambda: w @ w, [w], [-5, 0, 5])
@@ -61,10 +70,19 @@ def perturbation_profile(
     model: nn.Module | None = None,
     seed: int = 0,
 ) -> Tensor:
-    """L(w + ζ‖w‖·o/‖o‖) at each fraction ζ, as in the paper's Figure 1.
+    """Return the loss as the weights move in a random direction, as in the paper's Figure 1.
 
-    Models of one shape share the random direction o if they share `seed`. No gradient is taken,
-    so `loss_fn` may return an accuracy.
+    The values are L(w + ζ‖w‖·o/‖o‖), for a random vector o. No gradient is taken, so `loss_fn` may
+    return an accuracy instead.
+
+    Args:
+        loss_fn: Returns the mean loss of one batch. With no `batches`, it takes no argument.
+        params: The weights to vary. Those that need no gradient are left out.
+        fractions: The values of ζ, which is the distance moved as a fraction of the weights' norm.
+        batches: A list or a DataLoader. The loss L is the mean over all their samples.
+        model: If given, its buffers, such as BatchNorm's, are restored after each pass.
+        seed: Fixes the direction o, and any dropout or shuffling. Models of the same shape get the
+            same direction from the same seed.
 
     >>> w = torch.tensor([3.0, 4.0], requires_grad=True)
     >>> start = w.detach().clone()
@@ -86,10 +104,20 @@ def loss_surface(
     model: nn.Module | None = None,
     seed: int = 0,
 ) -> Tensor:
-    """The matrix of L(w + offsets[i]·u + offsets[j]·v), for two random directions u and v.
+    """Return the loss on a square grid in a random plane through the weights.
 
-    Each filter (row) of u and v has the norm of that filter in w, and biases and normalisation
-    scales stay put (Li et al., 2018). If no weight has rows, each tensor counts as one filter.
+    Entry (i, j) is L(w + offsets[i]·u + offsets[j]·v), for random directions u and v. These are
+    normalised as by Li et al. (2018): each filter or row of them has the norm of that filter in w,
+    and biases and normalisation scales do not move. If no weight is a matrix, each tensor counts as
+    one filter.
+
+    Args:
+        loss_fn: Returns the mean loss of one batch. With no `batches`, it takes no argument.
+        params: The weights to vary. Those that need no gradient are left out.
+        offsets: The grid's coordinates, which are the same along both directions.
+        batches: A list or a DataLoader. The loss L is the mean over all their samples.
+        model: If given, its buffers, such as BatchNorm's, are restored after each pass.
+        seed: Fixes the two directions, and any dropout or shuffling.
 
     >>> w = torch.tensor([[3.0, 4.0]], requires_grad=True)
     >>> start = w.detach().clone()
@@ -136,5 +164,7 @@ def _loss_at(probe: LossProbe, offset: Tensor) -> Tensor:
 def _coordinates(values: Sequence[float] | Tensor, name: str) -> list[float]:
     tensor = torch.as_tensor(values, dtype=torch.float64, device="cpu")
     if tensor.ndim != 1 or not len(tensor) or not tensor.isfinite().all():
-        raise SettingsError(f"`{name}` must be a list of one or more finite numbers: {values!r}.")
+        raise SettingsError(
+            f"`{name}` must be a list of one or more finite numbers, not {values!r}."
+        )
     return tensor.tolist()

@@ -1,4 +1,7 @@
-"""A loss as a fixed function of one flat vector of weights, which can be probed with no trace."""
+"""A loss as a repeatable function of one flat vector of weights.
+
+`hessian` and `landscape` are built on it. Using it changes nothing in the model.
+"""
 
 import dataclasses
 import math
@@ -19,7 +22,7 @@ from hnnlib.errors import DataError, SettingsError
 
 LossFunction = Callable[..., Tensor]
 
-#: A one-shot iterator has to be held in memory, and may never end.
+#: An iterator can be read only once, so its batches are kept in memory. This stops an endless one.
 MAX_HELD_BATCHES = 4096
 
 
@@ -36,10 +39,12 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 class LossProbe:
-    """L(w) = Σ_b n_b·loss_fn(b) / Σ_b n_b over `batches` of sizes n_b, or `loss_fn()` with none.
+    """The mean loss L over all batches, with its gradient and its Hessian-vector products.
 
-    w joins those `params` that require a gradient. Every pass over the batches starts from the
-    same seed and buffers, so dropout and shuffling repeat, and holds one batch's graph at a time.
+    Each batch is weighted by its size. With no `batches`, L is `loss_fn()`. The weights w are those
+    `params` that require a gradient, joined into one vector. Every pass over the batches starts
+    from the same seed and buffers, so dropout and shuffling repeat. Only one batch's graph is held
+    at a time.
 
     >>> w = torch.tensor([1.0, 2.0], requires_grad=True)
     >>> probe = LossProbe(lambda: (w**3).sum(), [w])
@@ -70,7 +75,7 @@ class LossProbe:
         self._reached_params = False
 
         if any(map(is_lazy, self.params)):
-            self.value()  # which builds those that are used
+            self.value()  # a forward pass creates the lazy parameters that it uses
             self.params = [p for p in self.params if not is_lazy(p)]
         self.size = sum(as_real(p).numel() for p in self.params)
         self.loss = self.value()
@@ -84,7 +89,7 @@ class LossProbe:
             )
 
     def value(self) -> float:
-        """L at the weights as they are now."""
+        """Return L at the current weights."""
         # Gradients stay on: a loss may differentiate inside, as meta-learning does.
         return float(self._mean(lambda loss: loss.detach().cpu().double()))
 
@@ -115,7 +120,7 @@ class LossProbe:
         return self.flatten(p.detach() for p in self.params)
 
     def random_vector(self) -> Tensor:
-        """Standard normal entries, which depend on the seed and the size alone."""
+        """Return the next standard normal vector, which depends only on the seed and size."""
         return torch.randn(self.size, generator=self._generator).to(self.device, self.dtype)
 
     def flatten(self, tensors: Iterable[Tensor]) -> Tensor:
@@ -123,7 +128,7 @@ class LossProbe:
 
     @contextmanager
     def moved(self, offset: Tensor) -> Iterator[None]:
-        """Add `offset` to the weights, and put back their very bits afterwards."""
+        """Add `offset` to the weights within the block, and restore them exactly afterwards."""
         saved = [p.detach().clone() for p in self.params]
         try:
             for p, piece in zip(self.params, unflatten(offset, self.params), strict=True):
@@ -134,6 +139,7 @@ class LossProbe:
                 p.data.copy_(value)
 
     def _mean(self, of_loss: Callable[[Tensor], Tensor]) -> Tensor:
+        """Return the mean of `of_loss(batch's loss)` over the batches, weighted by size."""
         total: Any = 0
         examples = 0
         with (
@@ -185,7 +191,7 @@ def _repeatable(batches: Iterable[Any]) -> Iterable[Any]:
 
 
 def _batch_size(batch: Any) -> int | None:
-    """The length of the first array in `batch`, if it holds one."""
+    """Return the length of the first array in `batch`, or None if it holds no array."""
     if isinstance(batch, Sized) and hasattr(batch, "ndim"):
         return len(batch) if batch.ndim else None
     if isinstance(batch, Mapping):
@@ -205,7 +211,9 @@ def _scalar(loss: Any) -> Tensor:
 
 
 def require_count(minimum: int = 1, /, **counts: int) -> None:
-    """Refuse any of `counts` that is not a whole number of at least `minimum`."""
+    """Raise SettingsError unless each of `counts` is an integer of at least `minimum`."""
     for name, count in counts.items():
         if not hasattr(count, "__index__") or count < minimum:
-            raise SettingsError(f"`{name}` must be an integer of at least {minimum}: {count!r}.")
+            raise SettingsError(
+                f"`{name}` must be an integer of at least {minimum}, not {count!r}."
+            )

@@ -1,4 +1,7 @@
-"""Out-of-distribution detection, by the protocol of Liu et al. (2020). Needs scikit-learn."""
+"""Out-of-distribution detection: how well a model's scores tell familiar inputs from others.
+
+It follows the protocol of Liu et al. (2020), and needs scikit-learn.
+"""
 
 from typing import NamedTuple
 
@@ -14,7 +17,12 @@ KNOWN_PER_UNKNOWN = 5
 
 
 def softmax_score(logits: Tensor) -> Tensor:
-    """The largest class probability, in float64 so that confident examples do not tie at 1.
+    """Return each input's largest class probability.
+
+    It is computed in float64, so that confident inputs do not all tie at 1.
+
+    Args:
+        logits: The model's logits, with a row for each input.
 
     >>> softmax_score(torch.zeros(1, 4))
     tensor([0.2500], dtype=torch.float64)
@@ -23,7 +31,12 @@ def softmax_score(logits: Tensor) -> Tensor:
 
 
 def energy_score(logits: Tensor) -> Tensor:
-    """log Σ_j exp(logit_j): minus the energy at temperature 1, so that known inputs score high.
+    """Return log Σ_j exp(logit_j) for each input.
+
+    This is minus the energy at temperature 1, so that familiar inputs score high.
+
+    Args:
+        logits: The model's logits, with a row for each input.
 
     >>> energy_score(torch.zeros(1, 4)).exp()
     tensor([4.], dtype=torch.float64)
@@ -32,17 +45,22 @@ def energy_score(logits: Tensor) -> Tensor:
 
 
 class Detection(NamedTuple):
-    """Percentages, with in-distribution as the positive class."""
+    """Three measures of detection in percent, with in-distribution as the positive class."""
 
-    #: Unknown inputs accepted by the strictest threshold that accepts 95% of known ones.
+    #: The share of unknown inputs that pass the strictest threshold which 95% of known ones pass.
     fpr95: float
+    #: The area under the ROC curve.
     auroc: float
-    #: Average precision.
+    #: The area under the precision-recall curve, computed as average precision.
     aupr: float
 
 
 def detection_metrics(known: Tensor, unknown: Tensor) -> Detection:
-    """How well the scores of in-distribution (`known`) inputs stand above the `unknown` ones.
+    """Measure how well the scores separate in-distribution inputs from the others.
+
+    Args:
+        known: A score for each in-distribution input. A higher score means more familiar.
+        unknown: A score for each out-of-distribution input.
 
     >>> detection_metrics(torch.tensor([2.0, 4.0]), torch.tensor([1.0, 3.0]))[:2]
     (50.0, 75.0)
@@ -61,7 +79,7 @@ def detection_metrics(known: Tensor, unknown: Tensor) -> Detection:
 
 
 class DetectionSummary(NamedTuple):
-    """The mean and deviation over draws, and how many scores of each kind a draw holds."""
+    """The mean and standard deviation over draws, and the number of scores in each draw."""
 
     mean: Detection
     std: Detection
@@ -72,9 +90,16 @@ class DetectionSummary(NamedTuple):
 def detection_benchmark(
     known: Tensor, unknown: Tensor, *, draws: int = 10, seed: int = 0
 ) -> DetectionSummary:
-    """`detection_metrics` over random draws that hold five known scores to each unknown one.
+    """Return the mean and standard deviation of `detection_metrics` over random draws.
 
-    Whichever kind is in excess is subsampled, so AUPR is comparable between data sets.
+    Each draw holds five known scores for every unknown one, so that AUPR is comparable between data
+    sets. Whichever kind is in excess is subsampled.
+
+    Args:
+        known: A score for each in-distribution input. A higher score means more familiar.
+        unknown: A score for each out-of-distribution input.
+        draws: The number of draws.
+        seed: Fixes the draws.
 
     >>> summary = detection_benchmark(torch.zeros(100), torch.zeros(100))
     >>> summary.known, summary.unknown, round(summary.mean.aupr, 1)

@@ -1,20 +1,21 @@
-"""The model: the Poincaré ball, and the layers that work on it.
+"""The Poincaré ball, and the layers of a hyperbolic model.
 
-Equation numbers are those of Fan et al. Training is in `hnnlib.optim`.
+Start with `HyperbolicHead`, which replaces a network's last `nn.Linear`. The table leads from each
+equation of Fan et al. to its code. Training is in `hnnlib.optim`.
 
 =======  ================================  ==========================
 Eq. 1    Möbius addition                   `geometry.mobius_add`
 Eq. 2    Distance                          `geometry.distance`
 Eq. 3    The exponential map               `geometry.expmap`
-Eq. 4    The same, at the origin           `geometry.expmap0`
+Eq. 4    The exponential map at 0          `geometry.expmap0`
 Eq. 5    The logarithmic map               `geometry.logmap`
 Eq. 6    The linear layer                  `layers.HyperbolicLinear`
 Eq. 7    Multinomial logistic regression   `mlr.mlr_logits`
-Guo      Clipping                          `geometry.clip_features`
-Both     Clipping, Eq. 4 and Eq. 7 in one  `head.HyperbolicHead`
+         Guo et al.'s feature clipping     `geometry.clip_features`
+         Clipping, Eq. 4 and Eq. 7 in one  `head.HyperbolicHead`
 =======  ================================  ==========================
 
-`ratios` keeps these smooth at c = 0, `numerics` in float32, and `charts` lets Eq. 7 skip Eq. 4.
+`numerics` keeps these formulas smooth at c = 0, and in float32 under mixed precision.
 """
 
 from hnnlib.nn.head import HyperbolicHead

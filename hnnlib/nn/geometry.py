@@ -1,7 +1,7 @@
-"""The Poincaré ball of curvature −c (Eqs. 1 to 5), as pure functions of c ≥ 0.
+"""The operations of the Poincaré ball of curvature −c (Eqs. 1 to 5), for any c ≥ 0.
 
-Points and vectors lie along the last axis. Everything is continuous down to c = 0, where the ball
-is flat space and distances are twice the Euclidean ones.
+Points and vectors lie along the last axis. Every function is continuous down to c = 0, where the
+ball is flat space and distances are twice the Euclidean ones.
 """
 
 import math
@@ -16,7 +16,8 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # geoopt's use of torch.jit.script is deprecated
     from geoopt.manifolds.stereographic import math as stereographic
 
-# geoopt's own Python. Its TorchScript cannot be exported, and is fused anew on a GPU.
+# Use the plain Python form of geoopt's functions. Their TorchScript form cannot be exported, and
+# on a GPU it is compiled again at run time.
 _lambda_x, _mobius_add = (
     getattr(scripted, "_torchdynamo_inline", scripted)
     for scripted in (stereographic._lambda_x, stereographic._mobius_add)
@@ -26,7 +27,7 @@ Curvature = float | Tensor
 
 #: Points stay within (1 − MARGIN)/√c of the origin, as in Khrulkov et al. (2020).
 MARGIN = 1e-3
-#: Float64 can resolve points much nearer the boundary.
+#: The margin in float64, which can tell points apart much nearer to the boundary.
 FLOAT64_MARGIN = 1e-7
 #: The value of √c‖u‖ at which `expmap0` reaches the margin. Longer vectors get no further.
 MAX_REACH = math.atanh(1 - MARGIN)
@@ -34,7 +35,7 @@ MAX_REACH = math.atanh(1 - MARGIN)
 
 def check_curvature(c: Curvature) -> None:
     """Raise ValueError unless every c is finite and at least 0."""
-    # Reading c from another device would stall it, and a compiler has no value to read.
+    # Reading c from a GPU would make the CPU wait for it, and under a compiler c has no value.
     if not is_eager() or (isinstance(c, Tensor) and not c.is_cpu):
         return
     for value in c.reshape(-1).tolist() if isinstance(c, Tensor) else [c]:
@@ -46,27 +47,33 @@ def check_curvature(c: Curvature) -> None:
 
 
 def as_curvature(c: Curvature, like: Tensor) -> Tensor:
-    """c as a checked tensor with the type and device of `like`, keeping its gradient."""
+    """Check c, and return it as a tensor with the dtype and device of `like`.
+
+    If c is a tensor, gradients still reach it.
+    """
     if isinstance(c, int | float):
         check_curvature(c)
-        return like.new_full((), c)  # a copy from the host would wait for the device
+        return like.new_full((), c)  # copying a CPU tensor would wait for the GPU
     c = torch.as_tensor(c, dtype=like.dtype, device=like.device)
     check_curvature(c)
     return c
 
 
 def squared_norm(x: Tensor) -> Tensor:
-    """‖x‖², keeping the last axis. Unlike the norm, it is smooth at 0."""
+    """Return ‖x‖², keeping the last axis. Unlike the norm, it is smooth at 0."""
     return (x * x).sum(-1, keepdim=True)
 
 
 def conformal_factor(x: Tensor, c: Curvature) -> Tensor:
-    """λ = 2 / (1 − c‖x‖²), keeping the last axis."""
+    """Return λ = 2 / (1 − c‖x‖²), the factor by which the ball magnifies lengths at x.
+
+    The result keeps the last axis.
+    """
     return _lambda_x(x, -as_curvature(c, x), keepdim=True)
 
 
 def mobius_add(x: Tensor, y: Tensor, c: Curvature) -> Tensor:
-    """x ⊕ y (Eq. 1).
+    """Return x ⊕ y, the Möbius sum, which is the ball's form of addition (Eq. 1).
 
     >>> mobius_add(torch.tensor([0.5]), torch.tensor([0.5]), 1.0)
     tensor([0.8000])
@@ -75,9 +82,11 @@ def mobius_add(x: Tensor, y: Tensor, c: Curvature) -> Tensor:
 
 
 def distance(x: Tensor, y: Tensor, c: Curvature) -> Tensor:
-    """arcosh(1 + 2c‖x−y‖² / ((1−c‖x‖²)(1−c‖y‖²))) / √c: Eq. 2 with its signs mended.
+    """Return the hyperbolic distance between x and y (Eq. 2, with its signs corrected).
 
-    Its gradient at x = y is taken as 0.
+        d(x, y) = arcosh(1 + 2c‖x−y‖² / ((1−c‖x‖²)(1−c‖y‖²))) / √c
+
+    The gradient at x = y is taken as 0.
 
     >>> distance(torch.tensor([0.5, 0.0]), torch.zeros(2), 1.0)
     tensor(1.0986)
@@ -90,7 +99,7 @@ def distance(x: Tensor, y: Tensor, c: Curvature) -> Tensor:
 
 
 def expmap0(u: Tensor, c: Curvature) -> Tensor:
-    """tanh(√c‖u‖)·u / (√c‖u‖) (Eq. 4).
+    """Map a vector u at the origin into the ball: tanh(√c‖u‖)·u / (√c‖u‖) (Eq. 4).
 
     >>> expmap0(torch.tensor([1.0, 0.0]), 1.0)
     tensor([0.7616, 0.0000])
@@ -99,28 +108,31 @@ def expmap0(u: Tensor, c: Curvature) -> Tensor:
 
 
 def logmap0(x: Tensor, c: Curvature) -> Tensor:
-    """artanh(√c‖x‖)·x / (√c‖x‖), the inverse of `expmap0`."""
+    """Return the vector that `expmap0` maps to the point x: artanh(√c‖x‖)·x / (√c‖x‖)."""
     return x * artanh_ratio(as_curvature(c, x) * squared_norm(x), _margin(x))
 
 
 def expmap(base: Tensor, u: Tensor, c: Curvature) -> Tensor:
-    """base ⊕ exp₀(λ·u/2), for a vector u at `base` (Eq. 3)."""
+    """Map a vector u at the point `base` into the ball: base ⊕ exp₀(λ·u/2) (Eq. 3)."""
     return project(mobius_add(base, expmap0(conformal_factor(base, c) * u / 2, c), c), c)
 
 
 def logmap(base: Tensor, x: Tensor, c: Curvature) -> Tensor:
-    """(2/λ)·log₀(−base ⊕ x), the inverse of `expmap`: Eq. 5 with its norms mended."""
+    """Return the vector at `base` that `expmap` maps to x: (2/λ)·log₀(−base ⊕ x).
+
+    This is Eq. 5, with its norms corrected.
+    """
     return 2 / conformal_factor(base, c) * logmap0(mobius_add(-base, x, c), c)
 
 
 def project(x: Tensor, c: Curvature) -> Tensor:
-    """Pull points that are at or past the boundary back inside the margin."""
+    """Move any point that lies beyond the margin back onto it, towards the origin."""
     limit = (1 - _margin(x)) ** 2
     return x * (as_curvature(c, x) * squared_norm(x) / limit).clamp(min=1).rsqrt()
 
 
 def clip_features(u: Tensor, radius: float | Tensor) -> Tensor:
-    """u·min(1, radius/‖u‖), the clipping of Guo et al. (2022).
+    """Shorten each vector u to a norm of at most `radius`, as Guo et al. (2022) do.
 
     >>> clip_features(torch.tensor([[3.0, 4.0], [0.3, 0.4]]), 1.0)
     tensor([[0.6000, 0.8000],

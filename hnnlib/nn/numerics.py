@@ -1,4 +1,12 @@
-"""How the layers compute: in true float32 or wider, whatever is set around them."""
+"""Arithmetic that keeps the hyperbolic layers accurate.
+
+The first functions compute in float32 or float64 even under autocast or TF32, because points near
+the ball's boundary need every digit.
+
+The others compute ratios f(√z)/√z. Every map of the ball is such a ratio, with z = c‖x‖². The ratio
+is smooth at z = 0, but its derivatives lose their digits there if it is computed as a quotient. So
+a Taylor series is used for small z.
+"""
 
 from collections.abc import Callable
 
@@ -10,22 +18,22 @@ from hnnlib._utils.precision import at_least_float32, autocasts, without_autocas
 
 
 def is_transformed(*tensors: Tensor) -> bool:
-    """Whether `torch.func` or forward-mode differentiation is at work on them."""
+    """Return whether `torch.func` or forward-mode differentiation is acting on the tensors."""
     return torch._C._are_functorch_transforms_active() or any(
         forward_ad.unpack_dual(t).tangent is not None for t in tensors
     )
 
 
 def is_eager(*tensors: Tensor) -> bool:
-    """Whether plain autograd alone sees them: no compiler, exporter or transform."""
+    """Return whether the tensors are in plain eager mode: not compiled, traced or transformed."""
     return not (torch.compiler.is_compiling() or torch.jit.is_tracing() or is_transformed(*tensors))
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b, with no rounding of its factors by autocast or TF32.
+    """Return a @ b, without letting autocast or TF32 round the factors.
 
-    Where float32 would be rounded it goes through float64. Unlike a change of torch's flags, that
-    reaches derivatives of every order, and compiled code.
+    Where float32 would be rounded, the product is computed in float64. Changing torch's flags
+    instead would not reach the backward passes, or compiled code.
     """
     # torch.compile puts the whole backward pass under the autocast of the forward pass.
     recast = torch.compiler.is_compiling() and autocasts(a)
@@ -36,68 +44,81 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def projected(x: Tensor, layer: nn.Module | None) -> Tensor:
-    """x through an optional linear layer, in float32 or wider."""
+    """Return `layer(x)`, or x if there is no layer, computed in at least float32."""
     if layer is None or isinstance(layer, nn.Identity):
         return at_least_float32(x)[0]
     if not isinstance(layer, nn.Linear) or layer._forward_pre_hooks or layer.bias is None:
-        with without_autocast(x):  # a user has pruned it, or put an adapter in its place
+        with without_autocast(x):  # the layer was pruned, or replaced by an adapter
             return at_least_float32(layer(x.to(next(layer.parameters(), x).dtype)))[0]
     x, weight, bias = at_least_float32(x, layer.weight, layer.bias)
     return product(x, weight.mT) + bias
 
 
 def narrowed(result: Tensor, x: Tensor, dtype: torch.dtype) -> Tensor:
-    """Back in half precision, if a layer of that `dtype` was given such an x outside autocast."""
+    """Convert a layer's float32 result back to `dtype` if its input x also had that dtype.
+
+    A model that was converted to half precision then stays in it. Under autocast, the result is
+    left as it is.
+    """
     return result.to(dtype) if x.dtype == dtype and not autocasts(x) else result
 
 
 def _rounds_float32(cuda: bool) -> bool:
+    """Return whether torch's flags let float32 matrix products use TF32 or bfloat16."""
     if not hasattr(torch.backends.mkldnn, "matmul"):  # before torch 2.9
         return torch.get_float32_matmul_precision() != "highest"
     flags = getattr(torch.backends, "cuda" if cuda else "mkldnn").matmul
     return flags.fp32_precision in ("tf32", "bf16")
 
 
-# As torch.compiler.assume_constant_result, which would add seconds to every import.
+# This does what torch.compiler.assume_constant_result does, without its seconds of import time.
 _rounds_float32._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def tanh_ratio(z: Tensor, margin: float) -> Tensor:
-    """min(tanh √z, 1 − margin) / √z."""
+    """Return min(tanh √z, 1 − margin) / √z."""
     return _ratio(z, lambda root: root.tanh().clamp(max=1 - margin), (-1 / 3, 2 / 15, -17 / 315))
 
 
 def artanh_ratio(z: Tensor, margin: float) -> Tensor:
-    """artanh(min(√z, 1 − margin)) / √z."""
+    """Return artanh(min(√z, 1 − margin)) / √z."""
     return _ratio(z, lambda root: root.clamp(max=1 - margin).atanh(), (1 / 3, 1 / 5, 1 / 7))
 
 
 def sinh_ratio(z: Tensor) -> Tensor:
-    """sinh √z / √z."""
+    """Return sinh √z / √z."""
     return _ratio(z, torch.sinh, (1 / 6, 1 / 120, 1 / 5040))
 
 
 def root_floor(dtype: torch.dtype) -> float:
-    """A √c too small to change any digit of a ratio, whose powers still do not underflow."""
+    """Return a lower limit for √c, which lets a formula divide by √c when c is 0.
+
+    It is too small to change any digit of a ratio, and large enough that its powers do not
+    underflow.
+    """
     return torch.finfo(dtype).tiny ** 0.25
 
 
 def asinh_and_cosh(y: Tensor) -> tuple[Tensor, Tensor]:
-    """asinh y and √(1 + y²), with no graph. torch.asinh is not vectorised on CPUs."""
+    """Return asinh y and its cosh, √(1 + y²), without gradients.
+
+    This is faster than `torch.asinh`, which is not vectorised on CPUs.
+    """
     y = y.detach()
     cosh = torch.addcmul(y.new_ones(()), y, y).sqrt_()
-    angle = cosh + 1  # and then, in the same memory, log(1 + |y|·(1 + |y|/(1 + cosh)))
+    # asinh |y| = log(1 + |y|·(1 + |y|/(1 + cosh))), computed in place.
+    angle = cosh + 1
     torch.addcmul(y, y, torch.div(y, angle, out=angle).abs_(), out=angle)
     return angle.abs_().log1p_().copysign_(y), cosh
 
 
 def scaled_asinh(t: Tensor, c: Tensor) -> Tensor:
-    """asinh(√c·t) / √c, which is t at c = 0.
+    """Return asinh(√c·t) / √c, which is t at c = 0.
 
     >>> scaled_asinh(torch.tensor([3.0, -3.0]), torch.tensor([0.0, 1.0]))
     tensor([ 3.0000, -1.8184])
     """
-    # Only a derivative in c needs the series. Under vmap, `requires_grad` does not tell of one.
+    # Only a derivative in c needs the series. Under vmap, `requires_grad` would hide it.
     if c.requires_grad or is_transformed(c):
         return t * _ratio(c * t * t, torch.asinh, (-1 / 6, 3 / 40, -5 / 112))
     root = c.sqrt().clamp(min=root_floor(t.dtype))
@@ -105,7 +126,7 @@ def scaled_asinh(t: Tensor, c: Tensor) -> Tensor:
 
 
 def _ratio(z: Tensor, f: Callable[[Tensor], Tensor], coefficients: tuple[float, ...]) -> Tensor:
-    """f(√z)/√z, whose series is 1 and then these coefficients."""
+    """Return f(√z)/√z. For small z it uses the series 1 + a₁z + a₂z² + … of `coefficients`."""
     # Each branch sees only its own range, or the unused one would put NaN in the gradient.
     near = z < (1e-4 if z.dtype == torch.float64 else 1e-2)
     small, root = torch.where(near, z, 0.0), torch.where(near, 0.5, z).sqrt()

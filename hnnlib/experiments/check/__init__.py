@@ -1,4 +1,8 @@
-"""`python -m hnnlib check`: the engine tests itself on a device, against the CPU in float64."""
+"""`python -m hnnlib check`: test that hnnlib trains correctly on a device.
+
+Each test is a short run, called a trial. Most compare the device's results with the CPU's in
+float64, or with a run that lacks the feature under test.
+"""
 
 import json
 import tempfile
@@ -21,9 +25,10 @@ from hnnlib.experiments.store.provenance import provenance
 def self_check(
     device: str = "auto", report: Path | str = "hnnlib-check.txt", only: str = ""
 ) -> bool:
-    """Print a line for each trial as it ends, write them all to `report`, and say if all passed.
+    """Run the trials on `device`, and return whether they all passed.
 
-    `only` keeps the trials whose titles hold that text.
+    A line is printed, and written to the file `report`, as each trial ends. With `only`, just the
+    trials whose titles contain that text are run.
     """
     titles = list(trials.every_trial(choose_device(device).device, Path()))
     if not (chosen := [title for title in titles if only in title]):
@@ -45,6 +50,7 @@ def _attempt(title: str, device: torch.device, folder: Path) -> str:
 
 
 def _lines(name: str, titles: list[str], failures: list[str]) -> Iterator[str]:
+    """Run the trials and yield the report's lines. Each failure is added to `failures`."""
     device, reason = choose_device(name)
     made = provenance(device, 0)
     yield f"Device: {device} ({made['hardware']}, {made['threads']} threads). {reason}"
@@ -52,9 +58,8 @@ def _lines(name: str, titles: list[str], failures: list[str]) -> Iterator[str]:
     yield f"Versions: {json.dumps(made['versions'])}\n"
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         attempt = partial(_attempt, device=device, folder=Path(folder))
-        if (
-            device.type == "cuda"
-        ):  # a failure can spoil its process, so the next trial gets a new one
+        # A failure can leave a process unable to use the GPU, so the trials run in a worker.
+        if device.type == "cuda":
             stack.callback((worker := Worker()).stop)
             attempt = partial(worker.call, attempt)
         for title in titles:

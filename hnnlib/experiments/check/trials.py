@@ -1,4 +1,8 @@
-"""Short runs on the digits. Each trial returns what it measured, or raises an error."""
+"""The trials of the self-check. Each returns what it measured as text, or raises an error.
+
+Most are short runs on the digits. The speed trials time a ResNet-32 step against a bare PyTorch
+loop, and never fail for being slow.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,7 +44,8 @@ Trial = Callable[[], str]
 SMALL: dict[str, Any] = {"backbone": "convnet_tiny", "augment": True, "precision": "float32"}
 SMALL |= {"epochs": 3, "max_epoch_steps": 4, "lr": 0.02, "learner_options": {"every": 2}}
 SMALL |= {"ways": 2, "queries": 4, "test_episodes": 4}
-#: Relative errors. A fault is far larger, but rounding can flip a ReLU, and training magnifies it.
+#: The relative errors that are allowed in float32 and in lower precisions. They are loose because
+#: rounding can flip a ReLU, and training magnifies that. A real fault gives far larger errors.
 TOLERANCE, REDUCED_TOLERANCE = 0.02, 0.2
 _CAPTURED: list[tuple[Capture, str, str]] = [
     *(("graph", "method", name) for name in get_args(Method)),
@@ -51,18 +56,19 @@ _CAPTURED: list[tuple[Capture, str, str]] = [
 ]
 #: The tiny ConvNet brings the digits down to a 1×1 map, where some CPUs' bfloat16 kernel is faulty.
 _BACKBONES = {"bfloat16": {"backbone": "convnet"}}
-#: The batch, and the steps before and while timing. Those are whole periods of the learner, and
-#: on a GPU they get past its capture.
-SIZES = {"cuda": (128, 100, 80), "other": (4, 2, 20)}
+#: The speed trials' batch size, warm-up steps and timed steps. The steps span whole intervals
+#: between updates of c, and on a GPU the warm-up lasts until that update has been captured.
+_SPEED_SIZES = {"cuda": (128, 100, 80), "other": (4, 2, 20)}
 _STEPS = 4
 _CPU = torch.device("cpu")
 
 
 class NotApplicable(Exception):
-    """The device lacks what the trial is about."""
+    """The trial is skipped, since the device lacks the feature that it tests."""
 
 
 def every_trial(device: torch.device, folder: Path) -> dict[str, Trial]:
+    """Return each trial by its title. The trials write their runs to `folder`."""
     base = SMALL | {"device": device, "results_dir": folder, "recompute": True}
     cases = [("method", name) for name in get_args(Method)]
     cases += [("objective", name) for name in OBJECTIVES]
@@ -84,6 +90,7 @@ def every_trial(device: torch.device, folder: Path) -> dict[str, Trial]:
 
 
 def _agreement(found: dict[str, Any], expected: dict[str, Any], tolerance: float) -> str:
+    """Return the relative errors as text, or raise ArithmeticError if one is too large."""
     errors = {}
     for name in expected:
         one, other = (torch.as_tensor(side[name]).cpu().double() for side in (found, expected))
@@ -95,6 +102,8 @@ def _agreement(found: dict[str, Any], expected: dict[str, Any], tolerance: float
 
 
 def _first_steps(settings: dict[str, Any], device: torch.device, double: bool) -> dict[str, Tensor]:
+    """Take a few training steps, and return their losses, the first gradient and the last c."""
+
     def widened(batch: Batch) -> Batch:
         def widen(tensor: Tensor) -> Tensor:
             return tensor.double() if double and tensor.is_floating_point() else tensor
@@ -116,16 +125,18 @@ def _first_steps(settings: dict[str, Any], device: torch.device, double: bool) -
 
 
 def _against_float64(settings: dict[str, Any], device: torch.device) -> str:
-    _ = run(**settings).metrics  # every stage, and the evaluation
+    """Compare the first steps on the device with the same steps on the CPU in float64."""
+    _ = run(**settings).metrics  # a whole run must work too, with every stage and the evaluation
     found, exact = _first_steps(settings, device, False), _first_steps(settings, _CPU, True)
     return _agreement(found, exact, TOLERANCE)
 
 
 def _against_plain(settings: dict[str, Any], changes: dict[str, Any], tolerance: float) -> str:
-    # In a folder of its own, a plain run trains once, and no changed run can pass for it.
+    """Compare the curves of a run that has `changes` with those of the run without them."""
+    # The plain run has its own folder, since a changed run may share its id. It trains only once.
     apart = {"results_dir": settings["results_dir"] / "plain", "recompute": False}
     found, plain = run(**settings | changes), run(**settings | apart)
-    _ = found.metrics  # which says why, if it diverged
+    _ = found.metrics  # if the run diverged, this raises an error that says why
     expected = {name: plain.curves[name] for name in ("train_loss", "val_nll", "c")}
     return _agreement(found.curves, expected, tolerance)
 
@@ -136,13 +147,17 @@ def _require_capture(device: torch.device) -> None:
 
 
 def _captured(settings: dict[str, Any], capture: Capture, device: torch.device) -> str:
+    """Compare a run that replays a CUDA graph with one that does not."""
     _require_capture(device)
     tolerance = TOLERANCE if settings["precision"] == "float32" else REDUCED_TOLERANCE
     return _against_plain(settings | {"epochs": 5}, {"capture": capture}, tolerance)
 
 
 def _from_files(settings: dict[str, Any], device: torch.device, folder: Path) -> str:
-    """Enough of them to start the workers that decode ahead."""
+    """Compare training from image files on the device with the same on the CPU.
+
+    There are enough files to start the worker processes that decode images ahead of the loop.
+    """
     digits = load_digits().train
     for index, (pixels, label) in enumerate(
         zip(digits.read(torch.arange(len(digits))), digits.labels.tolist(), strict=True)
@@ -155,6 +170,7 @@ def _from_files(settings: dict[str, Any], device: torch.device, folder: Path) ->
 
 
 def _measured(settings: dict[str, Any], name: str, folder: Path) -> str:
+    """Check that a diagnostic can be measured without an error."""
     if name.endswith(":"):
         Image.radial_gradient("L").save(folder / "unknown.png")
         name += str(folder)
@@ -166,6 +182,8 @@ def _measured(settings: dict[str, Any], name: str, folder: Path) -> str:
 
 
 def _resumed(settings: dict[str, Any], device: torch.device) -> str:
+    """Compare a run that was interrupted and resumed with one that was not."""
+
     def interrupt(_: Stage, epoch: int) -> None:
         if epoch == 1:
             raise InterruptedError
@@ -180,7 +198,7 @@ def _resumed(settings: dict[str, Any], device: torch.device) -> str:
     resumed = run(**settings | {"recompute": False})
     if "earlier_attempts" not in resumed.provenance:
         raise FileNotFoundError("the run found no checkpoint")
-    # Only a CPU's kernels are sure to repeat themselves.
+    # Only on a CPU must the two runs agree exactly.
     return _against_plain(settings, {"recompute": False}, 0 if device == _CPU else TOLERANCE)
 
 
@@ -202,8 +220,11 @@ def _speed_trials(device: torch.device) -> dict[str, Trial]:
 
 @cache
 def _step_seconds(device: torch.device, method: str, capture: Capture | None) -> float:
-    """With no `capture`, it is a bare loop's step, on a Euclidean head."""
-    batch_size, warm_up, steps = SIZES.get(device.type, SIZES["other"])
+    """Return the time of one ResNet-32 step.
+
+    If `capture` is None, it is the step of a bare PyTorch loop with a Euclidean head.
+    """
+    batch_size, warm_up, steps = _SPEED_SIZES.get(device.type, _SPEED_SIZES["other"])
     given: dict[str, Any] = {"dataset": "cifar100", "backbone": "resnet32", "device": device}
     given |= {"method": method} | ({} if capture else {"geometry": "euclidean"})
     settings = make_plan(given | {"batch_size": batch_size}).settings

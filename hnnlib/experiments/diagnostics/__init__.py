@@ -1,4 +1,7 @@
-"""Measurements of a model that a run keeps in its record when asked."""
+"""The diagnostics: optional measurements of a model, which a run keeps in its record.
+
+`DIAGNOSTICS` lists the names that the setting `diagnostics` takes.
+"""
 
 from typing import Any
 
@@ -34,31 +37,35 @@ DIAGNOSTICS: dict[str, type[Diagnostic]] = {
 
 
 def check_diagnostics(plan: Plan) -> None:
-    """Raise SettingsError for a name that is unknown or does not suit the run. Loads no data."""
+    """Raise SettingsError if a diagnostic is unknown or does not suit the run. It loads no data."""
     for name in plan.execution.diagnostics:
         kind, argument = _find(name)
         kind.check(plan, argument)
 
 
 def make_diagnostics(names: list[str], plan: Plan, objective: Objective) -> dict[str, Diagnostic]:
-    """Called before training, so that missing data fails early."""
+    """Build the named diagnostics. Do so before training, so that missing data is found early."""
     found = {name: _find(name) for name in names}
     return {name: kind(plan, objective, argument) for name, (kind, argument) in found.items()}
 
 
 def watches_training(name: str) -> bool:
-    """Whether it must see every epoch, so that a saved model cannot give it."""
+    """Return whether the diagnostic must see every epoch, so that a saved model is not enough."""
     return _find(name)[0].after_epoch is not Diagnostic.after_epoch
 
 
 def still_valid(plan: Plan, recorded: dict[str, Any]) -> dict[str, Any]:
-    """A record's diagnostics, less any that `plan` asks for and whose own data has changed."""
+    """Return a record's diagnostics, without those that `plan` needs to have measured again.
+
+    That is needed if a diagnostic's own data, such as a folder of unknown images, has changed.
+    """
     asked = {name: _find(name) for name in plan.execution.diagnostics if name in recorded}
     stale = [name for name, (kind, arg) in asked.items() if kind.is_stale(recorded[name], arg)]
     return {name: result for name, result in recorded.items() if name not in stale}
 
 
 def _find(name: str) -> tuple[type[Diagnostic], str]:
+    """Return the diagnostic's class, and the argument after the colon in its name."""
     stem, colon, argument = name.partition(":")
     if stem + colon not in DIAGNOSTICS:
         choices = [f"{key}<data set or folder>" if key[-1] == ":" else key for key in DIAGNOSTICS]

@@ -1,4 +1,4 @@
-"""The test loss after each epoch, as in Fan et al.'s Figures 9 and 10."""
+"""The diagnostics that watch every epoch: the test loss, and the size of the gradients."""
 
 from typing import Any
 
@@ -17,13 +17,17 @@ from hnnlib.measure.loss_probe import seeded
 from hnnlib.nn.layers import find_ball
 from hnnlib.objectives.base import Objective, Stage
 
+#: The number of training samples on which gradients are measured.
 SAMPLES = 256
-#: Longer runs are thinned evenly, to keep the record small.
+#: A longer run keeps only this many evenly spaced epochs, so that its record stays small.
 MAX_EPOCHS = 200
 
 
 class Convergence(Diagnostic):
-    """Training never reads it, so it cannot choose an epoch or steer c."""
+    """The test loss after each epoch, as in Fan et al.'s Figures 9 and 10.
+
+    Training never reads it, so it cannot influence the choice of an epoch or of c.
+    """
 
     losses: tuple[float | None, ...] = ()
 
@@ -46,7 +50,11 @@ class Convergence(Diagnostic):
 
 
 class Gradients(Diagnostic):
-    """The gradient that the head sends back, beside the points' distance from the boundary."""
+    """The vanishing-gradient study of Guo et al. (2022), repeated after each epoch.
+
+    It records the size of the gradient that the head sends back to the backbone, and the distance
+    of the points from the ball's boundary.
+    """
 
     def __init__(self, plan: Plan, objective: Objective, argument: str) -> None:
         super().__init__(plan, objective, argument)
@@ -77,6 +85,7 @@ class Gradients(Diagnostic):
 
     @torch.enable_grad()
     def _observe(self, model: Classifier) -> tuple[dict[str, Any], dict[str, Tensor | None]]:
+        """Return the means over the samples, and each sample's own distance and gradient norm."""
         weights = [p for p in model.backbone.parameters() if p.requires_grad]
         total = sum(len(y) for _, y in self.batches)
         backbone_gradient: Any = 0
@@ -103,6 +112,7 @@ class Gradients(Diagnostic):
 
 
 def _logits_and_features(model: Classifier, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the model's logits, and the backbone's output as a tensor that takes a gradient."""
     outputs = []
 
     def keep(_: nn.Module, __: Any, output: Tensor) -> Tensor:
@@ -115,7 +125,10 @@ def _logits_and_features(model: Classifier, x: Tensor) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def _boundary_distance(head: nn.Module, features: Tensor) -> Tensor | None:
-    """1 − √c‖x‖, in whichever ball it is least. Flat space has no boundary."""
+    """Return each point's distance 1 − √c‖x‖ from the boundary, or None for a Euclidean head.
+
+    With several balls, it is the smallest of the point's distances.
+    """
     ball = find_ball(head)
     if ball is None:
         return None

@@ -1,4 +1,4 @@
-"""What every diagnostic shares: its life in a run, its samples and the form of its result."""
+"""The base class of the diagnostics, and the form of their results."""
 
 import math
 import warnings
@@ -21,32 +21,36 @@ from hnnlib.objectives.base import Objective, Stage
 
 Work = tuple[Callable[[], object], float]
 Batches = list[tuple[Tensor, Tensor]]
-#: So few input values fit in memory anyway, and splitting them would only cost time.
+#: A batch with at most this many input values always fits in memory, so it is not split.
 _SAFE_VALUES = 2**15
 
 
 class Diagnostic(ABC):
-    """A measurement. It is built before training, and `measure` sees the trained model."""
+    """One measurement of a run's model.
+
+    It is built before training. The loop calls `after_epoch` after every epoch, and `measure` sees
+    the trained model.
+    """
 
     def __init__(self, plan: Plan, objective: Objective, argument: str) -> None:
         self.objective, self.task, self.seed = objective, objective.task, objective.task.seed
 
     @classmethod
     def check(cls, plan: Plan, argument: str) -> None:
-        """Raise SettingsError if the measurement does not suit the run. Loads no data."""
+        """Raise SettingsError if the measurement does not suit the run. It loads no data."""
         return
 
     @classmethod
     def is_stale(cls, result: dict[str, Any], argument: str) -> bool:
-        """Whether data that is not part of the run's name has changed since `result`."""
+        """Return whether data that is not part of the run's id has changed since `result`."""
         return False
 
     def after_epoch(self, stage: Stage, epoch: int) -> None:
-        """Look at the model during training, leaving it as it was."""
+        """Observe the model during training, without changing it."""
         return
 
     def state_dict(self) -> dict[str, Any]:
-        """What `after_epoch` has gathered, as plain JSON, for a checkpoint."""
+        """Return what `after_epoch` has gathered, as plain JSON values for a checkpoint."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -54,15 +58,18 @@ class Diagnostic(ABC):
 
     @abstractmethod
     def measure(self) -> dict[str, Any]:
-        """The result, which may hold tensors, with its `subset`."""
+        """Return the result. It may hold tensors, and its `subset` says which data was used."""
 
     def piece_of_work(self, epochs: int) -> Work:
-        """Return something short to time, and how many times as long the whole will take."""
+        """Return a short task for `dry_run` to time, and how many such tasks the whole takes."""
         return self.measure, 1
 
     @contextmanager
     def measuring(self) -> Iterator[None]:
-        """Evaluation mode, with true gradients for every weight, however it was last trained."""
+        """Put the model in evaluation mode within the block, with a gradient for every weight.
+
+        Weights that the last stage froze get one too, and `rescale_gradient` is turned off.
+        """
         model = self.objective.model
         frozen = [p for p in model.parameters() if not p.requires_grad]
         try:
@@ -79,7 +86,10 @@ class Diagnostic(ABC):
                 parameter.requires_grad_(False)
 
     def result(self) -> dict[str, Any]:
-        """Plain JSON. A measurement that fails gives its `error`, so that the run is not lost."""
+        """Measure the model, and return the result as plain JSON values.
+
+        If the measurement fails, the result holds its `error`, so that the trained run is not lost.
+        """
         with self.measuring():
             try:
                 return plain(self.measure())
@@ -95,7 +105,7 @@ class Diagnostic(ABC):
         return self._fit_for_gradients(list(in_order(split, self.task.device)))
 
     def _fit_for_gradients(self, batches: Batches) -> Batches:
-        """Images in batches of the training size, whose graphs are known to fit in memory."""
+        """Split batches of images to the training batch size, which is known to fit in memory."""
         if not batches or batches[0][0].ndim < 4:
             return batches
         size = max(self.task.batch_size, _SAFE_VALUES // batches[0][0][0].numel())
@@ -103,18 +113,18 @@ class Diagnostic(ABC):
 
 
 def subset(split: str, batches: Batches) -> dict[str, Any]:
-    """Names the data that a result was taken on. Equal hashes mean equal inputs and labels."""
+    """Describe the data on which a result was measured. Its hash covers inputs and labels."""
     inputs, labels = (torch.cat(part) for part in zip(*batches, strict=True))
     return {"split": split, "samples": len(labels), "hash": tensor_fingerprint(inputs, labels)[:16]}
 
 
 def split_subset(name: str, split: Split) -> dict[str, Any]:
-    """`subset` for a split that is too large to hold as batches."""
+    """Describe a whole split as `subset` does, but without loading it or hashing its labels."""
     return {"split": name, "samples": len(split), "hash": split.inputs_fingerprint()[:16]}
 
 
 def plain(value: Any) -> Any:
-    """`value` as strict JSON: six significant digits, and None for what is not finite.
+    """Return `value` as strict JSON values: six significant digits, and None for inf and NaN.
 
     >>> plain({"losses": torch.tensor([1 / 3, math.inf])})
     {'losses': [0.333333, None]}

@@ -1,4 +1,4 @@
-"""The geometry of the test set's features."""
+"""The diagnostics of the test set's features: their hyperbolicity, and a picture of them."""
 
 from functools import partial
 from typing import Any
@@ -29,6 +29,8 @@ _PROJECTIONS = {
 
 
 class FeatureHyperbolicity(Diagnostic):
+    """Gromov's relative δ of the backbone's features. Its subclasses are controls for it."""
+
     def measure(self) -> dict[str, Any]:
         sample = fixed_sample(self.task.data.test, HYPERBOLICITY_SAMPLES)
         delta = delta_hyperbolicity(self.points(_features(self, sample)), seed=self.seed)
@@ -39,25 +41,30 @@ class FeatureHyperbolicity(Diagnostic):
         return partial(delta_hyperbolicity, self.points(features), draws=1), DRAWS
 
     def points(self, features: Tensor) -> Tensor:
+        """Return the points whose δ is measured."""
         return features
 
 
 class GaussianHyperbolicity(FeatureHyperbolicity):
-    """The control: in many dimensions, a cloud with no hierarchy has a small δ too."""
+    """δ of Gaussian points with the features' mean and covariance.
+
+    This control is needed because, in many dimensions, a cloud with no hierarchy also has a small
+    δ.
+    """
 
     def points(self, features: Tensor) -> Tensor:
         return gaussian_twin(features)
 
 
 class ShuffledHyperbolicity(FeatureHyperbolicity):
-    """Each coordinate keeps its values, in an order of its own."""
+    """δ of the features after each column has been shuffled on its own."""
 
     def points(self, features: Tensor) -> Tensor:
         return features.cpu().gather(0, torch.rand(features.shape).argsort(0))
 
 
 class RadialHyperbolicity(FeatureHyperbolicity):
-    """Each point keeps its distance from the mean, in a random direction."""
+    """δ of points that keep their distances from the mean, but lie in random directions."""
 
     def points(self, features: Tensor) -> Tensor:
         norms = (features - features.mean(0)).norm(dim=1, keepdim=True).cpu()
@@ -65,7 +72,7 @@ class RadialHyperbolicity(FeatureHyperbolicity):
 
 
 def gaussian_twin(features: Tensor) -> Tensor:
-    """As many Gaussian points, with the mean and covariance of `features`."""
+    """Return as many Gaussian points as there are `features`, with their mean and covariance."""
     mean = features.mean(0)
     _, spreads, axes = torch.linalg.svd((features - mean).cpu().double(), full_matrices=False)
     noise = torch.randn(len(features), len(spreads), dtype=torch.float64)
@@ -73,6 +80,8 @@ def gaussian_twin(features: Tensor) -> Tensor:
 
 
 class Embedding(Diagnostic):
+    """A sample of the test set as points of the unit disk, for plotting."""
+
     def measure(self) -> dict[str, Any]:
         sample = fixed_sample(self.task.data.test, EMBEDDING_SAMPLES)
         head, dim = self.objective.model.head, self.task.architecture.dim
@@ -87,18 +96,25 @@ class Embedding(Diagnostic):
 
 
 def unit_ball_tangents(ball: ToBall, features: Tensor) -> Tensor:
-    """√c·u, of shape (N, balls, dim/balls): the tangent vectors if every ball had radius 1."""
+    """Return the tangent vectors as they would be in balls of radius 1.
+
+    They are √c·u, of shape (N, balls, dim/balls).
+    """
     return ball.by_ball(ball.tangent(features)) * ball.c.view(-1, 1).sqrt()
 
 
 def unit_ball_radii(tangents: Tensor) -> Tensor:
-    """The norm of exp₀ (Eq. 4), which the head keeps a margin inside the boundary."""
+    """Return the norms of the points to which Eq. 4 maps these vectors, capped at the margin."""
     return tangents.cpu().double().norm(dim=-1).tanh().clamp(max=1 - MARGIN)
 
 
 @torch.no_grad()
 def disk_coordinates(head: nn.Module, features: Tensor, dim: int | None) -> tuple[Tensor, str]:
-    """Where `head` puts `features`, as (N, 2) points of the unit disk, and the kind of picture."""
+    """Return where `head` puts the features, as (N, 2) points of the unit disk.
+
+    The second result is the key of `_PROJECTIONS` that says how the points were brought into a
+    plane.
+    """
     ball = find_ball(head)
     if ball is None or not ball.c.any():
         if ball is not None:
@@ -115,7 +131,7 @@ def disk_coordinates(head: nn.Module, features: Tensor, dim: int | None) -> tupl
 
 
 def _plane(vectors: Tensor) -> Tensor:
-    """The vectors themselves if they fit in a plane, or else their top two principal components."""
+    """Return the vectors in two dimensions, using their top principal components if needed."""
     vectors = vectors.cpu().double()
     if vectors.shape[1] > 2:
         vectors = vectors - vectors.mean(0)

@@ -1,4 +1,4 @@
-"""Attacks on the test images, and telling them from another data set's."""
+"""The diagnostics of how a model fails: attacks, unfamiliar images and confused classes."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -25,15 +25,16 @@ from hnnlib.objectives.registry import find_objective
 
 EPSILONS = (0.8 / 255, 1.6 / 255, 3.2 / 255)
 ATTACK_SAMPLES = 1000
-#: A frozen backbone's run is otherwise over in seconds, and an attack goes through the backbone.
+#: Fewer images are attacked through a frozen backbone, since such a run otherwise takes seconds.
 FROZEN_ATTACK_SAMPLES = 250
 OOD_SAMPLES = 10_000
 NOISE_SAMPLES = 250
+#: The weights of red, green and blue in a grey image.
 _LUMA = (0.299, 0.587, 0.114)
 
 
 class ImageDiagnostic(Diagnostic):
-    """A measurement that starts from pixels in [0, 1], also when a frozen backbone is used."""
+    """A diagnostic that needs the test images as pixels in [0, 1], even with a frozen backbone."""
 
     name: str
 
@@ -64,10 +65,12 @@ class ImageDiagnostic(Diagnostic):
 
 
 class Attacks(ImageDiagnostic):
+    """The accuracy on test images under the FGSM and PGD attacks, at each of `EPSILONS`."""
+
     name = "attacks"
 
     def _target(self) -> tuple[nn.Module, Split]:
-        """The whole model, from pixels to logits, and the images to attack."""
+        """Return the whole model, from pixels to logits, and the images to attack."""
         model: nn.Module = self.objective.model
         if self.frozen:
             model = nn.Sequential(FrozenExtractor(self.frozen).to(self.task.device), model)
@@ -97,6 +100,8 @@ class Attacks(ImageDiagnostic):
 
 
 class OutOfDistribution(ImageDiagnostic):
+    """How well the logits tell the test images from those of another data set or a folder."""
+
     name = "ood"
 
     def __init__(self, plan: Plan, objective: Objective, argument: str) -> None:
@@ -124,7 +129,7 @@ class OutOfDistribution(ImageDiagnostic):
         super().check(plan, argument)
         own = plan.settings.dataset
         others = [name for name, source in SOURCES.items() if source.is_images and name != own]
-        # A path that is gone may still have its result on record, so it fails only when read.
+        # A missing folder is not refused here, since its result may already be in the record.
         is_path = argument.strip() and (
             _folder(argument).exists() or Path(argument).name != argument
         )
@@ -159,7 +164,7 @@ class OutOfDistribution(ImageDiagnostic):
 
 
 class NoiseDetection(OutOfDistribution):
-    """The unknown images are uniform noise, so it needs no second data set."""
+    """Out-of-distribution detection against uniform noise, which needs no second data set."""
 
     name = "ood_noise"
 
@@ -195,7 +200,7 @@ def _folder_sample(argument: str, size: int) -> Split:
 
 
 def _reshaped(images: Split, channels: int, height: int, width: int) -> Split:
-    """`images` resized, and turned grey or RGB, to look like the run's own."""
+    """Return the images resized, and made grey or RGB, to match the run's own."""
     if tuple(images.inputs.shape[1:]) == (channels, height, width):
         return images
     if channels not in (1, 3):
@@ -212,7 +217,10 @@ def _reshaped(images: Split, channels: int, height: int, width: int) -> Split:
 
 
 class Confusions(Diagnostic):
-    """The confusion matrix's entries other than 0, which never outnumber the samples."""
+    """The non-zero entries of the test set's confusion matrix.
+
+    The whole matrix could be very large, but these entries never outnumber the samples.
+    """
 
     @classmethod
     def check(cls, plan: Plan, argument: str) -> None:

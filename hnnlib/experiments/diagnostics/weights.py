@@ -1,4 +1,7 @@
-"""The shape of the training set's cross-entropy around the trained weights."""
+"""The diagnostics of the loss around the trained weights: its sharpness and its Hessian.
+
+The loss is the cross-entropy on a fixed sample of the training set.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -26,9 +29,11 @@ TRACE_PROBES = 64
 
 
 class LossDiagnostic(Diagnostic):
-    #: Hundreds of passes are made over these, so they are few.
+    """A diagnostic that calls a function of `hnnlib.measure` on the training loss."""
+
+    #: The number of training samples. It is small because they are read hundreds of times.
     samples = 512
-    #: About how many forward passes it takes over them, or else how many Hessian products.
+    #: The rough cost, for `dry_run`: either in forward passes or in Hessian-vector products.
     passes: float = 0
     products = 0
 
@@ -58,7 +63,7 @@ class LossDiagnostic(Diagnostic):
         batches: Batches | None = None,
         **options: Any,
     ) -> Any:
-        """Call a function of `hessian` or `landscape` on the model's `score`."""
+        """Call a function of `hessian` or `landscape`, with `score(logits, labels)` as its loss."""
         model = self.objective.model
         return method(
             lambda batch: score(model(batch[0]), batch[1]),
@@ -72,6 +77,8 @@ class LossDiagnostic(Diagnostic):
 
 
 class Sharpness(LossDiagnostic):
+    """The rise in the loss up and down its gradient (Eq. 69), at each of `RADII`."""
+
     samples, passes = 1024, 2 * len(RADII) + 6
 
     def describe_loss(self) -> dict[str, Any]:
@@ -80,6 +87,8 @@ class Sharpness(LossDiagnostic):
 
 
 class Profile(LossDiagnostic):
+    """The loss and the test accuracy along a random direction, as in the paper's Figure 1."""
+
     samples = 1024
 
     def piece_of_work(self, epochs: int) -> Work:
@@ -100,6 +109,8 @@ class Profile(LossDiagnostic):
 
 
 class Surface(LossDiagnostic):
+    """The loss on a grid in a random plane."""
+
     passes = GRID_POINTS**2
 
     def describe_loss(self) -> dict[str, Any]:
@@ -109,17 +120,23 @@ class Surface(LossDiagnostic):
 
 
 class Spectrum(LossDiagnostic):
-    products = 260  # from about 170 for a spectrum that decays, to 380 for a crowded one
+    """The Hessian's largest eigenvalues, by Lanczos iteration."""
+
+    products = 260  # about 170 if the eigenvalues fall quickly, and 380 if they lie close together
 
     def describe_loss(self) -> dict[str, Any]:
         return {"eigenvalues": self.apply(hessian.top_eigenvalues, self.task.limited(EIGENVALUES))}
 
 
 class SmallSpectrum(Spectrum):
+    """The same eigenvalues as `Spectrum`, on a quarter of the samples."""
+
     samples = 128
 
 
 class PowerSpectrum(LossDiagnostic):
+    """The Hessian's eigenvalues of largest magnitude, by power iteration as in the paper."""
+
     products = 25 * EIGENVALUES
 
     def describe_loss(self) -> dict[str, Any]:
@@ -129,6 +146,8 @@ class PowerSpectrum(LossDiagnostic):
 
 
 class Trace(LossDiagnostic):
+    """The Hessian's trace."""
+
     products = TRACE_PROBES
 
     def describe_loss(self) -> dict[str, Any]:
@@ -137,6 +156,8 @@ class Trace(LossDiagnostic):
 
 
 class Density(LossDiagnostic):
+    """The distribution of all the Hessian's eigenvalues."""
+
     products = 256
 
     def describe_loss(self) -> dict[str, Any]:

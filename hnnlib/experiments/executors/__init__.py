@@ -1,1 +1,1 @@
-"""Many runs: in this process, on a pool or on Slurm, or only timed."""
+"""Train many runs, in this process, in worker processes or on Slurm, or estimate their time."""

@@ -1,4 +1,4 @@
-"""`dry_run`: what a grid would train, and for how long."""
+"""`dry_run`: list the runs that a grid would train, and estimate how long they would take."""
 
 import json
 from collections import Counter
@@ -18,14 +18,18 @@ Status = Literal["recorded", "to train", "repeat", "blocked"]
 
 @dataclass(frozen=True)
 class Entry:
-    """One run of the grid. A "repeat" is an earlier entry's run, which trains only once."""
+    """One run of the grid, with its status.
 
-    #: As the grid gave them, with the shared ones.
+    A "repeat" is the same run as an earlier entry, so it is not trained again. A "blocked" run
+    cannot be trained, and `problem` says why.
+    """
+
+    #: The run's settings as they were given, including the shared ones.
     settings: dict[str, Any]
     status: Status
-    #: None if the data, which is part of a run's name, cannot be read.
+    #: None if the data cannot be read, since the id depends on the data.
     id: str | None
-    #: The estimate for a run "to train".
+    #: The estimated time, if the status is "to train".
     seconds: float | None = None
     #: Why a run is "blocked".
     problem: str | None = None
@@ -33,15 +37,15 @@ class Entry:
 
 @dataclass(frozen=True, repr=False)
 class DryRun:
-    """A grid's runs, in order. It prints as a table."""
+    """The result of `dry_run`: an entry for each of the grid's runs. It prints as a table."""
 
     entries: tuple[Entry, ...]
-    #: Where steps were timed.
+    #: The devices on which the steps were timed.
     devices: tuple[str, ...]
 
     @property
     def seconds(self) -> float:
-        """The estimate for all runs "to train", one after another."""
+        """The estimated time to train the missing runs, one after another."""
         return sum(entry.seconds or 0.0 for entry in self.entries)
 
     def __repr__(self) -> str:
@@ -88,34 +92,37 @@ class DryRun:
 
 
 def dry_run(runs: Iterable[Mapping[str, Any]], *, estimate: bool = True, **shared: Any) -> DryRun:
-    """Check and list the runs of `run_grid(runs, **shared)`, and write no record.
+    """List the runs that `run_grid` would train, with an estimate of their time.
 
-    A faulty setting is an error, as it is there. A run whose data is missing, or whose steps
-    fail, is listed as "blocked" with the reason.
+    It writes no record. An invalid setting raises an error, as it does in `run_grid`. A run whose
+    data is missing, or whose steps fail, is listed as "blocked" with the reason.
 
     Args:
-        estimate: Time a few real steps of each kind of run that has no record. That loads its
-            data, so it downloads CIFAR and extracts frozen features if they are not cached yet.
+        runs: A dict of settings for each run.
+        estimate: Whether to time a few real steps of each kind of run that has no record. This
+            loads the data, so it may download a data set or extract a frozen backbone's features.
+        **shared: Settings for every run that does not give its own. The other keywords of
+            `run_grid` are accepted and ignored.
     """
-    # These are dropped so that any call of run_grid will do.
+    # Ignoring these lets any call of run_grid become a dry run by changing its name.
     for option in ("workers", "executor", "slurm", "on_trained"):
         shared.pop(option, None)
     sources, runs = Sources(), list(runs)
     plans = [check_run(n, run, shared, sources, estimate) for n, run in enumerate(runs, 1)]
-    names = [_name(plan) for plan in plans]
+    ids = [_id_or_error(plan) for plan in plans]
     distinct: dict[Any, Plan] = {}
-    for plan, name in zip(plans, names, strict=True):
-        key = name, plan.results_dirs[0]
+    for plan, run_id in zip(plans, ids, strict=True):
+        key = run_id, plan.results_dirs[0]
         distinct[key] = merged(distinct[key], plan) if key in distinct else plan
 
     entries, devices = [], set()
     timed: dict[Any, Any] | None = {} if estimate else None
-    for run, plan, name in zip(runs, plans, names, strict=True):
+    for run, plan, run_id in zip(runs, plans, ids, strict=True):
         settings = {**shared, **run}
-        if isinstance(name, HnnlibError):
-            entries.append(Entry(settings, "blocked", None, problem=str(name)))
-        elif (whole := distinct.pop((name, plan.results_dirs[0]), None)) is None:
-            entries.append(Entry(settings, "repeat", name))
+        if isinstance(run_id, HnnlibError):
+            entries.append(Entry(settings, "blocked", None, problem=str(run_id)))
+        elif (whole := distinct.pop((run_id, plan.results_dirs[0]), None)) is None:
+            entries.append(Entry(settings, "repeat", run_id))
         else:
             entries.append(_entry(settings, whole, timed))
             if entries[-1].seconds is not None:
@@ -124,7 +131,7 @@ def dry_run(runs: Iterable[Mapping[str, Any]], *, estimate: bool = True, **share
 
 
 def duration(seconds: float) -> str:
-    """Seconds in the unit that suits them.
+    """Return a number of seconds as text, in the unit that suits it.
 
     >>> duration(2.54), duration(1000), duration(86_400), duration(3e6)
     ('2.5 s', '17 min', '24 h', '35 days')
@@ -134,7 +141,8 @@ def duration(seconds: float) -> str:
     return f"{seconds / size:.{int(seconds < 9.95 * size)}f} {unit}"
 
 
-def _name(plan: Plan) -> str | HnnlibError:
+def _id_or_error(plan: Plan) -> str | HnnlibError:
+    """Return the run's id, or the error if its data cannot be read."""
     try:
         return plan.id
     except HnnlibError as error:
@@ -142,7 +150,10 @@ def _name(plan: Plan) -> str | HnnlibError:
 
 
 def _entry(settings: dict[str, Any], plan: Plan, timed: dict[Any, Any] | None) -> Entry:
-    """`timed` keeps the seconds or the problem of each kind of run, so that it is timed once."""
+    """Return the entry of a run that is not a repeat.
+
+    `timed` caches the time or the problem of each kind of run. If it is None, nothing is timed.
+    """
     try:
         if finished(plan) is not None:
             return Entry(settings, "recorded", plan.id)

@@ -1,4 +1,4 @@
-"""`run_grid`: many runs, of which only the missing ones are trained."""
+"""`run_grid`: return the records of many runs, and train those that have none yet."""
 
 import itertools
 import warnings
@@ -32,7 +32,10 @@ class _Options(Validated):
 
 
 def product(**axes: Sequence[Any]) -> list[dict[str, Any]]:
-    """Every combination of the axes' values. The last axis changes fastest.
+    """Return a dict of settings for every combination of the values, as `run_grid` takes them.
+
+    Args:
+        **axes: A list of values for each setting that varies. The last one changes fastest.
 
     >>> product(c=[0.1, 1], seed=range(2))
     [{'c': 0.1, 'seed': 0}, {'c': 0.1, 'seed': 1}, {'c': 1, 'seed': 0}, {'c': 1, 'seed': 1}]
@@ -52,19 +55,23 @@ def run_grid(
     on_trained: Callable[[Run | Failure], object] = lambda _: None,
     **shared: Any,
 ) -> list[Run | Failure]:
-    """`run(**shared | settings)` for each of `runs`, in order.
+    """Return the record of each of `runs`, in order, after training those that have none.
 
-    Every run is checked before any trains, and equal runs train once. A run that fails comes back
-    as a `Failure`, and the others go on.
+    Every run is checked before any is trained, and equal runs are trained once. A run that fails is
+    returned as a `Failure`, and the others go on.
 
     Args:
-        workers: Processes on this machine, which share its threads and take its GPUs in turn.
-            With 1, runs train in the calling process, unless they capture their step.
-        executor: "slurm" submits each missing run as a job, and waits for them all.
-        slurm: Parameters of submitit's `AutoExecutor`, such as `timeout_min`, `cpus_per_task`,
-            `gpus_per_node` and `slurm_partition`. Without them a job asks for what its run needs.
-        on_trained: Called with each outcome that had to be trained, as it arrives. An exception
-            from it stops the grid, and unfinished runs keep their checkpoints.
+        runs: A dict of settings for each run.
+        workers: The number of processes on this machine. They share its threads, and take its GPUs
+            in turn. With 1, runs train in the calling process unless they capture a CUDA graph.
+        executor: "local" trains on this machine. "slurm" submits each missing run as a job, and
+            waits for them all.
+        slurm: Parameters for submitit's `AutoExecutor`, such as `timeout_min`, `cpus_per_task`,
+            `gpus_per_node` and `slurm_partition`. By default, a job asks for what its run needs.
+        on_trained: A function that is called with each newly trained run or `Failure` as it
+            arrives. If it raises an exception, the grid stops, and unfinished runs keep their
+            checkpoints.
+        **shared: Settings for every run that does not give its own.
     """
     options = _check_options(workers, executor, slurm)
     sources = Sources()
@@ -101,7 +108,9 @@ def run_grid(
 def _check_options(workers: int, executor: str, slurm: Mapping[str, Any] | None) -> _Options:
     options = validate(_Options, {"workers": workers, "executor": executor, "slurm": slurm or {}})
     if ranks.launched():
-        raise SettingsError("torchrun spreads one run over ranks. Start a grid without it.")
+        raise SettingsError(
+            "torchrun spreads one run over several processes. Start a grid without it."
+        )
     if options.slurm and options.executor != "slurm":
         raise SettingsError("slurm={...} needs executor='slurm'.")
     if options.executor == "slurm" and find_spec("submitit") is None:
@@ -120,10 +129,14 @@ def _check_options(workers: int, executor: str, slurm: Mapping[str, Any] | None)
 def check_run(
     number: int, settings: object, shared: dict[str, Any], sources: Sources, here: bool
 ) -> Plan:
+    """Return the plan of a grid's run. Any error says which run it is about.
+
+    The device is checked only if the run will train `here`, on this machine.
+    """
     if not isinstance(settings, Mapping):
         raise SettingsError(
             f"Each run of a grid is a dict of settings, but run {number} is {settings!r}. "
-            "hnnlib.experiments.executors.grids.product makes such a list from axes."
+            "hnnlib.experiments.executors.grids.product makes such a list."
         )
     try:
         # A cluster's login node need not have the device that its jobs will use.
@@ -133,7 +146,7 @@ def check_run(
 
 
 def merged(first: Plan, second: Plan) -> Plan:
-    """The same run, keeping all that either plan asks for."""
+    """Merge two plans of the same run into one that asks for everything that either does."""
     one, other = first.execution, second.execution
     wanted = {
         "diagnostics": tuple(dict.fromkeys(one.diagnostics + other.diagnostics)),
@@ -146,7 +159,7 @@ def merged(first: Plan, second: Plan) -> Plan:
 def _falling_back(
     train: Callable[..., list[Run | Failure]], jobs: list[Job], on_trained: Callable[..., object]
 ) -> list[Run | Failure]:
-    """Train the jobs, and then again without capture those whose capture spoilt their process."""
+    """Train the jobs. Any whose CUDA graph broke their process are trained again without one."""
     capturing = {job.id for job in jobs if job.execution.capture != "off"}
 
     def needs_another_try(outcome: Run | Failure) -> bool:
@@ -156,7 +169,7 @@ def _falling_back(
 
     def report(outcome: Run | Failure) -> None:
         if isinstance(outcome, Failure) and needs_another_try(outcome):
-            message = f"Run {outcome.id} failed under capture, and will take eager steps instead."
+            message = f"Run {outcome.id} failed in a CUDA graph, and will be trained without one."
             warnings.warn(f"{message} {outcome.message}", RuntimeWarning, stacklevel=2)
         else:
             on_trained(outcome)
@@ -176,13 +189,14 @@ def _train(
     sources: Sources,
     folder: Path,
 ) -> list[Run | Failure]:
+    """Train the jobs on Slurm, in worker processes or in this process, as `options` say."""
     if options.executor == "slurm":
         from hnnlib.experiments.executors.slurm import run_on_slurm
 
         return run_on_slurm(jobs, options.slurm, folder, on_trained)
     outcomes: list[Run | Failure] = []
     for index, job in enumerate(jobs):
-        # A capture can spoil its process, so it never happens in the caller's.
+        # A failed capture leaves a process unable to use the GPU, so only workers capture.
         if options.workers > 1 or job.captures or not replay.process_is_sound():
             from hnnlib.experiments.executors.pool import run_in_pool
 

@@ -1,4 +1,4 @@
-"""One run of a grid, in a form that can be sent to another process."""
+"""A grid's run as a `Job` that can be sent to another process, and the `Failure` of one."""
 
 import traceback
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,10 @@ from hnnlib.experiments.training import replay
 
 @dataclass(frozen=True)
 class Failure:
-    """A run of a grid that ended with no record. Asking for it again tries it again."""
+    """What `run_grid` returns for a run that ended in an error, and so has no record.
+
+    `message` and `traceback` say what went wrong. Calling `run_grid` again retries the run.
+    """
 
     status: ClassVar[Literal["failed"]] = "failed"
 
@@ -26,17 +29,18 @@ class Failure:
     settings: dict[str, Any] = field(repr=False)
     message: str
     traceback: str = field(repr=False)
-    #: Whether it left its process unable to use the GPU.
+    #: Whether the error left its process unable to use the GPU.
     spoilt_its_process: bool = field(default=False, repr=False)
 
     @property
     def metrics(self) -> dict[str, float]:
+        """Raise `RunFailedError`, since a failed run has no metrics."""
         raise RunFailedError(f"Run {self.id} failed, so it has no metrics. {self.message}")
 
 
 @dataclass(frozen=True)
 class Job:
-    """A plan without its source, which the process that trains it finds for itself."""
+    """A plan without its data's source. The process that trains the job finds the data itself."""
 
     id: str
     settings: Settings
@@ -54,7 +58,7 @@ class Job:
 
     @property
     def captures(self) -> bool:
-        """Whether it may capture its step, if it is trained on this machine."""
+        """Whether the job may capture a CUDA graph if it is trained on this machine."""
         wanted = self.execution.capture != "off"
         return wanted and replay.can_capture(resolve_device(self.execution.device))
 
@@ -66,6 +70,7 @@ class Job:
         return Plan(self.settings, self.execution, source, self.request, self.asked_options)
 
     def attempt(self, sources: Sources, *, resume: bool = False) -> Run | Failure:
+        """Train the run, and return its record. Any error is returned as a `Failure`."""
         try:
             return execute(self.plan(sources), resume=resume)
         except Exception as error:

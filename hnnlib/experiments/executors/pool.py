@@ -1,4 +1,4 @@
-"""Training a grid's runs in worker processes on this machine."""
+"""Worker processes on this machine, and the training of a grid's runs in them."""
 
 import warnings
 from collections import deque
@@ -13,18 +13,19 @@ from hnnlib.experiments.executors.jobs import Failure, Job
 from hnnlib.experiments.planning.plan import Sources
 from hnnlib.experiments.store.records import Run
 
-#: A worker with nothing to do exits after this long, so that none outlives a killed grid.
+#: An idle worker exits after this many seconds, so that none outlives a grid that was killed.
 IDLE_SECONDS = 30
 _Result = TypeVar("_Result")
-# Only workers use it, and they last for one grid.
+#: A worker's cache of data sets. It cannot go stale, since workers last for only one grid.
 _worker_sources = Sources()
 
 
 class Worker:
-    """It starts at its first task, and again after it has died or been stopped.
+    """A separate process, for work that may crash or leave a process unable to use the GPU.
 
-    Its `number` gives it its turn among the GPUs, as LOCAL_RANK does a rank. With none, it takes
-    the GPU that this process would.
+    The process starts with its first task, and starts again after it has died or been stopped.
+    Workers take the GPUs in turn by their `number`, as ranks do by LOCAL_RANK. With no number, a
+    worker takes this process's GPU.
     """
 
     def __init__(self, number: int | None = None, threads: int | None = None) -> None:
@@ -53,7 +54,7 @@ class Worker:
             raise
 
     def stop(self, *, kill: bool = True) -> None:
-        """Without `kill` it ends by itself, and nobody waits while it unloads torch."""
+        """End the process. Without `kill`, it is left to exit by itself, and nothing waits."""
         if self._process is not None:
             self._process.shutdown(wait=kill, kill_workers=kill)
         self._process = None
@@ -62,7 +63,10 @@ class Worker:
 def run_in_pool(
     jobs: Sequence[Job], workers: int, on_trained: Callable[..., object]
 ) -> list[Run | Failure]:
-    """Train the jobs in order. A worker that crashes, or spoils its GPU, is replaced."""
+    """Train the jobs in worker processes, and return their outcomes in order.
+
+    A worker that crashes, or can no longer use its GPU, is replaced.
+    """
     count = min(workers, len(jobs))
     threads = max(1, torch.get_num_threads() // count)
     team = [Worker(number if workers > 1 else None, threads) for number in range(count)]
@@ -88,7 +92,7 @@ def run_in_pool(
 
 
 def _attempt(job: Job) -> Run | Failure:
-    warnings.filterwarnings("ignore", "A GPU is passed over")  # the grid's own process has said so
+    warnings.filterwarnings("ignore", "A GPU is not used")  # the calling process has already warned
     return job.attempt(_worker_sources)
 
 

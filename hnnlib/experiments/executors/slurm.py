@@ -1,4 +1,4 @@
-"""Training a grid's runs as Slurm job arrays, through submitit."""
+"""Train a grid's runs as Slurm job arrays, through submitit."""
 
 import os
 import re
@@ -22,30 +22,38 @@ from hnnlib.experiments.store.records import Run
 from hnnlib.experiments.store.storage import make_untracked
 
 DEFAULTS = {"cluster": "slurm", "name": "hnnlib", "timeout_min": 60, "slurm_max_num_timeout": 1000}
-#: The time between looks at the queue, which is also a shared file system's time to catch up.
+#: The seconds between looks at the queue. A shared file system gets as long to show a result.
 QUEUE_SECONDS = 30
-#: The options with which a user has already said how much of a resource to ask for.
-_RIVALS = {"gpus_per_node": "(num_)?gpus|gres=.*gpu", "cpus_per_task": "cpus", "mem_gb": "mem"}
+#: For each resource, a pattern for the options with which a user may have asked for it already.
+_SPELLINGS = {"gpus_per_node": "(num_)?gpus|gres=.*gpu", "cpus_per_task": "cpus", "mem_gb": "mem"}
 
 
 class _Requeueable:
-    """A job that is queued again when it is stopped. `steps` is how far it was at each stop."""
+    """The function that a Slurm job runs. If Slurm stops the job, it is queued again.
+
+    `steps` holds the training step that the run had reached at each earlier stop.
+    """
 
     def __call__(self, job: Job, steps: tuple[int, ...] = ()) -> Run | Failure:
-        # Slurm signals the workers that load images too. They must not requeue the job or fail it.
+        # Slurm also signals the processes that load images, and they must not requeue the job.
         os.register_at_fork(after_in_child=lambda: signal(SIGUSR2, SIG_IGN))
-        endings: list[object] = []  # SIGTERM kills them, and torch's SIGCHLD would raise anywhere
+        # SIGTERM kills those processes, and torch's SIGCHLD handler would then raise an error at
+        # an arbitrary point. So on SIGTERM, remove that handler and note that the job is ending.
+        endings: list[object] = []
         signal(SIGTERM, lambda *_: endings.append(signal(SIGCHLD, SIG_DFL)))
         outcome = job.attempt(Sources(), resume=bool(steps))
         if endings and isinstance(outcome, Failure):
-            raise SystemExit(outcome.message)  # it leaves no result, since it may run again
+            raise SystemExit(outcome.message)  # leave no result, since the job may run again
         return outcome
 
     def checkpoint(self, job: Job, steps: tuple[int, ...] = ()) -> DelayedSubmission:
+        """Return the job to queue in place of this one. submitit calls this when Slurm stops it."""
         path = job.checkpoint if job.checkpoint and job.checkpoint.exists() else None
         step = read_tensors(path, CHECKPOINT)[0]["attempts"][-1]["step"] if path else 0
         if (0, *steps).count(step) >= 4:
-            raise UncompletedJobError("It was stopped 4 times with no progress. Raise timeout_min.")
+            raise UncompletedJobError(
+                "The job was stopped 4 times with no progress. Raise timeout_min."
+            )
         return DelayedSubmission(self, job, (*steps, step))
 
 
@@ -55,6 +63,10 @@ def run_on_slurm(
     results_dir: Path,
     on_trained: Callable[..., object],
 ) -> list[Run | Failure]:
+    """Submit the jobs, wait for them, and return their outcomes in order.
+
+    If the wait is interrupted, the jobs are cancelled.
+    """
     logs = make_untracked(results_dir / "slurm")
     options = _executor(parameters, logs).parameters
     after = [options["dependency"]] if "dependency" in options else []
@@ -65,7 +77,8 @@ def run_on_slurm(
             executor.parameters["dependency"] = ",".join(after) or None
             array = executor.map_array(_Requeueable(), [jobs[number] for number in numbers])
             handles.update(zip(numbers, array, strict=True))
-            if len(jobs) > options.get("array_parallelism", 256):  # Slurm limits each array apart
+            # Slurm limits each array on its own, so the arrays must run one after another.
+            if len(jobs) > options.get("array_parallelism", 256):
                 after.append(f"afterany:{array[0].job_id.partition('_')[0]}")
         outcomes = []
         for number, job in enumerate(jobs):
@@ -81,15 +94,20 @@ def run_on_slurm(
 
 
 def _arrays(jobs: Sequence[Job], options: dict[str, Any]) -> Iterator[tuple[dict, list[int]]]:
-    """Jobs' numbers, in groups that fit an array, with the needs that `options` leave open."""
+    """Group the jobs into arrays, and yield each array's resources and its jobs' indices.
+
+    Jobs share an array if they need the same resources, up to the cluster's limit on an array's
+    size. Resources that the user's `options` already set are left out.
+    """
     config = subprocess.getoutput("scontrol show config")
     limits = re.findall(r"(?:MaxArraySize|max_array_tasks) *= *(\d+)", config)
     longest = min(map(int, limits), default=1001) or 1  # 0 forbids arrays
     listing = subprocess.getoutput("sinfo --all --exact --noheader -o '%P %c %m %G'")
-    names = re.escape(options.get("partition", "")).replace(",", "|") or r"\S+\*"  # the default
+    # sinfo marks the default partition with a star.
+    names = re.escape(options.get("partition", "")).replace(",", "|") or r"\S+\*"
     nodes = re.findall(rf"^(?:{names})\*? (\d+) (\d+) (.*)", listing, re.MULTILINE)
     said = [f"{k}={v}" for k, v in (options | options.get("additional_parameters", {})).items()]
-    left_open = [k for k, rivals in _RIVALS.items() if not any(re.match(rivals, s) for s in said)]
+    left_open = [k for k, form in _SPELLINGS.items() if not any(re.match(form, s) for s in said)]
     groups: dict[tuple, list[int]] = {}
     for number, job in enumerate(jobs):
         groups.setdefault(tuple(map(_needs(job, nodes).get, left_open)), []).append(number)
@@ -99,7 +117,10 @@ def _arrays(jobs: Sequence[Job], options: dict[str, Any]) -> Iterator[tuple[dict
 
 
 def _needs(job: Job, nodes: list[tuple[str, str, str]]) -> dict[str, float]:
-    """No more than one of the partition's `nodes` has. Each is its CPUs, megabytes and GPUs."""
+    """Return the CPUs, GPUs and memory to ask for, within what the largest of `nodes` has.
+
+    Each node is its CPUs, megabytes and GPUs, as `sinfo` lists them.
+    """
     kind, _, index = job.execution.device.partition(":")
     cpus, memory = (8, 32.0) if job.streams else (1, 16.0)
     gpu_nodes = [node for node in nodes if "gpu" in node[2] and kind in ("auto", "cuda")]
@@ -114,6 +135,7 @@ def _needs(job: Job, nodes: list[tuple[str, str, str]]) -> dict[str, float]:
 
 
 def _executor(parameters: Mapping[str, Any], logs: Path) -> submitit.AutoExecutor:
+    """Return submitit's executor with these parameters, or raise SettingsError."""
     given: dict[str, Any] = {**DEFAULTS, **parameters}
     extra = dict(given.pop("slurm_additional_parameters", None) or {})
     for name, value in (*given.items(), *extra.items()):
@@ -132,13 +154,16 @@ def _executor(parameters: Mapping[str, Any], logs: Path) -> submitit.AutoExecuto
             options.setdefault("signal_delay_s", min(300, 15 * options["time"]))
     except RuntimeError as error:
         raise SettingsError(f"executor='slurm' needs Slurm on this machine. {error}") from None
-    except (NameError, ValueError, AssertionError) as error:  # how submitit refuses a parameter
+    except (NameError, ValueError, AssertionError) as error:  # submitit refused a parameter
         raise SettingsError(f"slurm={dict(parameters)} is not valid: {error}") from None
     return executor
 
 
 def _minutes(limit: str) -> int:
-    """From minutes[:seconds], hours:minutes:seconds or days-hours[:minutes[:seconds]]."""
+    """Return a Slurm time limit in minutes, rounded up.
+
+    Slurm writes one as minutes[:seconds], hours:minutes:seconds or days-hours[:minutes[:seconds]].
+    """
     days, _, clock = re.sub("(?i)unlimited|infinite", "0", limit).rpartition("-")
     parts = [int(part) for part in clock.split(":")]
     hours, minutes, seconds, *_ = (*parts, 0, 0) if days or len(parts) > 2 else (0, *parts, 0)
@@ -156,7 +181,11 @@ def _outcome(handle: submitit.Job, job: Job) -> Run | Failure:
 
 
 def _wait(handle: submitit.Job) -> None:
-    """submitit asks sacct, so without Slurm's accounting it would await a dead job for ever."""
+    """Wait for the job's result, or raise UncompletedJobError if it leaves the queue without one.
+
+    submitit's own wait relies on `sacct`. On a cluster without accounting, it would wait for a dead
+    job for ever.
+    """
     result, absent, looked = handle.paths.result_pickle, False, time.monotonic()
     while not result.exists():
         if (now := time.monotonic()) - looked >= QUEUE_SECONDS:

@@ -1,4 +1,4 @@
-"""How long a run would take, worked out from a few of its real steps."""
+"""Estimate how long a run would take, by timing a few of its real steps."""
 
 import time
 from collections.abc import Callable
@@ -33,12 +33,12 @@ from hnnlib.optim.curvature import CurvatureLearner
 TIMED_STEPS = 10
 PATIENCE = 2.0
 
-#: A step takes as long whatever these are.
+#: The settings that do not change how long a step takes.
 _COST_FREE = {"seed", "c", "clip", "lr", "lr_decay", "milestones", "warmup", "weight_decay", "rho"}
 
 
 def cost_key(plan: Plan) -> tuple[Any, ...]:
-    """Equal for runs that take equally long."""
+    """Return a key that is equal for runs that take equally long."""
     settings = plan.settings
     takes_sam_steps = bool(settings.rho)
     costly = settings.model_dump_json(exclude=_COST_FREE)
@@ -47,10 +47,10 @@ def cost_key(plan: Plan) -> tuple[Any, ...]:
 
 
 def estimate_seconds(plan: Plan) -> float:
-    """Return the time of all steps, updates of c, evaluations and diagnostics."""
+    """Return the run's estimated time, for its steps, updates of c, evaluations and diagnostics."""
     if not (job := Job.of(plan)).captures:
         return _estimate(plan)
-    try:  # a capture can spoil its process
+    try:  # in a worker, since a failed capture leaves a process unable to use the GPU
         return _worker().call(_estimate_job, job)
     except CaptureError:
         return _estimate_job(job.uncaptured())
@@ -91,10 +91,10 @@ def _estimate(plan: Plan) -> float:
 def _epoch(
     objective: Objective, stage: Stage, stepping: Stepping, capture: Capture
 ) -> tuple[float, float]:
-    """Return the time that compiling and capturing take once, and that of an epoch's steps."""
+    """Return the one-off time of compiling and capturing, and the time of an epoch's steps."""
     stage.begin()
     trainer, device = StageTrainer(objective, stage, stepping, capture), objective.task.device
-    # Updates of c are rare and dear, so they are timed apart from the weights' steps.
+    # Updates of c are rare and costly, so they are timed apart from the weights' steps.
     learner, trainer.learner = trainer.learner, None
     generator = seeded_generator("timing")
     batches = chain.from_iterable(stage.batches(epoch, generator) for epoch in count())
@@ -127,6 +127,7 @@ def _epoch(
 
 @torch.no_grad()
 def _evaluation(objective: Objective, name: Literal["val", "test"]) -> float:
+    """Return the estimated time of one evaluation on the named split."""
     model, task = objective.model, objective.task
     if (split := task.data.val if name == "val" else task.data.test) is None:
         return 0.0
@@ -137,7 +138,7 @@ def _evaluation(objective: Objective, name: Literal["val", "test"]) -> float:
             features = model.features(x)
             head = _warm(lambda: model.head(features), task.device)
             return (backbone + head) * len(split) / len(x)
-        # A sample meets the backbone once, and the head in every episode that holds it.
+        # The backbone sees each sample once, and the head sees it in every episode that holds it.
         episodes = objective.evaluation_episodes(name)
         few = model.features(x[:1]).expand(*episodes[:TIMED_STEPS].shape, -1).contiguous()
         head = _warm(lambda: model.head(few), task.device)
@@ -145,12 +146,13 @@ def _evaluation(objective: Objective, name: Literal["val", "test"]) -> float:
 
 
 def _warm(action: Callable[[], object], device: torch.device) -> float:
-    """The time of a second call, unless the first is too slow to repeat."""
+    """Return the time of a second call, or of the first if it is too slow to repeat."""
     first = timed(action, device)
     return first if first > PATIENCE else timed(action, device)
 
 
 def timed(action: Callable[[], object], device: torch.device) -> float:
+    """Return the seconds that `action` takes, including its work on the device."""
     start = _clock(device)
     action()
     return _clock(device) - start
@@ -158,5 +160,5 @@ def timed(action: Callable[[], object], device: torch.device) -> float:
 
 def _clock(device: torch.device) -> float:
     if device.type != "cpu":
-        torch.get_device_module(device).synchronize()  # kernels run behind Python's back
+        torch.get_device_module(device).synchronize()  # wait for the queued kernels
     return time.perf_counter()

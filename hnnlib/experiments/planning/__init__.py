@@ -1,1 +1,1 @@
-"""From the keywords of `run` to a checked plan with a name."""
+"""Check the keywords of `run`, fill in their defaults, and work out the run's id."""

@@ -1,4 +1,4 @@
-"""Choosing a device."""
+"""Choose the device on which a run trains."""
 
 import os
 import re
@@ -15,12 +15,18 @@ from hnnlib.experiments.planning.validation import validate
 
 
 class DeviceChoice(NamedTuple):
+    """A device, and a sentence that says why it was chosen."""
+
     device: torch.device
     reason: str
 
 
 def choose_device(name: str) -> DeviceChoice:
-    """With no index, ranks and a grid's workers take the GPUs in turn, and others the current."""
+    """Return the device that the setting `device` stands for, and the reason for that choice.
+
+    "auto" and "cuda" mean torch's current GPU, except that the ranks of torchrun and the workers of
+    a grid take the usable GPUs in turn.
+    """
     validate(Execution, {"device": name})
     kind, _, index = name.partition(":")
     if kind == "cpu" or (kind == "mps" and torch.backends.mps.is_available()):
@@ -41,7 +47,7 @@ def resolve_device(name: str) -> torch.device:
 
 
 def has_bfloat16(name: str) -> bool:
-    """Whether the device is a GPU of this machine that has the type natively."""
+    """Return whether the device is a GPU of this machine with native bfloat16."""
     try:
         device = resolve_device(name)
     except SettingsError:  # a cluster's login node need not have the device of its jobs
@@ -51,7 +57,10 @@ def has_bfloat16(name: str) -> bool:
 
 @cache
 def _survey_gpus() -> tuple[list[int], str]:
-    """The CUDA devices that can train, and why any other GPU cannot. It warns of those, once."""
+    """Return the indices of the usable CUDA GPUs, and why any other GPU cannot be used.
+
+    It warns once about GPUs that cannot be used.
+    """
     usable, faults = [], []
     if torch.cuda.is_available():
         built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
@@ -69,7 +78,9 @@ def _survey_gpus() -> tuple[list[int], str]:
         except (AssertionError, RuntimeError) as error:
             faults.append(f"torch {torch.__version__} cannot use the NVIDIA driver: {error}")
     elif torch.backends.mps.is_available():
-        faults.append("MPS lacks float64 and some derivatives, so only device='mps' takes it.")
+        faults.append(
+            "MPS lacks float64 and some derivatives, so it is used only with device='mps'."
+        )
     if faults:
-        warnings.warn(f"A GPU is passed over. {' '.join(faults)}", RuntimeWarning, stacklevel=2)
+        warnings.warn(f"A GPU is not used. {' '.join(faults)}", RuntimeWarning, stacklevel=2)
     return usable, " ".join(faults)

@@ -1,4 +1,4 @@
-"""Finding the data that the setting `dataset` stands for."""
+"""Find the data that the setting `dataset` stands for, and the labels that `noise` names."""
 
 import hashlib
 import re
@@ -18,23 +18,24 @@ from hnnlib.errors import MissingDataError, SettingsError
 from hnnlib.experiments.planning.validation import nearest
 
 TORCHVISION, HUGGING_FACE = "torchvision:", "hf:"
-#: torchvision's sets that need no prefix. A file or folder of such a name comes first.
+#: The data sets of torchvision that need no prefix. A file or folder of that name takes priority.
 COMMON_NAMES = ("mnist", "fashion_mnist", "svhn", "flowers102")
-#: These are built in, so with the prefix they are the same runs.
+#: These are built in. With torchvision's prefix, they still mean the built-in data set.
 _ALSO_BUILT_IN = ("cifar10", "cifar100", "imagenet")
 
 
 class Sources:
-    """Finds data sets, and keeps what it loads and hashes.
+    """Finds data sets, and caches what it loads and hashes.
 
-    It never sees a later edit of a user's data, so it lasts for one call of `run` or `run_grid`.
+    The cache would miss a later edit of a user's files, so each call of `run` or `run_grid` makes a
+    new one.
     """
 
     def __init__(self) -> None:
         self._loaded = cache(_load)
         self._load_named = lru_cache(maxsize=2)(lambda name, request: SOURCES[name].load(request))
         self._named_fingerprint = cache(lambda name, request: SOURCES[name].fingerprint(request))
-        #: Each object is kept beside its setting, or another object could get its `id`.
+        #: For each object's `id()`: the object, kept so that the id is not reused, and its setting.
         self._objects: dict[int, tuple[Any, Any]] = {}
 
     def as_setting(self, given: Any) -> Any:
@@ -46,6 +47,7 @@ class Sources:
         return self._objects[id(given)][1]
 
     def find(self, dataset: str, request: Request) -> Source:
+        """Return the source of the data set. Any but a built-in one is read at once."""
         if dataset not in SOURCES:
             return self._loaded(dataset, request)
         return replace(
@@ -56,6 +58,7 @@ class Sources:
 
 
 def _load(dataset: str, request: Request) -> Source:
+    """Read a data set that is not built in: from memory, Hugging Face, torchvision or a path."""
     from hnnlib.datasets.user import load_path  # pandas is slow to import
     from hnnlib.datasets.user.copies import without_shared_images
     from hnnlib.datasets.user.objects import NamedFrame, NamedSamples
@@ -112,7 +115,7 @@ def _spelt(name: str, choices: Iterable[str]) -> str | None:
 
 
 def _by_content(data: Data) -> Source:
-    """Return the source of `data`, whose fingerprint is the same wherever it came from."""
+    """Return a source for `data`, with a fingerprint that depends on its content alone."""
     splits = [
         split and (split.inputs_fingerprint(), tensor_fingerprint(split.labels))
         for split in (data.train, data.val, data.test)
@@ -122,15 +125,22 @@ def _by_content(data: Data) -> Source:
 
 
 def resolve_noise(noise: float | str, dataset: str) -> float | str:
-    """A rate as it is, and a label set by its short name, so that equal runs share a name."""
+    """Check the setting `noise`, and return it in its standard form.
+
+    A label set is given its short name, so that both of its spellings lead to the same id.
+    """
     if not isinstance(noise, str):
         return noise
     if name := short_name(dataset, noise):
         return name
     owner = next((other for other in LABEL_SETS if short_name(other, noise)), None)
-    fault = f"those are labels of {owner}" if owner else "give a rate from 0 to 1 or a label set"
+    fault = (
+        f"those are labels of {owner}" if owner else "give a fraction from 0 to 1 or a label set"
+    )
     if dataset in LABEL_SETS:
         advice = nearest(noise, LABEL_SETS[dataset])
     else:
-        advice = f"Only {' and '.join(LABEL_SETS)} have label sets: try a rate, as in noise=0.4."
+        advice = (
+            f"Only {' and '.join(LABEL_SETS)} have label sets: try a fraction, as in noise=0.4."
+        )
     raise SettingsError(f"noise={noise!r} is not valid for {dataset}: {fault}. {advice}")

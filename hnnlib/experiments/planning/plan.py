@@ -1,4 +1,4 @@
-"""A run that has been checked and named, but not yet trained."""
+"""A plan: a run whose settings are checked and complete, but which is not yet trained."""
 
 import hashlib
 import json
@@ -28,6 +28,8 @@ SETTING_NAMES = (*Settings.model_fields, *Execution.model_fields)
 
 @dataclass(frozen=True)
 class Plan:
+    """A run's settings with every default filled in, and the source of its data."""
+
     settings: Settings
     execution: Execution
     source: Source
@@ -41,10 +43,10 @@ class Plan:
 
     @cached_property
     def id(self) -> str:
-        """A hash of the code's versions, the data's content and the settings.
+        """The run's id: a hash of the settings, the data's content and the versions of the code.
 
-        A value that is given at its default does not change it. In release 0.1 it did, so a run
-        that is stored under such an id keeps it.
+        Giving a setting its default value does not change the id. In release 0.1 it could, so a run
+        that is already stored under such an id keeps it.
         """
         values = self.settings.model_dump(mode="json", exclude={"dataset"})
         shortest = values | {"learner_options": identifying_options(values)}
@@ -59,18 +61,22 @@ class Plan:
         return self._hashed(shortest)
 
     def _hashed(self, values: dict[str, Any]) -> str:
-        named = {k: v for k, v in values.items() if v != versions.IMPLIED_SETTINGS[k]}
-        identity = [versions.ALGORITHM_VERSION, self.data_fingerprint, named]
+        """Return the id of a run with these settings.
+
+        Any change to the text that is hashed would lose every stored run.
+        """
+        changed = {k: v for k, v in values.items() if v != versions.IMPLIED_SETTINGS[k]}
+        identity = [versions.ALGORITHM_VERSION, self.data_fingerprint, changed]
         raised = {part: n for part, n in versions.part_versions(self.settings).items() if n > 1}
         text = json.dumps([*identity, raised] if raised else identity, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def _is_stored(self, run_id: str) -> bool:
-        """Whether it is published, or a results folder has its record or its checkpoint."""
+        """Return whether the run is published, or has a record or a checkpoint on disk."""
         for folder in {*self.results_dirs, folders.published_results()}:
             files = folder / f"{run_id}.json", folder / "checkpoints" / f"{run_id}.safetensors"
             pack = folder / f"{self.settings.dataset}.jsonl"
-            with suppress(OSError):  # the store explains a folder that cannot be read
+            with suppress(OSError):  # `store` reports a folder that cannot be read
                 if any(map(Path.exists, files)) or f'"{run_id}"'.encode() in pack.read_bytes():
                     return True
         return False
@@ -81,7 +87,10 @@ class Plan:
 
 
 def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan:
-    """Check and resolve the keywords of `run`. A built-in data set is not loaded."""
+    """Check the keywords of `run`, fill in their defaults, and return the plan.
+
+    A user's own data is read, since the defaults depend on it. A built-in data set is not.
+    """
     unknown = [name for name in values if name not in SETTING_NAMES]
     if unknown:
         faults = (f"Unknown setting {name!r}. {nearest(name, SETTING_NAMES)}" for name in unknown)
@@ -98,7 +107,8 @@ def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan
     source = suited_to_user(given, sources.find(given.dataset, request), request)
     settings = resolve(given, source, request.image_size, has_bfloat16(execution.device))
     if frozen_name(str(settings.backbone)) and given.image_size is None:
-        # It is the network's own, which a name must do without: timm may need to download it.
+        # The size is then the network's own. It stays out of the id, since timm may have to
+        # download the network's configuration to know it.
         settings = settings.model_copy(update={"image_size": None})
     asked = settings.learner_options
     constants = usual_constants(dict(settings)) | asked

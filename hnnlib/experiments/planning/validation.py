@@ -1,4 +1,4 @@
-"""Checking settings, with errors that name the nearest valid one."""
+"""Check settings against a pydantic model, with errors that suggest the nearest valid name."""
 
 import difflib
 import json
@@ -14,7 +14,7 @@ from hnnlib.errors import SettingsError
 
 Model = TypeVar("Model", bound=BaseModel)
 
-#: Usual words whose spelling is nearest to the wrong choice.
+#: Common names for a choice, for which the nearest spelling would be a wrong suggestion.
 _SYNONYMS = {
     "learning_rate": "lr",
     "curvature": "c",
@@ -25,17 +25,21 @@ _SYNONYMS = {
 
 
 class Validated(BaseModel):
-    """Settings that may arrive as the text that papermill makes of lists, numbers and booleans."""
+    """A base class for settings, which also accepts them as they come from a command line.
+
+    papermill and `python -m hnnlib` pass lists and dicts as text, and papermill turns text that
+    looks like a number into one. Each value is converted to its field's type.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @field_validator("*", mode="before")
     @classmethod
-    def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+    def _converted(cls, value: Any, info: ValidationInfo) -> Any:
         annotation = cls.model_fields[str(info.field_name)].annotation
         value = value.item() if isinstance(value, np.generic) else value
         if isinstance(value, bool) and bool not in (annotation, *get_args(annotation)):
-            raise ValueError("a boolean makes no sense here.")
+            raise ValueError("it cannot be True or False.")
         if isinstance(value, int | float) and annotation in (str, str | None):
             return str(value)  # papermill makes a number of a name such as 2024
         if isinstance(value, list | tuple | int | float) and annotation == tuple[str, ...]:
@@ -53,7 +57,8 @@ class Validated(BaseModel):
 
 
 def _items(text: str) -> list[str]:
-    """
+    """Split text at its commas into a list, keeping quoted items whole.
+
     >>> _items("Mass (g), age"), _items("['wing, left', 2]")
     (['Mass (g)', 'age'], ['wing, left', '2'])
     """
@@ -63,7 +68,7 @@ def _items(text: str) -> list[str]:
 
 
 def nearest(name: object, choices: Iterable[str]) -> str:
-    """A sentence that suggests the choice most like `name`.
+    """Return a sentence that suggests the choice most like `name`.
 
     >>> nearest("epoch", ["epochs", "seed"])
     "Did you mean 'epochs'? The choices are epochs, seed."
@@ -80,7 +85,10 @@ def nearest(name: object, choices: Iterable[str]) -> str:
 
 
 def validate(model: type[Model], values: Mapping[str, Any], within: str = "") -> Model:
-    """Build `model`, or raise one SettingsError that lists every fault."""
+    """Return `model` built from `values`, or raise one SettingsError that lists every fault.
+
+    If the values are the entries of a dict setting, `within` is that setting's name.
+    """
     try:
         return model.model_validate(dict(values))
     except ValidationError as error:
@@ -91,6 +99,7 @@ def validate(model: type[Model], values: Mapping[str, Any], within: str = "") ->
 
 
 def _explain(fault: ErrorDetails, model: type[BaseModel], within: str) -> str:
+    """Return one of pydantic's errors as a sentence that names the setting."""
     message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if not fault["loc"]:
         return f"{within or 'settings'}: {message}"

@@ -1,1 +1,1 @@
-"""What a run leaves on disk: its record, its checkpoint and its model."""
+"""Write and read what a run leaves on disk: its record, its checkpoint and its model."""

@@ -1,4 +1,4 @@
-"""Checkpoints, from which a killed run goes on as if it had not been."""
+"""Checkpoints, from which a killed run continues as if it had not been stopped."""
 
 import math
 import signal
@@ -25,11 +25,11 @@ CHECKPOINT = Format(
     "checkpoint",
     2,
     "Delete it, or pass recompute=True, to train from the start.",
-    {1: lambda fields: fields},  # the defaults of a snapshot's new fields mean an epoch's end
+    {1: lambda fields: fields},  # format 2 only added fields, whose defaults suit format 1
 )
-#: Within an epoch, checkpoints are no nearer than this many seconds.
+#: Within an epoch, checkpoints are at least this many seconds apart.
 LEAST_INTERVAL = 60.0
-#: How Slurm warns a job that it is about to be stopped.
+#: The signals with which Slurm warns a job that it is about to be stopped.
 _WARNINGS = [getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 
 
@@ -39,18 +39,25 @@ class Stateful(Protocol):
 
 
 def discard_checkpoint(path: Path) -> None:
-    """Remove it, with any half-written ones that kills have left."""
+    """Remove the checkpoint, and any half-written copies that a killed process has left."""
     for file in (path, *path.parent.glob(f".{path.name}.*.tmp")):
         file.unlink(missing_ok=True)
 
 
 def _alone() -> bool:
-    """Several ranks agree on their state only at an epoch's end."""
+    """Return whether there is only one rank.
+
+    Several ranks share one state only at the end of an epoch, so only then can they write it.
+    """
     return distributed.world_size() == 1
 
 
 class Checkpoints:
-    """A run's one checkpoint, rewritten after each `interval` seconds, and on a signal."""
+    """Writes and restores a run's one checkpoint file.
+
+    The file is rewritten every `interval` seconds, and when Slurm warns that the job will be
+    stopped.
+    """
 
     def __init__(
         self, path: Path, interval: float, diagnostics: Mapping[str, Stateful], kernels: str
@@ -64,7 +71,11 @@ class Checkpoints:
         self._held: list[Callable[[], object]] = []
 
     def restore(self, objective: nn.Module) -> Snapshot | None:
-        """Load the objective and the diagnostics, if there is a checkpoint that serves them."""
+        """Load the checkpoint into the objective and the diagnostics, and return its snapshot.
+
+        It returns None if there is no checkpoint, or if a newly requested diagnostic has to see the
+        epochs that are already over.
+        """
         found = ranks.from_first(
             lambda: read_tensors(self.path, CHECKPOINT) if self.path.exists() else None
         )
@@ -77,7 +88,7 @@ class Checkpoints:
             snapshot = Snapshot(**unpack(fields["snapshot"], tensors))
             gathered = unpack(fields["diagnostics"], tensors)
             following = {name: d for name, d in self.diagnostics.items() if d.state_dict()}
-            if following.keys() - gathered.keys():  # it has to see the epochs that are over
+            if following.keys() - gathered.keys():
                 return None
             objective.load_state_dict(snapshot.objective)
             for name, diagnostic in following.items():
@@ -87,7 +98,7 @@ class Checkpoints:
 
     @contextmanager
     def loading(self) -> Iterator[None]:
-        """Blame the file for state that does not fit what it is loaded into."""
+        """Report an error in loading state within the block as a damaged checkpoint."""
         try:
             yield
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -95,7 +106,11 @@ class Checkpoints:
 
     @contextmanager
     def holding_signals(self) -> Iterator[None]:
-        """Hold the handlers of Slurm's warnings, such as submitit's, until the next checkpoint."""
+        """Delay the handlers of Slurm's warning signals until a checkpoint has been written.
+
+        submitit's handler queues the job again and exits, which would lose the steps since the last
+        one.
+        """
         allowed = _alone() and threading.current_thread() is threading.main_thread()
         handlers = {n: own for n in _WARNINGS if allowed and callable(own := signal.getsignal(n))}
 
@@ -116,12 +131,14 @@ class Checkpoints:
             self._held.pop(0)()
 
     def due(self, within_epoch: bool = False) -> bool:
+        """Return whether this process should write a checkpoint now."""
         waited = time.perf_counter() - self._written
         if not within_epoch:
             return distributed.rank() == 0 and (bool(self._held) or waited >= self.interval)
         return _alone() and (bool(self._held) or waited >= max(self.interval, LEAST_INTERVAL))
 
     def write(self, snapshot: Snapshot) -> None:
+        """Replace the checkpoint. If that fails, warn and let training go on."""
         tensors: dict[str, Tensor] = {}
         attempt = {
             "step": snapshot.history["steps"],
@@ -148,7 +165,9 @@ class Checkpoints:
 
 
 def pack(value: Any, tensors: dict[str, Tensor]) -> Any:
-    """JSON in which an object tags what JSON lacks. Tensors are moved to `tensors`.
+    """Return a nested `state_dict` as strict JSON values, and add its tensors to `tensors`.
+
+    A value that JSON lacks becomes an object whose one key names its type.
 
     >>> tensors = {}
     >>> pack({0: (torch.ones(1), math.inf)}, tensors)
@@ -159,7 +178,7 @@ def pack(value: Any, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, Tensor):
         name = str(len(tensors))
         tensors[name] = value
-        # The layout decides which kernel runs, and so the last bit of the result.
+        # Keep the memory layout: it decides which kernel runs, and so how results are rounded.
         last = not value.is_contiguous() and value.is_contiguous(memory_format=torch.channels_last)
         return {"channels_last" if last else "tensor": name}
     if isinstance(value, Mapping):
@@ -176,6 +195,7 @@ def pack(value: Any, tensors: dict[str, Tensor]) -> Any:
 
 
 def unpack(value: Any, tensors: Mapping[str, Tensor]) -> Any:
+    """Return the value that `pack` was given."""
     match value:
         case {"tensor": name}:
             return tensors[name]

@@ -1,4 +1,9 @@
-"""What records, checkpoints and saved models share: strict JSON, a version and migrations."""
+"""The file formats of records, checkpoints and saved models.
+
+Each holds strict JSON with a version number, and older versions are migrated when they are read.
+Checkpoints and models are safetensors files, with that JSON and a checksum in their metadata.
+Reading a file never runs code from it.
+"""
 
 import hashlib
 import json
@@ -27,13 +32,13 @@ class Format:
 
     name: str
     version: int
-    #: What to do about a damaged file.
-    remedy: str
+    #: A sentence that tells the user what to do about a damaged file.
+    advice: str
     #: `migrations[n]` turns the fields of version n into those of version n + 1.
     migrations: Mapping[int, Callable[[Fields], Fields]] = field(default_factory=dict)
 
     def parse(self, text: str | bytes, path: Path) -> Fields:
-        """The file's JSON object, brought up to the current version."""
+        """Return the file's JSON object, migrated to the current version."""
         try:
             fields = json.loads(text, parse_float=_finite, parse_constant=_finite)
         except (ValueError, RecursionError) as error:
@@ -51,10 +56,11 @@ class Format:
         return fields
 
     def damaged(self, path: Path, cause: object) -> RecordError:
+        """Return the error to raise for a damaged file."""
         if isinstance(cause, ValidationError):
             fault = cause.errors()[0]
             cause = f"{'.'.join(map(str, fault['loc'])) or 'fields'}: {fault['msg']}"
-        return RecordError(f"The {self.name} {path} is damaged ({cause}). {self.remedy}")
+        return RecordError(f"The {self.name} {path} is damaged ({cause}). {self.advice}")
 
 
 def _finite(text: str) -> float:
@@ -70,8 +76,9 @@ def write_tensors(path: Path, kind: Format, fields: Fields, tensors: Mapping[str
 
 
 def serialised(kind: Format, fields: Fields, tensors: Mapping[str, Tensor]) -> bytes:
+    """Return the content of a safetensors file that holds `fields` and `tensors`."""
     header = json.dumps({"format_version": kind.version} | fields, allow_nan=False)
-    # Copies, because safetensors refuses tensors that share memory.
+    # Copy the tensors, because safetensors refuses tensors that share memory.
     plain = {
         name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
     }
@@ -82,15 +89,19 @@ def serialised(kind: Format, fields: Fields, tensors: Mapping[str, Tensor]) -> b
 def read_tensors(
     path: Path, kind: Format, content: bytes | None = None
 ) -> tuple[Fields, dict[str, Tensor]]:
-    """Given the file's `content`, `path` only names it in errors."""
+    """Return a safetensors file's fields and tensors, after verifying its checksum.
+
+    If the file's `content` is given, `path` is used only in error messages.
+    """
     try:
         content = path.read_bytes() if content is None else content
         tensors = load(content)
-    except (SafetensorError, KeyError) as error:  # the latter for a type that torch lacks
+    except (SafetensorError, KeyError) as error:  # KeyError means a dtype that torch lacks
         raise kind.damaged(path, error) from None
     except OSError as error:
         raise RecordError(f"Cannot read the {kind.name} {path}: {error.strerror}.") from None
-    # safetensors gives the metadata of files only. Its header is JSON, after 8 bytes of length.
+    # safetensors cannot read metadata from bytes. It is in the JSON after the first 8 bytes,
+    # which give that JSON's length.
     start = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     metadata = start.get("__metadata__") or {}
     if metadata.get("kind") != kind.name:
@@ -104,6 +115,7 @@ def read_tensors(
 
 
 def _layout_hash(tensors: Mapping[str, Tensor]) -> str:
+    """Return a hash of the tensors' dtypes and shapes, which `_checksum` does not cover."""
     layout = [[str(tensors[name].dtype), *tensors[name].shape] for name in sorted(tensors)]
     return hashlib.sha256(json.dumps(layout).encode()).hexdigest()
 

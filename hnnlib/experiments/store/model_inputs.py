@@ -1,4 +1,4 @@
-"""Turning what a user predicts on into the tensors that a model was trained on."""
+"""Convert a user's files, tables and arrays into the tensors that a saved model takes."""
 
 import os
 import traceback
@@ -39,14 +39,17 @@ Picture = str | Path | Image.Image
 
 @dataclass(frozen=True)
 class InputForm:
-    #: (D,) or (C, H, W), before any frozen backbone.
+    """The form of the inputs on which a model was trained. New inputs are converted to it."""
+
+    #: The shape of one sample, (D,) or (C, H, W), before any frozen backbone.
     shape: tuple[int, ...]
-    #: Image files, or arrays: of 8-bit levels, of floats in [0, 1], or in units of their own.
+    #: "files" means image files. The others mean arrays: "levels" of uint8, "unit" of pixels in
+    #: [0, 1], and "raw" of any other numbers.
     kind: Literal["files", "levels", "unit", "raw"]
     feature_names: tuple[str, ...] | None
     framing: Framing = USUAL
     table: TableForm | None = None
-    #: Taken from the features before they become float32.
+    #: These are subtracted from the features before they become float32, to keep their digits.
     offsets: tuple[float, ...] | None = None
 
     @classmethod
@@ -61,7 +64,7 @@ class InputForm:
         return cls(shape, kind, data.feature_names, USUAL, data.table, data.offsets)
 
     def batches(self, samples: Tensor | list[Picture]) -> Iterator[Tensor]:
-        """Float32 batches. Files are decoded a batch at a time."""
+        """Yield the samples in float32 batches. Images are decoded one batch at a time."""
         if isinstance(samples, Tensor):
             yield from samples.split(_VECTOR_BATCH if len(self.shape) == 1 else _IMAGE_BATCH)
             return
@@ -70,7 +73,7 @@ class InputForm:
             yield torch.stack([self._decode(picture) for picture in chunk]) / 255
 
     def samples(self, inputs: Any, options: TableOptions) -> Tensor | list[Picture]:
-        """The model's inputs, or the pictures to make them of."""
+        """Return the user's inputs as one tensor, or as a list of images still to be decoded."""
         if (table := self.table_in(inputs, options)) is not None:
             if (form := self._form()) is not None:
                 samples = self._array(features_of(table, form))
@@ -104,7 +107,10 @@ class InputForm:
     def table_in(
         self, inputs: Any, options: TableOptions, also: Sequence[str] = ()
     ) -> Table | None:
-        """The table that `inputs` is or names, if the model takes one. `also` are other columns."""
+        """Open `inputs` as a table, or return None if they are not a table that the model takes.
+
+        `also` names columns to look for besides the model's own, such as the labels.
+        """
         if isinstance(inputs, Table):
             return inputs
         form, is_path = self._form(), isinstance(inputs, str | os.PathLike) and not is_npz(inputs)
@@ -133,7 +139,10 @@ class InputForm:
         return table
 
     def _form(self) -> TableForm | None:
-        """Models of earlier formats know only the names of their columns."""
+        """Return how the training table became features, or None if there was no table.
+
+        Models of earlier formats kept only the names of their columns.
+        """
         names = self.feature_names
         return self.table or (TableForm.of_numbers(names) if names else None)
 
@@ -155,6 +164,7 @@ class InputForm:
         return torch.from_numpy(pixels).view(height, width, channels).permute(2, 0, 1)
 
     def _array(self, inputs: Any) -> Tensor:
+        """Check an array of samples, and return it in the shape and the units of training."""
         array = _numbers(inputs)
         values = self._laid_out(array, isinstance(inputs, Tensor))
         with np.errstate(over="ignore"):
@@ -162,13 +172,13 @@ class InputForm:
         finite = np.isfinite(values).reshape(len(values), -1).all(1)
         if not finite.all():
             raise DataError(f"Input {finite.argmin()} holds a value that is NaN or infinite.")
-        if self.framing.levels and array.dtype != np.uint8:  # in the units of its deep files
+        if self.framing.levels and array.dtype != np.uint8:  # the training files had over 8 bits
             return torch.from_numpy(to_8_bits(values, self.framing.levels)) / 255
         tensor = torch.from_numpy(values)
         return tensor.round() / 255 if self._holds_levels(array) else tensor
 
     def _laid_out(self, array: np.ndarray, is_tensor: bool) -> np.ndarray:
-        """One sample or many, as (N, *shape)."""
+        """Return one sample or many as an array of shape (N, *shape)."""
         first, last = self.shape, (*self.shape[1:], self.shape[0])
         forms = [first, last, *([first[1:]] if first[0] == 1 else [])]
         for batch in (array, array[None]):
@@ -185,7 +195,7 @@ class InputForm:
         )
 
     def _holds_levels(self, array: np.ndarray) -> bool:
-        """Whether the values run to 255 where the model's run to 1."""
+        """Return whether the pixels run from 0 to 255, and so must be scaled to [0, 1]."""
         if self.kind == "raw":
             return False
         low, high = float(array.min()), float(array.max())
@@ -202,7 +212,10 @@ class InputForm:
 
 
 def _name_as_in_training(table: Table, form: TableForm) -> None:
-    """A table with no header has the columns of training, perhaps without the label."""
+    """Give a table that has no header the training table's column names.
+
+    It may have all those columns, all but the label, or only the features.
+    """
     features, label = [c.name for c in form.columns], name_key(form.options.label_column or "label")
     unlabelled = [name for name in form.names if name_key(name) != label]
     layouts = {len(names): names for names in (features, unlabelled, list(form.names)) if names}
@@ -213,7 +226,10 @@ def _name_as_in_training(table: Table, form: TableForm) -> None:
 
 
 def warn_caller(message: str) -> None:
-    """Warn at the user's own line, since Python shows a warning only once for each line."""
+    """Give a `DataNote` warning at the user's own line of code.
+
+    Python shows a warning only once for each line, so one at a line of hnnlib would not repeat.
+    """
     package, frames = str(Path(__file__).parents[2]), traceback.extract_stack()
     inside = (n for n, frame in enumerate(frames) if frame.filename.startswith(package + os.sep))
     warnings.warn(message, DataNote, stacklevel=len(frames) - next(inside) + 1)
@@ -238,7 +254,8 @@ def _pictures(item: Picture) -> Sequence[Picture]:
     if not images:
         raise DataError(f"The folder {path} holds no images.")
     if others:
-        warn_caller(f"Left out, as not images: {some_of([Path(file).name for file in others])}.")
+        names = some_of([Path(file).name for file in others])
+        warn_caller(f"These files are not images, and were left out: {names}.")
     return list(map(Path, images))
 
 

@@ -1,4 +1,4 @@
-"""A model's predictions as a CSV file, in which no user's text can pass for a formula."""
+"""Score a saved model's predictions against a user's labels, or write them as CSV."""
 
 import csv
 import os
@@ -23,13 +23,17 @@ from hnnlib.datasets.user.table_columns import names_ids
 from hnnlib.errors import DataError
 from hnnlib.experiments.store.model_inputs import InputForm, is_npz, warn_caller
 
+#: Text that a spreadsheet would run as a formula. A plain signed number is not such text.
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)(\s*[-+=@－＋＝＠]|[\t\r\n])")
 
 Names = list[tuple[str, Sequence[object]]]
 
 
 def own_labels(form: InputForm, inputs: Any, options: TableOptions) -> tuple[Any, Any]:
-    """The samples, and the labels that came with them. Of several splits, they are the last."""
+    """Return the samples in `inputs`, and the labels that came with them.
+
+    If the data has several splits, the last of train, val and test is used.
+    """
     label_column = options.label_column or "label"
     if (table := form.table_in(inputs, options, [label_column])) is not None:
         advice = "Pass the labels, or their column's name, as score's second argument."
@@ -51,7 +55,8 @@ def own_labels(form: InputForm, inputs: Any, options: TableOptions) -> tuple[Any
 
 
 def accuracy(predicted: Sequence[str], labels: Any, classes: Sequence[str]) -> float:
-    """
+    """Return the fraction of correct predictions. Labels may be text, numbers or one-hot rows.
+
     >>> accuracy(["1", "2", "2", "2"], [1.0, 2, "2", 1], ["1", "2"])
     0.75
     """
@@ -73,7 +78,7 @@ def accuracy(predicted: Sequence[str], labels: Any, classes: Sequence[str]) -> f
 
 
 def named_samples(form: InputForm, inputs: Any, options: TableOptions) -> tuple[Any, Names]:
-    """The inputs, opened, and the columns that tell which sample a prediction is for."""
+    """Return the opened inputs, and the columns that identify each sample in the CSV file."""
     if len(form.shape) == 3 and not is_npz(inputs):
         pictures = form.samples(inputs, options)
         return (inputs, []) if isinstance(pictures, Tensor) else (pictures, [("file", pictures)])
@@ -87,6 +92,7 @@ def named_samples(form: InputForm, inputs: Any, options: TableOptions) -> tuple[
 def write_predictions(
     file: TextIO, names: Names, probabilities: Tensor, classes: Sequence[str]
 ) -> None:
+    """Write a CSV row for each sample, with its names, its class and every class's probability."""
     names = names or [("index", range(len(probabilities)))]
     # Quotes keep a cell whole in a spreadsheet that splits at semicolons too.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
@@ -97,7 +103,8 @@ def write_predictions(
 
 
 def _inert(cell: object) -> object:
-    """
+    """Return the cell, with an apostrophe in front if a spreadsheet would take it for a formula.
+
     >>> _inert("=1+1"), _inert("-1"), _inert("-1+A1")
     ("'=1+1", '-1', "'-1+A1")
     """

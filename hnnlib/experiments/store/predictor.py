@@ -1,4 +1,4 @@
-"""What `hnnlib.load` returns."""
+"""`Predictor`, the trained model that `hnnlib.load` returns."""
 
 import json
 from collections.abc import Mapping
@@ -29,71 +29,80 @@ from hnnlib.experiments.store.predictions import (
 )
 from hnnlib.nn.layers import curved_modules
 
-#: The settings of a run that apply to a new table too. The others were settled by training.
+#: The settings for reading a new table. Training has already fixed the choice of columns.
 _READING = ("encoding", "sheet", "header_row", "decimal", "gap_marks", "zero_marks")
-#: No measurement lies so many deviations from the training data's mean.
+#: A value this many standard deviations from the training data's mean cannot be a measurement.
 _FARTHEST = 1e9
-#: A number such as -999 or 9999 marks no data if it lies so many deviations from it.
+#: A number such as -999 or 9999 is taken for missing data if it lies this many away.
 _FAR = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A trained model, with the names of its classes.
+    """A trained model that predicts on new data.
 
-    Its methods take one sample or many: image paths, a folder, PIL images, arrays, tensors, an
-    `.npz` file, or a table as it was before training. Predictions are in the samples' order.
+    Its methods take one sample or many: image paths, a folder of images, PIL images, arrays,
+    tensors, an `.npz` file, or a table in the same form as the training table. Predictions come in
+    the order of the samples.
     """
 
-    #: Float inputs of shape `(N, *input_shape)`, with pixels in [0, 1] → logits.
+    #: The torch module. It maps floats of shape `(N, *input_shape)` to logits, and takes pixels
+    #: in [0, 1].
     model: nn.Module = field(repr=False)
+    #: The names of the classes, in the order of the logits.
     classes: tuple[str, ...]
+    #: The settings of the run that trained the model.
     settings: dict[str, Any] = field(repr=False)
     _inputs: InputForm = field(repr=False)
     _needs_support: bool = field(repr=False)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
+        """The shape of one sample: (features,) or (channels, height, width)."""
         return self._inputs.shape
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
+        """The names of the model's input features, if it was trained on a table."""
         return self._inputs.feature_names
 
     @property
     def c(self) -> Tensor:
-        """The trained curvature is −c. It has an entry for each of several balls."""
+        """The trained c, with an entry for each ball if there are several. The curvature is −c."""
         curved = curved_modules(self.model)
         return curved[0].c.cpu().clone() if curved else torch.zeros(())
 
     def predict(self, inputs: Any, **table_options: Any) -> list[str]:
-        """Return each sample's most likely class.
+        """Return the name of each sample's most likely class.
 
-        Whatever is left out of a table or changed in it is reported in a warning.
+        If anything in a table is left out or changed, a warning says so.
 
         Args:
-            **table_options: How a table is read, as in training: `encoding`, `sheet`,
-                `header_row`, `decimal`, `gap_marks` and `zero_marks`.
+            inputs: One sample or many, in any form that `Predictor` lists.
+            **table_options: How to read a table. These settings mean what they do in training:
+                `encoding`, `sheet`, `header_row`, `decimal`, `gap_marks` and `zero_marks`.
         """
         likeliest = self.predict_proba(inputs, **table_options).argmax(1)
         return [self.classes[index] for index in likeliest.tolist()]
 
     def predict_proba(self, inputs: Any, **table_options: Any) -> Tensor:
-        """Return probabilities (samples, classes), in the order of `classes`.
+        """Return the probabilities, with a row for each sample and a column for each of `classes`.
 
         Args:
-            **table_options: As for `predict`.
+            inputs: One sample or many, in any form that `Predictor` lists.
+            **table_options: How to read a table, as for `predict`.
         """
         return self._apply(self._classifier(), inputs, _checked(table_options)).softmax(1).cpu()
 
     def score(self, inputs: Any, labels: Any = None, **table_options: Any) -> float:
-        """Return the share of samples that are classified correctly, from 0 to 1.
+        """Return the fraction of the samples that are classified correctly, from 0 to 1.
 
         Args:
-            inputs: As for `predict`. With no `labels`, they must hold their own: a table its label
-                column, a folder its class folders, or an `.npz` file its `y`.
-            labels: One for each sample, as text or numbers, or the name of a table's column.
-            **table_options: As for `predict`.
+            inputs: The samples. If there are no `labels`, they must hold their own: in a table's
+                label column, as a folder's class folders, or as the `y` of an `.npz` file.
+            labels: The true class of each sample, as text or numbers, or the name of the table's
+                column that holds them.
+            **table_options: How to read a table, as for `predict`.
         """
         if labels is None or isinstance(labels, str):
             named = table_options.pop("label_column", self.settings.get("label_column"))
@@ -102,16 +111,26 @@ class Predictor:
         return accuracy(self.predict(inputs, **table_options), labels, self.classes)
 
     def write_csv(self, inputs: Any, file: TextIO, **table_options: Any) -> None:
-        """Write each sample's name, class and probabilities, safely for a spreadsheet.
+        """Write a CSV row for each sample, with its name, its class and the probabilities.
+
+        Text that a spreadsheet would run as a formula gets an apostrophe in front.
 
         Args:
-            **table_options: As for `predict`.
+            inputs: One sample or many, in any form that `Predictor` lists.
+            file: A text file that is open for writing.
+            **table_options: How to read a table, as for `predict`.
         """
         inputs, names = named_samples(self._inputs, inputs, _checked(table_options))
         write_predictions(file, names, self.predict_proba(inputs, **table_options), self.classes)
 
     def to_onnx(self, path: Path | str) -> None:
-        """Write `model` as an ONNX file, from "inputs" in batches of any size to "logits"."""
+        """Export `model` as an ONNX file, which maps a batch of "inputs" to their "logits".
+
+        The batch may have any size. This needs hnnlib's `onnx` extra.
+
+        Args:
+            path: The file to write. Its folder must exist.
+        """
         if not (find_spec("onnx") and find_spec("onnxscript")):
             raise SettingsError(
                 "to_onnx needs hnnlib's 'onnx' extra. In a clone, run: pip install '.[onnx]'"
@@ -134,7 +153,12 @@ class Predictor:
         program.save(path, external_data=False)
 
     def with_support(self, examples: Mapping[str, Any]) -> Self:
-        """A few-shot model as a classifier of new classes, given equally many examples of each."""
+        """Return a classifier of new classes, made from a few-shot model and some examples.
+
+        Args:
+            examples: A dict from the name of each class to its samples. It needs at least two
+                classes, with the same number of samples in each.
+        """
         if not self._needs_support:
             raise SettingsError("with_support is for a few-shot model, as `load` returns it.")
         if not isinstance(examples, Mapping) or len(examples) < 2:
@@ -166,9 +190,12 @@ class Predictor:
         return joined((module(x.to(device)) for x in self._inputs.batches(samples)), len(samples))
 
     def _refuse_outliers(self, samples: Tensor) -> None:
-        """A mark for no data, such as -9999 or 1e20, would decide the class alone."""
+        """Raise DataError for a value such as -9999 or 1e20, which stands for missing data.
+
+        Such a value would decide the class on its own.
+        """
         scaler = next(part for part in self.model.modules() if isinstance(part, Standardize))
-        if scaler.mean.shape[0] != samples.shape[1]:  # it takes a frozen backbone's features
+        if scaler.mean.shape[0] != samples.shape[1]:  # the scaler follows a frozen backbone
             return
         deviations = (samples - scaler.mean.cpu()).mul_(scaler.scale.cpu()).abs_()
         far, unusual = ~(deviations < _FARTHEST), deviations > _FAR
@@ -178,11 +205,12 @@ class Predictor:
             name = f" in {self.feature_names[index[1]]!r}" if self.feature_names else ""
             raise DataError(
                 f"Input {index[0]} holds {float(samples[index]):g}{name}, which is far beyond all "
-                "training data. If it marks no data in a table, name it in gap_marks."
+                "training data. If it stands for a missing value in a table, name it in gap_marks."
             )
 
 
 def _checked(table_options: dict[str, Any]) -> TableOptions:
+    """Check the keywords that say how a table is read, and return them as `TableOptions`."""
     if unknown := [name for name in table_options if name not in _READING]:
         raise SettingsError(f"Unknown setting {unknown[0]!r}. {nearest(unknown[0], _READING)}")
     settings = validate(Settings, table_options)
@@ -197,7 +225,7 @@ def _checked(table_options: dict[str, Any]) -> TableOptions:
 
 
 class _SupportedHead(nn.Module):
-    """An episode's head with a fixed support set (ways, shots, D), so that it takes queries."""
+    """A few-shot head with a fixed support set (ways, shots, D), so that it takes only queries."""
 
     support: Tensor
 

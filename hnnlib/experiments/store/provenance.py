@@ -1,4 +1,9 @@
-"""What produced a measurement: the commit, the libraries and the hardware."""
+"""What produced a run: the commit, the libraries, the hardware and the exact code.
+
+A release that changes results gives the affected runs new ids, but a user's edit of the code does
+not. So records and checkpoints hold a hash of the code, which shows whether it was edited after
+they were written. Comments, docstrings and layout are not part of the hash.
+"""
 
 import ast
 import hashlib
@@ -19,9 +24,10 @@ from hnnlib._utils.files import write_whole
 
 PACKAGE = Path(hnnlib.__file__).parent
 LIBRARIES = ("torch", "torchvision", "geoopt", "timm", "numpy", "scipy")
-#: In a results folder: for each version of hnnlib, the hash of the first code that used the folder.
+#: The name of a file in a results folder. For each version of hnnlib, it holds the hash of the
+#: first code that used the folder.
 RELEASES = ".releases"
-#: No run's results depend on these packages.
+#: These packages are left out of the hash, since no run's results depend on them.
 _WITHOUT_EFFECT = {"check", "executors", "store", "trainers"}
 _FILES = sorted(
     path
@@ -32,6 +38,7 @@ _FILES = sorted(
 
 
 def provenance(device: torch.device, seconds: float) -> dict[str, Any]:
+    """Return the commit, versions, hardware, date and duration, as a record keeps them."""
     return {
         "commit": _commit(),
         "versions": library_versions(),
@@ -45,7 +52,7 @@ def provenance(device: torch.device, seconds: float) -> dict[str, Any]:
 
 @cache
 def _commit() -> str | None:
-    """HEAD, marked "+modified" if the package differs from it. None outside a checkout."""
+    """Return the git commit, with "+modified" if hnnlib differs from it, or None without git."""
     if not (PACKAGE.parent / ".git").exists():
         return None
 
@@ -85,17 +92,19 @@ class Code(TypedDict):
 def current_code() -> Code:
     """Return hnnlib's version and the hash of its code.
 
-    If a file was edited after the import, either form of it may be running. So both are hashed.
+    If a file was edited after it was imported, either form of it may be running, so both are
+    hashed.
     """
-    forms = dict.fromkeys(map(_meaning, (*_IMPORTED, *_sources())))
+    forms = dict.fromkeys(map(_code_hash, (*_IMPORTED, *_sources())))
     digest = hashlib.sha256("".join(forms).encode()).hexdigest()[:16]
     return Code(version=library_versions()["hnnlib"], hash=digest)
 
 
 def edited_since(then: Code | None, folder: Path) -> bool:
-    """Return whether the code was edited since `then`, which is None for the files of 0.1.0.
+    """Return whether the code was edited after a file recorded it as `then`.
 
-    Between two versions the code may differ, provided that each is as `folder` first saw it.
+    `then` is None for the files of release 0.1.0. An upgrade to another version does not count as
+    an edit, provided that the code of each version is what `folder` first saw of it.
     """
     now = current_code()
     if then is not None and (then["hash"] == now["hash"] or then["version"] == now["version"]):
@@ -105,7 +114,7 @@ def edited_since(then: Code | None, folder: Path) -> bool:
 
 
 def note_release(folder: Path) -> dict[str, str]:
-    """Return the folder's `RELEASES`, with the present version added if it is new."""
+    """Add the current version to the folder's `RELEASES` file if it is new, and return them all."""
     now, first = current_code(), {}
     with suppress(OSError, ValueError):
         first = json.loads((folder / RELEASES).read_bytes())
@@ -126,24 +135,29 @@ def _read(path: Path, _modified: int) -> bytes:
 
 
 @cache
-def _meaning(source: bytes) -> str:
+def _code_hash(source: bytes) -> str:
+    """Return a hash of a file's code that ignores its comments, docstrings and layout."""
     with suppress(SyntaxError):  # as in the middle of an edit
         source = _outline(ast.parse(source)).encode()
     return hashlib.sha256(source).hexdigest()
 
 
 def _outline(node: object) -> str:
-    """A syntax tree without docstrings, or the empty fields that each Python adds to `ast.dump`."""
+    """Return a syntax tree as text, without its docstrings.
+
+    Unlike `ast.dump`, it leaves out empty fields, which differ between versions of Python.
+    """
     if isinstance(node, list):
-        return "".join([f"{_outline(part) or None}," for part in node if not _is_remark(part)])
+        return "".join([f"{_outline(part) or None}," for part in node if not _is_docstring(part)])
     if not isinstance(node, ast.AST):
         return "" if node is None else repr(node)
     fields = [f"{name}={text};" for name in node._fields if (text := _outline(getattr(node, name)))]
     return f"{type(node).__name__}({''.join(fields)})"
 
 
-def _is_remark(node: object) -> bool:
+def _is_docstring(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
+#: The code as it was when hnnlib was imported.
 _IMPORTED = _sources()

@@ -1,4 +1,8 @@
-"""Run records: a small JSON file for each run, or many runs packed into JSON Lines files."""
+"""Run records, and the files that hold them.
+
+Each of a user's runs has its own JSON file. The published runs are packed into one JSON Lines file
+for each data set.
+"""
 
 import json
 from collections.abc import Iterable
@@ -18,37 +22,44 @@ RECORD = Format("run record", 1, "Delete it, or pass recompute=True.")
 
 
 class Divergence(BaseModel):
+    """The step at which a run diverged, and what showed it."""
+
     step: int
     reason: str
 
 
 class Run(BaseModel):
-    """What a run did. `metrics` holds at least `accuracy` (test set, percent), `nll`, `c`."""
+    """The record of a run: its settings, its results and how it was made."""
 
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
     format_version: int = RECORD.version
+    #: A hash of the settings, the data and the versions of the code that the run uses.
     id: str
     algorithm_version: int
+    #: Whether training "completed" or "diverged".
     status: Literal["completed", "diverged"]
+    #: For a diverged run, the `step` and the `reason`.
     divergence: Divergence | None = None
+    #: Every setting, with its default filled in.
     settings: dict[str, Any]
     #: The data's fingerprint, split hash, sizes, class names and notes.
     data: dict[str, Any]
-    #: Read these through `metrics`, which refuses a diverged run.
+    #: The final results, or None if the run diverged. `metrics` is the usual way to read them.
     results: dict[str, float] | None
     #: Final results that are not single numbers, such as `per_class_accuracy`.
     details: dict[str, Any]
-    #: Each measure's value after every epoch.
+    #: For each measure, such as `train_loss` or `c`, its value after every epoch.
     curves: dict[str, list[Any]]
+    #: The result of each diagnostic that was asked for, by name.
     diagnostics: dict[str, Any]
-    #: Commit, library versions, hardware and duration.
+    #: The commit, the library versions, the hardware and the duration.
     provenance: dict[str, Any]
     #: With `save_model=True`, the file that `hnnlib.load` takes. It is not part of the record.
     model_path: Path | None = Field(None, exclude=True)
-    #: Why the record or the model could not be written to `results_dir`, if either could not.
+    #: If the record or the model could not be written to `results_dir`, the reasons.
     write_errors: tuple[str, ...] = Field((), exclude=True)
-    #: The content of a model's file that could not be written there. `hnnlib.load` takes it too.
+    #: If the model could not be written there, its file's content, which `hnnlib.load` also takes.
     model_bytes: bytes | None = Field(None, exclude=True, repr=False)
 
     @model_validator(mode="after")
@@ -63,6 +74,10 @@ class Run(BaseModel):
 
     @property
     def metrics(self) -> dict[str, float]:
+        """The final results, which include `accuracy` (on the test set, in percent), `nll` and `c`.
+
+        If the run diverged, this raises `DivergedError`.
+        """
         if self.results is None:
             assert self.divergence is not None
             raise DivergedError(
@@ -77,7 +92,7 @@ def record_path(folder: Path, run_id: str) -> Path:
 
 
 def write_record(run: Run, folder: Path) -> None:
-    # One field a line: small, and still readable in a diff.
+    # One field on each line keeps the file small, and its diffs readable.
     lines = [
         f'"{key}": {json.dumps(value, allow_nan=False, separators=(",", ":"))}'
         for key, value in run.model_dump(mode="json").items()
@@ -86,12 +101,18 @@ def write_record(run: Run, folder: Path) -> None:
 
 
 def read_record(path: Path) -> Run:
-    """Return the record in a `<id>.json` file, with any settings that were added since."""
+    """Return the record in an `<id>.json` file.
+
+    A setting that was added after the record was written gets the value that earlier runs had.
+    """
     return _parsed(_content(path), path, path.stem)
 
 
 def find_record(run_id: str, folders: list[Path]) -> Run | None:
-    """Return the first folder's record of the run. Its own file comes before a packed copy."""
+    """Return the run's record from the first folder that has one, or None.
+
+    Within a folder, the run's own file takes priority over a packed copy.
+    """
     for folder in folders:
         if (path := record_path(folder, run_id)).exists():
             return read_record(path)
@@ -108,7 +129,7 @@ def packed_records(folder: Path) -> list[Run]:
 
 
 def pack_records(runs: Iterable[Run], folder: Path) -> None:
-    """Add runs on named data sets to `<dataset>.jsonl`, a line for each in the order of the ids."""
+    """Add runs on built-in data sets to the folder's `<dataset>.jsonl` files, sorted by id."""
     packs: dict[Path, dict[str, bytes]] = {}
     for run in runs:
         path = folder / f"{run.settings['dataset']}.jsonl"
@@ -120,11 +141,12 @@ def pack_records(runs: Iterable[Run], folder: Path) -> None:
 
 
 def _packs(folder: Path) -> list[Path]:
-    # Listing a folder of many thousand records for each lookup would take quadratic time.
+    # The names are tried one by one, since listing thousands of records for each lookup is slow.
     return [path for name in SOURCES if (path := folder / f"{name}.jsonl").exists()]
 
 
 def _lines(path: Path) -> dict[str, bytes]:
+    """Return the lines of a JSON Lines file by run id. They are cached until the file changes."""
     status = path.stat()
     return _read_lines(path, (status.st_mtime_ns, status.st_size))
 

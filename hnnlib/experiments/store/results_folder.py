@@ -1,4 +1,4 @@
-"""What a plan finds in its results folders, and what it leaves there."""
+"""Decide whether a plan's run still needs training, and write its record when it is done."""
 
 import shutil
 import warnings
@@ -34,13 +34,16 @@ def model_path(plan: Plan) -> Path:
 
 
 def recorded(plan: Plan) -> Run | None:
-    """The run's record, if it and its saved model hold all that `plan` asks for."""
+    """Return the run's record if nothing more is needed to satisfy `plan`, and otherwise None."""
     record = finished(plan)
     return None if record is None or _missing(record, plan) else record
 
 
 def finished(plan: Plan) -> Run | None:
-    """The record, if nothing need be trained: its saved model gives any diagnostic it lacks."""
+    """Return the run's record if it needs no more training, and otherwise None.
+
+    The record may lack diagnostics, provided that they can be measured on its saved model.
+    """
     record, saves = _existing(plan), plan.execution.save_model
     if record is None or record.status == "diverged":
         return record
@@ -53,18 +56,24 @@ def finished(plan: Plan) -> Run | None:
 
 
 def recorded_or_claimed(plan: Plan, claim: ExitStack, resume: bool) -> Run | None:
-    """The record, or else None and the sole right to train the run until `claim` closes."""
+    """Return the run's record, or lock the run for training and return None.
+
+    The lock lasts until `claim` is closed.
+    """
     if (record := recorded(plan)) is not None:
         return record
     claim.enter_context(claimed(plan.results_dirs[0], plan.id))
-    _keep_what_other_code_trained(plan)
+    _back_up_outdated_files(plan)
     if plan.execution.recompute and not resume:
         discard_checkpoint(checkpoint_path(plan))
     return recorded(plan)  # another process may have trained it meanwhile
 
 
-def _keep_what_other_code_trained(plan: Plan) -> None:
-    """Save a record, model or checkpoint from before an edit, since training will replace them."""
+def _back_up_outdated_files(plan: Plan) -> None:
+    """Back up a record, model or checkpoint from before an edit of the code.
+
+    Training is about to replace them.
+    """
     record, checkpoint = record_path(plan.results_dirs[0], plan.id), checkpoint_path(plan)
     # A file that is absent needs no saving, and a damaged one is reported where it is used.
     with suppress(RecordError):
@@ -77,11 +86,13 @@ def _keep_what_other_code_trained(plan: Plan) -> None:
 
 
 def _outdated(plan: Plan, code: Code | None) -> bool:
+    """Return whether the code was edited since `code`. Published records are never outdated."""
     folder = plan.results_dirs[0]
     return folder != published_results().resolve() and edited_since(code, folder)
 
 
 def _supersede(plan: Plan, code: Code | None, what: str, *paths: Path) -> None:
+    """Copy the files to the `superseded` folder, and warn that the run is trained again."""
     folder = plan.results_dirs[0]
     kept = folder / "superseded" / (code["hash"] if code else "unknown")
     try:
@@ -102,7 +113,10 @@ def _supersede(plan: Plan, code: Code | None, what: str, *paths: Path) -> None:
 
 
 def known_diagnostics(plan: Plan) -> dict[str, Any]:
-    """Those of a run that is about to be trained again. It warns if that is for another's sake."""
+    """Return the recorded diagnostics of a run that is about to be trained again.
+
+    It warns if the reason for training again is a diagnostic that the record lacks.
+    """
     if (record := _existing(plan)) is None:
         return {}
     if missing := _missing(record, plan):
@@ -110,21 +124,24 @@ def known_diagnostics(plan: Plan) -> dict[str, Any]:
         why = (
             f"the diagnostic {watching[0]!r} must watch every epoch"
             if watching
-            else "its diagnostics need a model that save_model=True would have kept"
+            else "its new diagnostics need the model, which only save_model=True keeps"
         )
         warnings.warn(f"Run {record.id} is trained again, since {why}.", stacklevel=2)
     return record.diagnostics
 
 
 def check_writable(plan: Plan) -> None:
-    """Raise ResultsDirError if the record, or a checkpoint, has no place."""
+    """Raise ResultsDirError if the record or a checkpoint could not be written."""
     check_room("the record", plan.results_dirs[0])
     if (folder := checkpoint_path(plan).parent).exists():
         check_room("checkpoints", folder)
 
 
 def keep(record: Run, plan: Plan) -> Run:
-    """Write the record if it can be, and return it as a later call would read it."""
+    """Write the record, remove the checkpoint, and return the record as it would be read back.
+
+    If the write fails, it warns and keeps the checkpoint.
+    """
     folder, errors = plan.results_dirs[0], record.write_errors
     try:
         write_record(record, folder)
@@ -136,7 +153,7 @@ def keep(record: Run, plan: Plan) -> Run:
     with suppress(OSError):
         if record.status == "diverged":
             model_path(plan).unlink(missing_ok=True)
-        if not errors:  # or else a later call goes on from it
+        if not errors:  # after an error, a later call can resume from the checkpoint
             discard_checkpoint(checkpoint_path(plan))
     for message in errors:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -145,11 +162,13 @@ def keep(record: Run, plan: Plan) -> Run:
 
 
 def _missing(record: Run, plan: Plan) -> list[str]:
+    """Return the diagnostics that `plan` asks for and the record lacks."""
     asked = plan.execution.diagnostics if record.status == "completed" else ()
     return [name for name in asked if name not in record.diagnostics]
 
 
 def _existing(plan: Plan) -> Run | None:
+    """Return the stored record, unless `recompute` is set or the code has been edited since."""
     record = None if plan.execution.recompute else find_record(plan.id, plan.results_dirs)
     own = record_path(plan.results_dirs[0], plan.id).exists()  # packed records are published ones
     if record is None or (own and _outdated(plan, record.provenance.get("code"))):

@@ -1,4 +1,4 @@
-"""Saved models: one safetensors file, with all that it takes to predict."""
+"""Save a trained model as one safetensors file, and `load` it again for prediction."""
 
 import os
 import tempfile
@@ -29,7 +29,7 @@ from hnnlib.objectives.task import Architecture
 
 
 def _with_former_gaps(fields: Fields) -> Fields:
-    """Up to format 3, these words were gaps in every column of a table."""
+    """Migrate format 3 to 4. Up to format 3, these words meant a missing value in any column."""
     if isinstance(table := (fields.get("inputs") or {}).get("table"), dict):
         gaps = ["none", "unknown", "missing"]
         table["options"] = {"encoding": table.pop("encoding", None), "gap_marks": gaps}
@@ -46,6 +46,8 @@ MODEL = Format(
 
 
 class _Header(BaseModel):
+    """The JSON in a saved model's metadata."""
+
     id: str
     settings: dict[str, Any]
     objective: str
@@ -53,12 +55,15 @@ class _Header(BaseModel):
     architecture: Architecture
     classes: tuple[str, ...]
     inputs: InputForm
-    #: For people and other programs. The model reads c from its tensors.
+    #: Each ball's trained c, for people and other programs. `load` reads c from the tensors.
     curvature: list[float]
 
 
 class ModelSaver:
-    """Built before training, so that a frozen backbone's missing weights fail early."""
+    """Saves a run's model.
+
+    Build it before training, so that a frozen backbone's missing weights are found early.
+    """
 
     def __init__(self, plan: Plan, path: Path) -> None:
         self.plan, self.path = plan, path
@@ -71,7 +76,11 @@ class ModelSaver:
         check_room(f"a model of {size:,} bytes", self.path.parent, size)
 
     def save(self, objective: Objective) -> dict[str, Any]:
-        """The fields of `Run` that say where the model is, or hold it if it cannot be written."""
+        """Write the model, and return the fields of `Run` that say where it is.
+
+        If the write fails, the model goes to a temporary folder instead, and the fields hold its
+        bytes too.
+        """
         content = self._content(objective)
         try:
             make_untracked(self.path.parent)
@@ -80,7 +89,7 @@ class ModelSaver:
         except OSError as error:
             cause = write_failure("the model", self.path, error)
         with suppress(OSError):
-            self.path.unlink()  # an earlier training's must not pass for this one
+            self.path.unlink()  # an older model must not be mistaken for this one
         try:
             spare = Path(tempfile.mkdtemp(prefix="hnnlib-"), self.path.name)
             write_whole(spare, content)
@@ -107,7 +116,7 @@ class ModelSaver:
 
 
 def classifier_state(path: Path) -> dict[str, torch.Tensor]:
-    """The trained state of the objective's model, from the file of the run that `path` names."""
+    """Return the `state_dict` of the saved classifier, without any frozen backbone."""
     fields, tensors = read_tensors(path, MODEL)
     if fields.get("id") != path.stem:
         raise MODEL.damaged(path, f"it belongs to run {fields.get('id')}")
@@ -116,10 +125,14 @@ def classifier_state(path: Path) -> dict[str, torch.Tensor]:
 
 
 def load(path: Path | str | bytes, *, device: str | torch.device = "cpu") -> Predictor:
-    """Restore the model that `run(save_model=True)` left at its `model_path`, or its bytes.
+    """Restore a model that a run saved with `save_model=True`, and return it as a `Predictor`.
 
-    It needs no data set, and runs no code from the file. Only a "frozen:hf-hub:" backbone needs the
-    network, or a cached copy of its configuration.
+    It needs no data set, and runs no code from the file. Only a "frozen:hf-hub:" backbone needs an
+    internet connection, or a cached copy of its configuration.
+
+    Args:
+        path: The run's `model_path`, a copy of that file, or the run's `model_bytes`.
+        device: The device on which the model predicts, or "auto" for a GPU if there is one.
     """
     content, path = (path, "in memory") if isinstance(path, bytes) else (None, path)
     if not isinstance(path, str | os.PathLike):
@@ -151,7 +164,7 @@ def load(path: Path | str | bytes, *, device: str | torch.device = "cpu") -> Pre
             classifier = kind.make_model(header.architecture, options)
             model = _whole(_extractor(backbone, pretrained=False), classifier)
         model.load_state_dict(tensors)
-    except (SettingsError, MissingDataError) as error:  # a sound file, whose network timm lacks
+    except (SettingsError, MissingDataError) as error:  # timm lacks the frozen network
         raise RecordError(f"The saved model {path} cannot be built here: {error}") from None
     except (ValueError, RuntimeError) as error:
         raise MODEL.damaged(path, f"it does not fit its settings: {error}") from None

@@ -1,4 +1,4 @@
-"""Sharing a results folder between processes, and keeping its large files out of git."""
+"""Prepare a results folder: lock a run in it, check it for room, and hide it from git."""
 
 import errno
 import inspect
@@ -13,28 +13,30 @@ from filelock import FileLock
 from hnnlib._utils.files import write_failure
 from hnnlib.errors import SettingsError
 
-#: How some clusters' file systems say that they have no locks.
+#: The errors with which some clusters' file systems say that they have no locks.
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 class ResultsDirError(SettingsError):
-    """`results_dir` cannot take a run's outputs, so the run was not begun."""
+    """The run's results could not be written to `results_dir`, so it was not started."""
 
 
 @contextmanager
 def claimed(folder: Path, run_id: str) -> Iterator[None]:
-    """Wait until no other process trains this run. A killed process loses its claim.
+    """Lock the run within the block, first waiting for any other process that is training it.
 
-    It only saves work: every write is atomic, so two processes that both train do no harm.
+    A killed process loses its lock. The lock only avoids repeated work: every write is atomic, so
+    it does no harm if two processes train the same run.
     """
     path = folder / f".{run_id}.lock"
-    # Where there are no locks, newer releases use the file's existence, which outlasts a kill.
+    # Without locks, newer releases of filelock treat the file's existence as the lock. That is
+    # turned off, since a killed process would leave the file behind and block the run for ever.
     falls_back = "fallback_to_soft" in inspect.signature(FileLock.__init__).parameters
     options: dict[str, Any] = {"fallback_to_soft": False} if falls_back else {}
     lock = FileLock(path, **options)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with suppress(NotImplementedError):  # older releases' word for ENOSYS
+        with suppress(NotImplementedError):  # older releases raise this for ENOSYS
             lock.acquire(poll_interval=0.2)
     except OSError as error:
         if error.errno not in _NO_LOCKS:
@@ -49,7 +51,7 @@ def claimed(folder: Path, run_id: str) -> Iterator[None]:
 
 
 def check_room(what: str, folder: Path, size: int = 4096) -> None:
-    """Raise ResultsDirError unless a file of `size` bytes can be written there now."""
+    """Raise ResultsDirError unless a file of `size` bytes can be written to `folder` now."""
     try:
         with tempfile.TemporaryFile(dir=make_untracked(folder)) as trial:
             trial.write(bytes(size))
@@ -59,7 +61,7 @@ def check_room(what: str, folder: Path, size: int = 4096) -> None:
 
 
 def make_untracked(folder: Path) -> Path:
-    """Make a folder that git ignores, in whatever repository it lies."""
+    """Create the folder if it is missing, with a `.gitignore` that hides it from git."""
     with suppress(FileExistsError):
         folder.mkdir(parents=True)
         (folder / ".gitignore").write_text("*\n")

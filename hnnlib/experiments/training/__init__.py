@@ -1,1 +1,1 @@
-"""From a plan to a trained model."""
+"""Load a plan's data, build its model, and train it. Start with `loop`."""

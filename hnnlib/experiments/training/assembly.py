@@ -16,7 +16,24 @@ from hnnlib.objectives.task import Architecture, Episodes, TrainingTask
 _T = TypeVar("_T")
 
 
-def make_architecture(
+def make_objective(settings: Settings, data: Data, device: torch.device) -> Objective:
+    """Return the run's objective, with its untrained model. This reseeds torch's generator."""
+    task = _make_task(settings, data, device)
+    kind = find_objective(settings.objective)
+    torch.manual_seed(derive_seed(settings.seed, "weights"))
+    try:
+        objective = kind(task, kind.options_type(**settings.objective_options))
+    except ValueError as error:
+        if type(error) is not ValueError:
+            raise
+        raise SettingsError(str(error)) from error  # a layer refused its arguments
+    for layer in objective.modules() if settings.init == "fan_in" else ():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+            torch.nn.init.kaiming_normal_(layer.weight)
+    return objective.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _make_architecture(
     settings: Settings, input_shape: tuple[int, ...], num_classes: int
 ) -> Architecture:
     """Return what is needed to build the model of a run's resolved settings."""
@@ -33,23 +50,6 @@ def make_architecture(
         rescale_gradient=settings.rescale_gradient,
         logit_scale=settings.logit_scale,
     )
-
-
-def make_objective(settings: Settings, data: Data, device: torch.device) -> Objective:
-    """Return the run's objective, with its untrained model. This reseeds torch's generator."""
-    task = _make_task(settings, data, device)
-    kind = find_objective(settings.objective)
-    torch.manual_seed(derive_seed(settings.seed, "weights"))
-    try:
-        objective = kind(task, kind.options_type(**settings.objective_options))
-    except ValueError as error:
-        if type(error) is not ValueError:
-            raise
-        raise SettingsError(str(error)) from error  # a layer refused its arguments
-    for layer in objective.modules() if settings.init == "fan_in" else ():
-        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
-            torch.nn.init.kaiming_normal_(layer.weight)
-    return objective.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def _make_task(settings: Settings, data: Data, device: torch.device) -> TrainingTask:
@@ -72,7 +72,7 @@ def _make_task(settings: Settings, data: Data, device: torch.device) -> Training
     )
     return TrainingTask(
         data=data,
-        architecture=make_architecture(settings, data.input_shape, len(data.classes)),
+        architecture=_make_architecture(settings, data.input_shape, len(data.classes)),
         schedule=schedule,
         episodes=episodes,
         batch_size=_resolved(settings.batch_size),

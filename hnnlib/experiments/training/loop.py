@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop, and what it measures after each epoch and at the end."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -24,8 +24,9 @@ from hnnlib.nn.head import true_gradients
 from hnnlib.nn.layers import find_ball
 from hnnlib.objectives.base import Evaluation, Objective, Stage
 
-#: Sharpness is Eq. 69 at this radius, on a fixed sample of the training set.
+#: The recorded sharpness is Eq. 69 at this radius.
 SHARPNESS_RADIUS = 0.05
+#: The number of training samples that are measured after each epoch, and at the end.
 EPOCH_SAMPLES = 64
 FINAL_SAMPLES = 1024
 
@@ -40,14 +41,18 @@ def train(
     observers: Sequence[Callable[[Stage, int], None]] = (),
     checkpoints: SnapshotKeeper | None = None,
 ) -> None:
-    """Train every stage, adding to `history`. `observers` are called after each epoch."""
+    """Train each stage of the objective in turn, and add every epoch's results to `history`.
+
+    Each of `observers` is called with the stage and the epoch's index after every epoch. With
+    `checkpoints`, training continues from the last checkpoint, and writes new ones.
+    """
     monitor, stages = Monitor(objective), objective.stages()
     resumed = None if checkpoints is None else checkpoints.restore(objective)
     if resumed is not None:
         history.load_state_dict(resumed.history)
     for index, stage in enumerate(stages):
         if resumed is not None and index < resumed.stage:
-            unfreeze(stage)  # which weights are left trainable matters to later measurements
+            unfreeze(stage)  # later measurements depend on which weights are trainable
             continue
         resuming = resumed if resumed is not None and index == resumed.stage else None
         trainer = _start(objective, stage, stepping, capture, fresh=resuming is None)
@@ -60,8 +65,10 @@ def train(
         bar = tqdm(desc=stage.name, initial=first, total=epochs * steps, disable=not progress)
         with bar, nullcontext() if checkpoints is None else checkpoints.holding_signals():
             for epoch in range(done, epochs):
-                pause = partial(_pause, checkpoints, trainer, index, epoch, history)
-                loss = trainer.train_epoch(epoch, history, bar, pause)
+                after_step = partial(
+                    _checkpoint_if_due, checkpoints, trainer, index, epoch, history
+                )
+                loss = trainer.train_epoch(epoch, history, bar, after_step)
                 validation = _validate(objective, stage, history)
                 row = monitor.measure(stage, validation)
                 history.epochs.append(
@@ -80,6 +87,7 @@ def train(
 def _start(
     objective: Objective, stage: Stage, stepping: Stepping, capture: Capture, fresh: bool
 ) -> StageTrainer:
+    """Return the stage's trainer. Unless the stage is `fresh`, it began in an earlier attempt."""
     torch.manual_seed(derive_seed(stage.task.seed, stage.name))
     if fresh:
         stage.begin()
@@ -87,20 +95,21 @@ def _start(
     return StageTrainer(objective, stage, stepping, capture)
 
 
-def _pause(
+def _checkpoint_if_due(
     checkpoints: SnapshotKeeper | None,
     trainer: StageTrainer,
     stage: int,
     epoch: int,
     history: History,
 ) -> None:
+    """Write a checkpoint in the middle of an epoch, if one is due and the stage allows it."""
     if checkpoints is not None and checkpoints.due(within_epoch=True) and trainer.stage.can_pause:
         trainer.catch_up(history)
         checkpoints.write(trainer.snapshot(stage, epoch, history))
 
 
 def _validate(objective: Objective, stage: Stage, history: History) -> Evaluation:
-    """Rank 0's result, so that every rank takes the same decisions from it."""
+    """Evaluate on the validation set. Every rank gets rank 0's result, so all decide alike."""
     ranks.agree(objective)
     own = objective.evaluate(stage.model, "val")
     validation = ranks.from_first(lambda: own)
@@ -110,6 +119,8 @@ def _validate(objective: Objective, stage: Stage, history: History) -> Evaluatio
 
 
 class Monitor:
+    """Gathers each epoch's entries for the record's curves."""
+
     def __init__(self, objective: Objective) -> None:
         self.batches = objective.diagnostic_batches(EPOCH_SAMPLES)
 
@@ -124,7 +135,10 @@ class Monitor:
 
 
 def final_results(objective: Objective) -> tuple[dict[str, float], dict[str, Any]]:
-    """The only place where a run's metrics meet the test set."""
+    """Return the trained model's metrics, and the details that are not single numbers.
+
+    This is the only place where a run's metrics use the test set.
+    """
     model = objective.model
     test, validation = objective.evaluate(model, "test"), objective.evaluate(model, "val")
     sample = objective.diagnostic_batches(FINAL_SAMPLES)
@@ -153,7 +167,10 @@ def _sharpness(model: nn.Module, batches: list[tuple[Tensor, Tensor]]) -> float:
 
 
 def _geometry(model: nn.Module) -> dict[str, float]:
-    """c, which is 0 for a Euclidean model and the mean over a product's balls, and the radius."""
+    """Return the model's c and, if it clips, its clipping radius.
+
+    c is 0 for a Euclidean model, and the mean over the balls if there are several.
+    """
     head = find_ball(model)
     if head is None:
         return {"c": 0.0}

@@ -1,4 +1,8 @@
-"""True float32, or a reduced precision once it has been seen to give the right gradient."""
+"""Run a step in the precision that the settings ask for.
+
+Some 16-bit kernels give wrong gradients without any error. So before a run trains in 16 bits, its
+first gradient is compared with the one in float32.
+"""
 
 import math
 from collections.abc import Iterator
@@ -17,25 +21,30 @@ from hnnlib.experiments.planning.settings import Precision
 from hnnlib.measure.loss_probe import seeded
 from hnnlib.objectives.base import Stage
 
-#: A sound gradient is off by at most this share of its norm, plus this many times what rounding
-#: the weights alone does to float32's. In a deep, untrained network that can be all of it.
+#: A 16-bit gradient may differ from float32's by ERROR_FLOOR of its norm, plus ROUNDING_MARGIN
+#: times the change that comes from rounding only the weights. In a deep, untrained network, that
+#: change can be as large as the gradient itself.
 ERROR_FLOOR, ROUNDING_MARGIN = 0.1, 4.0
-#: However far it is turned, it keeps its norm to within this factor.
+#: Even then, the two gradients' norms must agree to within this factor.
 MAX_NORM_RATIO = 2.0
 #: The 16-bit precisions, each with the loss scales to try, since float16 can overflow.
 REDUCED = {"bfloat16": (1.0,), "float16": (2.0**16, 2.0**12, 2.0**8, 2.0**4, 1.0)}
 
 
 def autocast(device: torch.device, precision: Precision = "float32") -> AbstractContextManager:
+    """Return torch's autocast for a 16-bit precision, and a context that does nothing otherwise."""
     if precision not in REDUCED:
         return nullcontext()
-    # A CUDA graph cannot hold the cache of casts.
+    # Autocast's cache of converted weights does not work in a CUDA graph.
     return torch.autocast(device.type, getattr(torch, precision), cache_enabled=False)
 
 
 @contextmanager
 def convolution_kernels(precision: Precision, fastest: bool) -> Iterator[None]:
-    """Choose cuDNN's kernels for a whole step. With `fastest`, it times them for each new shape."""
+    """Set cuDNN's flags within the block: whether it may use TF32, and how it chooses kernels.
+
+    With `fastest`, cuDNN times its kernels for each new shape, unless torch must be deterministic.
+    """
     cudnn = torch.backends.cudnn
     before, must_repeat = cudnn.benchmark, torch.are_deterministic_algorithms_enabled()
     cudnn.benchmark = before or (fastest and not (cudnn.deterministic or must_repeat))
@@ -48,7 +57,10 @@ def convolution_kernels(precision: Precision, fastest: bool) -> Iterator[None]:
 
 @contextmanager
 def isolated(device: torch.device) -> Iterator[None]:
-    """Train on `device` whatever the caller's modes and flags are, and leave them as they were."""
+    """Make the block independent of the caller's random state, gradient mode and precision flags.
+
+    It also makes `device` the current GPU. Everything is restored afterwards.
+    """
     with (
         torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
         seeded(0, device),
@@ -65,7 +77,10 @@ def gradient(
     precision: Precision,
     scale: float = 1.0,
 ) -> Tensor:
-    """That of the stage's loss, flat. The stage and torch's generators are left as they were."""
+    """Return the gradient of the stage's loss in this precision, as one vector.
+
+    The stage and torch's random state are left as they were.
+    """
     with seeded(0, stage.task.device), preserved(stage):
         with autocast(stage.task.device, precision):
             loss = stage(batch)
@@ -74,7 +89,7 @@ def gradient(
 
 
 def check_gradient(stage: Stage, batch: Batch, precision: Precision) -> None:
-    """Raise SettingsError if the backbone's gradient in `precision` is nothing like float32's."""
+    """Raise SettingsError if the backbone's gradient in `precision` is far from float32's."""
     weights = [weight for weight in stage.model.backbone.parameters() if weight.requires_grad]
     if not weights:
         return

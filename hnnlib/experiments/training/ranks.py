@@ -1,4 +1,7 @@
-"""Keeping the ranks of a run under torchrun in step. With one process, all of it is a no-op."""
+"""Keep the processes, or ranks, of a run under torchrun in step with each other.
+
+With one process, these functions do nothing beyond calling the action that they are given.
+"""
 
 import atexit
 import inspect
@@ -17,28 +20,32 @@ from torch.nn.parallel import DistributedDataParallel
 from hnnlib._utils import distributed
 from hnnlib.errors import SettingsError
 
-#: Rank 0 may be downloading data, or waiting for another process that trains the same run.
+#: How long ranks wait for rank 0. It may be downloading data, or waiting for another process that
+#: trains the same run.
 _PATIENCE = timedelta(days=7)
 
 T = TypeVar("T")
 
 
 def launched() -> bool:
-    """Whether this process is one rank of several."""
+    """Return whether this process is one of several ranks."""
     by_torchrun = dist.is_available() and dist.is_torchelastic_launched()
     return distributed.world_size() > 1 or (by_torchrun and int(os.environ["WORLD_SIZE"]) > 1)
 
 
 def join(device: torch.device, run_id: str) -> None:
-    """Take the GPU, and start torchrun's process group unless the user's script has."""
+    """Select this process's GPU, and start the process group unless the user's script has done so.
+
+    It raises SettingsError if two ranks share a GPU, or if they were given different runs.
+    """
     if device.type == "cuda" and (launched() or "LOCAL_RANK" in os.environ):
-        torch.cuda.set_device(device)  # or cuda:0 would hold a context of every rank and worker
+        torch.cuda.set_device(device)  # otherwise every process would take memory on cuda:0
     if not launched():
         return
     if not dist.is_initialized():
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
         atexit.register(_leave)
-    # Indices would not do: tasks that each see one GPU all call it cuda:0.
+    # GPUs are compared by UUID, since Slurm tasks that each see one GPU all call it cuda:0.
     gpu = str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else None
     gathered: list[Any] = [None] * distributed.world_size()
     dist.all_gather_object(gathered, (run_id, gpu), _messages(dist.group.WORLD))
@@ -56,7 +63,7 @@ def join(device: torch.device, run_id: str) -> None:
 
 
 def from_first(action: Callable[[], T]) -> T:
-    """Call `action` on rank 0 alone. Every rank gets its result, or its error."""
+    """Call `action` on rank 0 alone, and give its result or its error to every rank."""
     if distributed.world_size() == 1:
         return action()
     message: list[Any] = [None, None]
@@ -74,17 +81,17 @@ def from_first(action: Callable[[], T]) -> T:
 
 
 def first_then_others(action: Callable[[], T]) -> T:
-    """Call `action` on every rank, but only once rank 0 has filled whatever caches it uses."""
+    """Call `action` on rank 0 and then on the others, so that only one rank fills any cache."""
     own: list[T] = []
     from_first(lambda: own.append(action()))
     return own[0] if own else action()
 
 
 def parallel(module: nn.Module) -> nn.Module:
-    """The module whose backward pass averages gradients over the ranks."""
+    """Return the module, wrapped so that its backward pass averages gradients over the ranks."""
     if distributed.world_size() == 1:
         return module
-    # Buffers are left to `agree`, once an epoch. torch 2.13 renamed the switch.
+    # `agree` synchronises the buffers once an epoch instead. torch 2.13 renamed this argument.
     renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
     no_sync: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
     return DistributedDataParallel(module, **no_sync)
@@ -92,7 +99,10 @@ def parallel(module: nn.Module) -> nn.Module:
 
 @torch.no_grad()
 def agree(module: nn.Module) -> None:
-    """Give every rank BatchNorm's mean statistics, and the rest of rank 0's state."""
+    """Make the module identical on every rank.
+
+    BatchNorm's running statistics are averaged, and everything else is copied from rank 0.
+    """
     if distributed.world_size() == 1:
         return
     for norm in module.modules():
@@ -108,7 +118,7 @@ def agree(module: nn.Module) -> None:
 
 @cache
 def _messages(world: object) -> Any:
-    """A group on the CPU, made once for each default group."""
+    """Return a process group on the CPU, for Python objects. One is made for each `world`."""
     return dist.new_group(backend="gloo", timeout=_PATIENCE)
 
 

@@ -1,4 +1,4 @@
-"""What the loop has done so far, and all that it needs to go on from there."""
+"""The state of the training loop: what it has done, and what it needs in order to resume."""
 
 from collections import Counter
 from contextlib import AbstractContextManager
@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 @dataclass
 class History:
-    """What training has done so far."""
+    """The steps, the results of each epoch, and the counts of events so far."""
 
     steps: int = 0
     #: One entry for each finished epoch, of every stage.
     epochs: list[dict[str, Any]] = field(default_factory=list)
-    #: Skipped steps, and the outcomes of the curvature's updates.
+    #: How many steps were skipped, and how many updates of c had each outcome.
     counts: Counter[str] = field(default_factory=Counter)
 
     def state_dict(self) -> dict[str, Any]:
@@ -28,7 +28,7 @@ class History:
 
 @dataclass
 class EpochProgress:
-    """What the steps of an unfinished epoch have come to."""
+    """The running totals of an unfinished epoch."""
 
     steps: int = 0
     total_loss: float = 0.0
@@ -37,7 +37,7 @@ class EpochProgress:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The loop's state after a step, or at the end of an epoch."""
+    """Everything that a checkpoint keeps of the loop, after a step or at the end of an epoch."""
 
     #: The stage's index, and how many of its epochs are finished.
     stage: int
@@ -46,9 +46,9 @@ class Snapshot:
     optimizer: dict[str, Any]
     learner: dict[str, Any] | None
     history: dict[str, Any]
-    #: The global generator, which each epoch reseeds but a stage's `end` may go on using.
+    #: The state of torch's CPU generator. Each epoch reseeds it, but a stage's `end` does not.
     generator: Tensor
-    #: The device's own, if it has one.
+    #: The state of the GPU's generator, if the run is on one.
     device_generator: Tensor | None = None
     #: The fields of `EpochProgress`.
     progress: dict[str, Any] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Snapshot:
 
 
 class SnapshotKeeper(Protocol):
-    """Where the loop leaves its snapshots, and finds the last one again."""
+    """What the loop needs in order to write and read checkpoints. See `store.checkpoints`."""
 
     def restore(self, objective: nn.Module) -> Snapshot | None: ...
     def loading(self) -> AbstractContextManager[None]: ...

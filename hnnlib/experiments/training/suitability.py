@@ -1,4 +1,4 @@
-"""Refusing, before training, what a device or a graph cannot do, and naming what is wasteful."""
+"""Check before training that the device and the `capture` setting suit the run."""
 
 import warnings
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _HESSIAN_DIAGNOSTICS = ("spectrum", "spectrum_128", "spectrum_power", "trace", "
 def check_device_suits(
     device: torch.device, settings: Settings, diagnostics: Sequence[str]
 ) -> None:
-    """Refuse by name all that the run needs and the device lacks."""
+    """Raise SettingsError if the run needs anything that Apple's MPS lacks, and list it all."""
     needs = {
         f"method={settings.method!r} needs float64": settings.method not in ("sgd", "sam"),
         "objective='emlc' needs forward-mode derivatives": settings.objective == "emlc",
@@ -31,6 +31,7 @@ def check_device_suits(
 
 
 def check_capture(plan: Plan) -> None:
+    """Raise SettingsError if `capture` demands a CUDA graph of a step that cannot be captured."""
     settings, capture = plan.settings, plan.execution.capture
     name = replay.obstacle(find_objective(settings.objective), settings.learner_options)
     if name is not None and capture in _ALWAYS:
@@ -38,7 +39,8 @@ def check_capture(plan: Plan) -> None:
         raise SettingsError(f"capture={capture!r} cannot replay a step with {name}. Use 'auto'.")
 
 
-def warn_of_waste(plan: Plan, device: torch.device) -> None:
+def warn_of_ineffective_settings(plan: Plan, device: torch.device) -> None:
+    """Warn if `capture` will have no effect, or if bfloat16 will round away much of `rho`."""
     settings = plan.settings
     if plan.execution.capture in _ALWAYS and not replay.can_capture(device):
         warnings.warn(f"No graph is captured on {device}: that needs CUDA.", stacklevel=4)

@@ -1,4 +1,4 @@
-"""From a plan to the data that it trains on."""
+"""Load a plan's data, and apply the settings that choose its samples and their labels."""
 
 from copy import copy
 from dataclasses import replace
@@ -25,13 +25,16 @@ _DEVICE_SHARE = 0.25
 
 
 def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
-    """The run's data, and a hash of which samples and labels it trains and validates on."""
+    """Return the run's data, and a hash of the samples and labels that it learns from.
+
+    The hash covers which samples are in the training set, their labels and the validation labels.
+    """
     settings = plan.settings
     data = as_backbone_inputs(framed(plan.source.load(plan.request), plan), plan, device)
     data = find_objective(settings.objective).prepare(data, settings.split_seed)
-    # Views are taken of the samples' positions, so that no image is copied more than once.
+    # Samples are selected by their positions first, so that no image is copied more than once.
     numbered = replace(data, train=Split(torch.arange(len(data.train)), data.train.labels))
-    positions = _viewed(numbered, settings, plan.request.data_dir)
+    positions = _select_and_corrupt(numbered, settings, plan.request.data_dir)
 
     def gather(split: Split) -> Split:
         assert isinstance(split.inputs, torch.Tensor)
@@ -50,7 +53,7 @@ def load_data(plan: Plan, device: torch.device) -> tuple[Data, str]:
 
 
 def verify_files(plan: Plan) -> None:
-    """Raise DataError if the user's image files no longer hold what the run is named by."""
+    """Raise DataError if the user's image files have changed since the run's id was computed."""
     if plan.source.streams:
         data = plan.source.load(plan.request)
         for split in (data.train, data.val, data.test):
@@ -59,7 +62,10 @@ def verify_files(plan: Plan) -> None:
 
 
 def _placed(split: Split, device: torch.device) -> Split:
-    """With its inputs on the device, if they fit. A `Loader` takes the labels there."""
+    """Return the split with its inputs on the device, if they fit there.
+
+    The labels stay where they are, since a `Loader` moves them.
+    """
     room = _DEVICE_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 2**30
     if isinstance(split.inputs, torch.Tensor) and split.inputs.nbytes <= room:
         return Split(split.inputs.to(device), split.labels)
@@ -67,7 +73,7 @@ def _placed(split: Split, device: torch.device) -> Split:
 
 
 def framed(data: Data, plan: Plan) -> Data:
-    """With its image files cut as a pretrained or frozen backbone expects."""
+    """Return the data with its image files set to be cropped as a pretrained backbone expects."""
     settings, backbone = plan.settings, str(plan.settings.backbone)
     if not plan.source.streams or not (settings.pretrained or frozen_name(backbone)):
         return data
@@ -84,7 +90,7 @@ def framed(data: Data, plan: Plan) -> Data:
 
 
 def as_backbone_inputs(data: Data, plan: Plan, device: torch.device) -> Data:
-    """The data itself or, for a frozen backbone, its features."""
+    """Return the data itself or, if the backbone is frozen, that backbone's features."""
     name = frozen_name(str(plan.settings.backbone))
     if name is None:
         return data
@@ -93,8 +99,11 @@ def as_backbone_inputs(data: Data, plan: Plan, device: torch.device) -> Data:
     return extract_features(data, name, lambda: FrozenExtractor(name), cache_dir, device, progress)
 
 
-def _viewed(data: Data, settings: Settings, data_dir: Path) -> Data:
-    """Long tail, subsample, validation, noise: in this order, so that validation stays clean."""
+def _select_and_corrupt(data: Data, settings: Settings, data_dir: Path) -> Data:
+    """Cut the long tail, subsample, hold out the validation set, and then corrupt the labels.
+
+    Noise comes last, so that the validation labels stay clean.
+    """
     seed, clean = settings.split_seed, data.train.labels
     if settings.imbalance > 1:
         data = cut_long_tail(data, settings.imbalance, seed)

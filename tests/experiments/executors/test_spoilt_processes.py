@@ -34,7 +34,7 @@ def test_a_failed_capture_is_trained_eagerly_in_a_new_process(tmp_path, monkeypa
     monkeypatch.setattr(grids, "Job", faulty)
     monkeypatch.setattr(replay, "can_capture", lambda device: True)
     seen, settings = [], small(tmp_path, capture="auto")
-    with pytest.warns(RuntimeWarning, match="will take eager steps instead"):
+    with pytest.warns(RuntimeWarning, match="will be trained without one"):
         runs = hnnlib.run_grid([{"seed": 0}, {"seed": 1}], on_trained=seen.append, **settings)
     assert [run.settings["seed"] for run in runs] == [0, 1] and seen == runs[::-1]
     assert {run.status for run in runs} == {"completed"} and replay.process_is_sound()

@@ -20,7 +20,7 @@ from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.training import ranks
 from hnnlib.experiments.training.suitability import check_device_suits
 
-pytestmark = pytest.mark.filterwarnings("error:A GPU is passed over")
+pytestmark = pytest.mark.filterwarnings("error:A GPU is not used")
 
 CPU, MPS = torch.device("cpu"), torch.device("mps")
 OLD_DRIVER = RuntimeError("The NVIDIA driver on your system is too old (found version 12040).")
@@ -178,11 +178,11 @@ def test_a_grids_workers_take_the_usable_gpus_in_turn(tmp_path, monkeypatch, cap
     monkeypatch.setattr(pool, "_attempt", partial(fake_gpus.attempt_in_worker, cards))
     runs = [{"device": "auto"}, {"device": "cuda"}, {"device": "auto"}, {"device": "cuda:2"}]
     runs = [run | {"seed": seed} for seed, run in enumerate(runs)]
-    with pytest.warns(RuntimeWarning, match="passed over|4 of 4"):
+    with pytest.warns(RuntimeWarning, match="GPU is not used|4 of 4"):
         *spread, named = hnnlib.run_grid(runs, workers=3, **small(tmp_path))
     one, two = (f"RuntimeError: cuda:{index} after [{index}]" for index in (1, 2))
     assert sorted(run.message for run in spread) == [one, one, two] and named.message == two
-    assert "passed over" not in capfd.readouterr().err
+    assert "GPU is not used" not in capfd.readouterr().err
 
 
 def suits(device, diagnostics=(), **settings):

@@ -35,7 +35,7 @@ def name(**settings):
         ({"split_seed": 2**32}, "split_seed=4294967296 is not valid"),
         ({"epochs": "many"}, "epochs='many' is not valid"),
         ({"epochs": 2.5}, "epochs=2.5 is not valid"),
-        ({"epochs": True}, "a boolean"),
+        ({"epochs": True}, "cannot be True or False"),
         ({"lr": float("nan")}, "lr=nan is not valid"),
         ({"c": -1}, "pass c=1"),
         ({"c": 0, "method": "paper"}, "can never leave c=0"),

@@ -220,7 +220,7 @@ def test_images_are_scored_by_their_folders_or_a_list(tmp_path, monkeypatch, cap
     assert model.score(listed.assign(label=3 - listed.label)) == approx(1 - scores[0] / 100)
     _, *rows = printed(capsysbinary, run.model_path, "=a/test/2")
     (tmp_path / "=a/test/2/about.txt").touch()
-    with pytest.warns(UserWarning, match="Left out, as not images: 'about"):
+    with pytest.warns(UserWarning, match="not images, and were left out: 'about"):
         assert len(model.predict("=a/test/2")) == 4
     listed.to_csv("listed.csv")
     with pytest.raises(SettingsError, match="overwrite"):

@@ -94,7 +94,7 @@ def test_a_label_set_and_its_key_name_the_same_run():
         ("cifar10", "worst", "Did you mean 'worse'"),
         ("cifar100", "aggre", "labels of cifar10. Did you mean 'human'"),
         ("digits", "human", "labels of cifar100.*noise=0.4"),
-        ("digits", "40", "a rate from 0 to 1"),
+        ("digits", "40", "a fraction from 0 to 1"),
         ("digits", 40, "less than or equal to 1"),
     ],
 )
