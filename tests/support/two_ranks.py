@@ -1,4 +1,4 @@
-"""A user's torchrun script. Each rank saves what it saw, for tests/experiments/test_ranks.py."""
+"""A user's torchrun script. Each rank saves what it saw, for `test_ranks.py` to compare."""
 
 import os
 import sys
