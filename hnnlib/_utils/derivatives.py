@@ -1,7 +1,8 @@
 """First and second derivatives of a loss f(params, c), as flat vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -11,6 +12,9 @@ from torch.autograd.function import BackwardCFunction
 from hnnlib.errors import SettingsError
 
 Loss = Callable[[list[Tensor], Tensor], Tensor]
+
+#: autograd's nodes for a norm, with the attribute that holds its order.
+_NORMS = {"NormBackward1": "_saved_p", "LinalgVectorNormBackward0": "_saved_ord"}
 
 
 def as_real(tensor: Tensor) -> Tensor:
@@ -31,19 +35,41 @@ def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
     ]
 
 
-def require_second_derivatives(loss: Tensor) -> None:
-    """Have the backward pass refuse a custom function whose gradient has no graph.
-
-    autograd would take such a gradient for a constant, and give a wrong Hessian without a word.
-    """
-    nodes: list[Any] = [loss.grad_fn]
+def graph_nodes(tensor: Tensor) -> Iterator[Any]:
+    """Yield each node of autograd's graph that leads to `tensor`, once."""
+    nodes: list[Any] = [tensor.grad_fn]
     seen = {None}
     while nodes:
         if (node := nodes.pop()) not in seen:
             seen.add(node)
             nodes += [earlier for earlier, _ in node.next_functions]
-            if isinstance(node, BackwardCFunction):
-                node.register_hook(partial(_require_graph, type(node).__name__))
+            yield node
+
+
+def require_second_derivatives(loss: Tensor) -> None:
+    """Prepare the graph of `loss`, so that its Hessian is right or is refused.
+
+    autograd takes a custom function's gradient for a constant if that has no graph. It also gives
+    NaN for a norm at 0, which geoopt and HypLL take of the distance from a point to itself.
+    """
+    for node in graph_nodes(loss):
+        name = type(node).__name__
+        if isinstance(node, BackwardCFunction):
+            node.register_hook(partial(_require_graph, name))
+        elif name in _NORMS and getattr(node, _NORMS[name]) == 2:
+            node.register_hook(_norm_gradient)
+
+
+def _norm_gradient(_: Sequence[Any], given: Sequence[Any]) -> tuple[Tensor] | None:
+    """Return the gradient of a Euclidean norm, in a form whose own derivative is 0 at 0."""
+    if not torch.is_grad_enabled() or given[0] is None:
+        return None
+    node: Any = torch._C._current_autograd_node()
+    x, norm = node._saved_self, node._saved_result
+    # A node stores a negative axis as an unsigned number.
+    axes = [(axis - 2**64 * (axis >= 2**63)) % max(x.ndim, 1) for axis in node._saved_dim or ()]
+    shape = [size if axes and axis not in axes else 1 for axis, size in enumerate(x.shape)]
+    return (x * (given[0] / norm.where(norm > 0, torch.inf)).reshape(shape),)
 
 
 def _require_graph(name: str, made: Sequence[Any], given: Sequence[Any]) -> None:
@@ -59,56 +85,90 @@ def _require_graph(name: str, made: Sequence[Any], given: Sequence[Any]) -> None
 
 
 class Expansion:
-    """A loss at one point, with the graph kept for Hessian products.
+    """A loss's derivatives at one point, with the graph kept for Hessian products.
 
-    It works on detached copies, so the caller's tensors and their `.grad` are never touched.
+    Args:
+        value: The loss, which was computed from `params` and `holders`.
+        params: The weights.
+        holders: The tensors through which c enters the loss.
+        to_slope: Turns derivatives in the holders into the derivative in c.
+        offset: How far the weights were moved for this evaluation, as a flat vector.
+        second_order: Whether to keep the graph.
     """
 
     def __init__(
         self,
-        loss: Loss,
+        value: Tensor,
         params: Sequence[Tensor],
-        c: Tensor,
-        *,
-        offset: Tensor | None = None,
-        second_order: bool = True,
+        holders: Sequence[Tensor],
+        to_slope: Callable[[list[Tensor]], Tensor],
+        offset: Tensor | None,
+        second_order: bool,
     ) -> None:
-        if offset is not None:
-            params = [p + step for p, step in zip(params, unflatten(offset, params), strict=True)]
-        self.params = [p.detach().requires_grad_() for p in params]
-        self.c = c.detach().requires_grad_()
-        self.value = loss(self.params, self.c)
-        if not isinstance(self.value, Tensor):
-            raise TypeError(f"A loss must return a tensor, not a {type(self.value).__name__}.")
-        if self.value.numel() != 1:
-            raise ValueError(f"A loss must be a scalar, not of shape {tuple(self.value.shape)}.")
+        check_scalar(value)
         if second_order:
-            require_second_derivatives(self.value)
-        inputs = [*self.params, self.c]
+            require_second_derivatives(value)
+        self.value, self.params, self.offset = value, params, offset
+        self._holders, self._to_slope = holders, to_slope
+        inputs, count = [*params, *holders], len(params)
         found = _grad_or_none(
-            [self.value], inputs, None, create_graph=second_order, retain_graph=second_order
+            [value], inputs, None, create_graph=second_order, retain_graph=second_order
         )
-        self.ignores_params = bool(self.params) and all(g is None for g in found[:-1])
-        self.ignores_c = found[-1] is None
-        *self._gradients, self.slope = or_zeros(found, inputs)
-        #: ∂f/∂w. `slope` is ∂f/∂c.
-        self.gradient = flatten([g.detach() for g in self._gradients], c)
+        self.ignores_params = bool(params) and all(g is None for g in found[:count])
+        self.ignores_c = all(g is None for g in found[count:])
+        gradients = or_zeros(found, inputs)
+        self._gradients = gradients[:count]
+        #: ∂f/∂c.
+        self.slope = to_slope(gradients[count:])
+        #: ∂f/∂w.
+        self.gradient = flatten([g.detach() for g in self._gradients], self.slope)
 
     def hessian_product(self, vector: Tensor) -> Tensor:
-        """∂²f/∂w² · vector."""
+        """Return ∂²f/∂w² · vector."""
         weights = unflatten(vector, self.params)
-        return flatten(_grad(self._gradients, self.params, weights), self.c)
+        return flatten(_grad(self._gradients, self.params, weights), self.slope)
 
     def gradient_slopes(self, vector: Tensor) -> tuple[Tensor, Tensor]:
-        """The derivatives of ⟨∂f/∂w, vector⟩ in w and in c."""
-        weights = unflatten(vector, self.params)
-        *in_w, in_c = _grad(self._gradients, [*self.params, self.c], weights)
-        return flatten(in_w, self.c), in_c
+        """Return the derivatives of ⟨∂f/∂w, vector⟩ in w and in c."""
+        weights, count = unflatten(vector, self.params), len(self.params)
+        found = _grad(self._gradients, [*self.params, *self._holders], weights)
+        return flatten(found[:count], self.slope), self._to_slope(found[count:])
+
+    def mixed_product(self, vector: Tensor) -> Tensor:
+        """Return ∂²f/∂c∂w · vector, in one pass however many entries c has."""
+        return self._to_slope(_grad(self._gradients, self._holders, unflatten(vector, self.params)))
 
     def mixed(self) -> Tensor:
-        """∂²f/∂c∂w, with one row for each entry of c."""
+        """Return ∂²f/∂c∂w, with one row for each entry of c."""
         rows = [_grad([slope], self.params, None) for slope in self.slope.flatten()]
-        return torch.stack([flatten(row, self.c) for row in rows])
+        return torch.stack([flatten(row, self.slope) for row in rows])
+
+
+#: Evaluates one loss, given the keywords `offset` and `second_order` of `expand`. Finish with one
+#: expansion before asking for the next, because a model's own weights may be moved for it.
+Expander = Callable[..., Expansion]
+
+
+def expand(
+    loss: Loss,
+    params: Sequence[Tensor],
+    c: Tensor,
+    *,
+    offset: Tensor | None = None,
+    second_order: bool = True,
+) -> Expansion:
+    """Differentiate `loss` at `params` + `offset`. The caller's tensors are never touched."""
+    if offset is not None:
+        params = [p + step for p, step in zip(params, unflatten(offset, params), strict=True)]
+    params, c = [p.detach().requires_grad_() for p in params], c.detach().requires_grad_()
+    return Expansion(loss(params, c), params, [c], itemgetter(0), offset, second_order)
+
+
+def check_scalar(loss: object) -> None:
+    if not isinstance(loss, Tensor):
+        raise TypeError(f"A loss must return a tensor, not a {type(loss).__name__}.")
+    if loss.numel() != 1:
+        raise ValueError(f"A loss must be a scalar, not of shape {tuple(loss.shape)}.")
 
 
 def _grad(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,15 @@ from hnnlib._utils.precision import fresh_casts
 def own_tensor(parameter: Tensor) -> Tensor:
     """Return a parameter, or the tensor inside it if it is one of HypLL's wrappers."""
     return vars(parameter).get("tensor", parameter)
+
+
+@torch.no_grad()
+def return_to_manifold(parameter: Any) -> None:
+    """Project a parameter of geoopt or HypLL back onto its manifold. Others are left alone."""
+    if hasattr(parameter, "manifold"):
+        manifold, inner = parameter.manifold, own_tensor(parameter)
+        wrapped = inner is not parameter
+        inner.data.copy_(manifold.project(parameter).tensor if wrapped else manifold.projx(inner))
 
 
 class Copies:

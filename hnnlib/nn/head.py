@@ -10,13 +10,14 @@ from torch import Tensor, nn
 
 from hnnlib._utils.precision import at_least_float32
 from hnnlib.nn import geometry
-from hnnlib.nn.geometry import MAX_REACH
 from hnnlib.nn.layers import ToBall
 from hnnlib.nn.mlr import tangent_mlr_logits
-from hnnlib.nn.numerics import narrowed, sinh_ratio
+from hnnlib.nn.numerics import is_eager, is_transformed, narrowed, sinh_ratio
 
 #: How much steeper than flat ones the logits are at c = 1, with features clipped to norm 1.
 CLIPPED_SLOPE = math.sinh(2) / 2
+#: The scale of the shifts, unless it is given or measured.
+SHIFT_SCALE = 0.1
 
 
 class HyperbolicHead(ToBall):
@@ -35,9 +36,11 @@ class HyperbolicHead(ToBall):
         clip: The largest feature norm (Guo et al., 2022), or None for a plain HNN.
         balls: Split the coordinates over a product of this many balls, each with its own c,
             and add their logits.
-        shift_scale: Hyperplanes pass through exp₀(shift_scale·shift). A logit's slope in that
-            point grows with ‖a‖ and, exponentially, with the point's own distance. At 1, the usual
-            form, learning rates that suit `nn.Linear` can therefore throw it to the boundary.
+        shift_scale: Hyperplanes pass through exp₀(shift_scale·shift). A larger scale lets them
+            travel faster, and can throw them to the boundary. With None, a clipped head takes 0.1.
+            A plain head then suits itself to its first training batch, whose features have the root
+            mean square norm R. It takes 2R/√dim, and divides `gain` by R, so that it trains alike
+            on features of any radius.
         rescale_gradient: Multiply the features' gradient by (1−c‖x‖²)²/4, as Khrulkov et al.
             (2020) do. It is then no longer the loss's gradient, so use it only as a baseline.
         logit_scale: The logits are multiplied by the buffer `gain`, which starts at this.
@@ -50,7 +53,8 @@ class HyperbolicHead(ToBall):
     """
 
     gain: Tensor
-    #: Whether `steady_gain` takes c's effect on the logits' scale away.
+    measured_shift_scale: Tensor
+    #: Whether a learner may use `gain` to undo the effect of c on the logits' scale.
     can_steady: ClassVar[bool] = True
     _version = 2
 
@@ -63,7 +67,7 @@ class HyperbolicHead(ToBall):
         c: float | Sequence[float] | Tensor = 1.0,
         clip: float | None = 1.0,
         balls: int = 1,
-        shift_scale: float = 0.1,
+        shift_scale: float | None = None,
         rescale_gradient: bool = False,
         logit_scale: float = 1.0,
     ) -> None:
@@ -71,7 +75,7 @@ class HyperbolicHead(ToBall):
         if num_classes < 1:
             raise ValueError(f"num_classes must be positive, not {num_classes}.")
         for name, scale in {"shift_scale": shift_scale, "logit_scale": logit_scale}.items():
-            if not scale > 0:
+            if scale is not None and not scale > 0:
                 raise ValueError(f"{name} must be positive, not {scale}.")
         if balls < 1 or self.dim % balls:
             raise ValueError(f"balls={balls} must divide the head's {self.dim} dimensions.")
@@ -79,7 +83,10 @@ class HyperbolicHead(ToBall):
             raise ValueError(f"c has {self.c.numel()} values, but balls={balls}.")
         self.c = self.c.reshape(()) if balls == 1 else self.c.expand(balls).clone()
         self.num_classes = num_classes
-        self.shift_scale, self.logit_scale = shift_scale, logit_scale
+        self.shift_scale, self.logit_scale = shift_scale or SHIFT_SCALE, logit_scale
+        self.measures_scales = clip is None and shift_scale is None
+        if self.measures_scales:
+            self._add_scalar("measured_shift_scale", 0.0)  # which means not measured yet
         self._add_scalar("gain", logit_scale)
         self.rescale_gradient = rescale_gradient
         self.shift = nn.Parameter(torch.empty(num_classes, self.dim))
@@ -100,21 +107,41 @@ class HyperbolicHead(ToBall):
         u = self.tangent(features).reshape(-1, self.dim)
         if self.rescale_gradient:
             u = self._with_riemannian_gradient(u)
-        logits = (self._logits(u) * self.gain).view(*features.shape[:-1], self.num_classes)
+        gain = self._measure_scales(u) if self.measures_scales else self.gain
+        logits = (self._logits(u) * gain).view(*features.shape[:-1], self.num_classes)
         return narrowed(logits, features, self.normal.dtype)
 
-    def steady_gain(self, reach_square: Tensor) -> Tensor:
-        """The `gain` that gives the logits one slope at their hyperplanes, whatever c is.
+    def _measure_scales(self, u: Tensor) -> Tensor:
+        """Set the scales from these features if they are not set yet, and return the gain."""
+        trains = self.training or (is_eager() and torch.is_grad_enabled())
+        if trains and not is_transformed():
+            scale, radius = (
+                self.measured_shift_scale,
+                geometry.squared_norm(u.detach()).mean().sqrt(),
+            )
+            is_first = (scale == 0) & (radius > 0) & radius.isfinite()
+            self.gain.copy_((self.gain / radius).where(is_first, self.gain))
+            scale.copy_((2 * radius / self.dim**0.5).where(is_first, scale))
+        return self.gain.clone()  # the next pass writes to it, while a graph may still hold it
 
-        At the reach θ = √c‖u‖ the ball multiplies that slope by g = sinh 2θ / 2θ. The slope that is
-        kept is the one that default rates suit: that of θ = 1 with clipping, and of θ = 0 without.
+    def steepness(self, reach_square: Tensor) -> Tensor:
+        """Return how much steeper than flat ones the logits are, at their hyperplanes.
+
+        For features u at the reach θ = √c‖u‖, that is sinh 2θ / 2θ.
         """
-        slope = sinh_ratio(4 * reach_square.clamp(max=MAX_REACH**2)).mean()
-        return self.logit_scale * (1.0 if self.clip is None else CLIPPED_SLOPE) / slope
+        return sinh_ratio(4 * reach_square.clamp(max=geometry.MAX_REACH**2)).mean()
+
+    def is_untrained(self) -> bool:
+        """Return whether the normals still lie in the range that they are drawn from."""
+        bound = self.normal.new_tensor(self.dim**-0.5)
+        return self.normal.is_meta or bool(self.normal.abs().max() <= bound)
 
     def _logits(self, u: Tensor) -> Tensor:
         u, shift, normal, c = at_least_float32(u, self.shift, self.normal, self.c)
-        shift = shift * self.shift_scale
+        scale: float | Tensor = self.shift_scale
+        if self.measures_scales:
+            scale = self.measured_shift_scale.masked_fill(self.measured_shift_scale == 0, scale)
+        shift = shift * scale
         geometry.check_curvature(c)
         if c.ndim == 0:
             return tangent_mlr_logits(u, shift, normal, c)
@@ -133,6 +160,8 @@ class HyperbolicHead(ToBall):
         whole = all(prefix + name in state for name in ("c", "shift", "normal"))
         if whole and metadata.get("version", 1) < 2:  # the first release's head had no gain
             state.setdefault(f"{prefix}gain", torch.tensor(1.0))
+        if whole and self.measures_scales:  # it was saved by a head that measured nothing
+            state.setdefault(f"{prefix}measured_shift_scale", torch.tensor(SHIFT_SCALE))
         super()._load_from_state_dict(state, prefix, metadata, *rest)
 
     def extra_repr(self) -> str:

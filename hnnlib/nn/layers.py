@@ -66,7 +66,7 @@ class CurvedModule(nn.Module):
         before = dict(self.named_buffers(recurse=False))
         super()._apply(fn, recurse)
         self._dtype = fn(self.c.new_empty(0, dtype=self._dtype)).dtype
-        for name in before.keys() & {"c", "clip", "gain"}:
+        for name in before.keys() & {"c", "clip", "gain", "measured_shift_scale"}:
             if getattr(self, name).itemsize < 4:
                 setattr(self, name, before[name].to(self.c.device, torch.float32))
         return self

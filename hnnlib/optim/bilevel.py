@@ -1,152 +1,211 @@
-"""A model and a batch, seen as the function f(params, c) that `hypergradient` takes."""
+"""A model's loss on a batch, differentiated in its own weights and curvatures.
 
-from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
-from typing import Any, Literal, TypeGuard
+The tensors are used where they are, and are not swapped for copies. So a criterion that reads c
+for itself is differentiated too, as are the wrapped parameters of geoopt and HypLL.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 from torch.nn.parameter import is_lazy
 
-from hnnlib._utils.derivatives import Loss, as_real
+from hnnlib._utils.calling import Caller
+from hnnlib._utils.derivatives import Expansion, as_real, check_scalar, graph_nodes, unflatten
 from hnnlib._utils.kernels import twice_differentiable, without_checkpointing
-from hnnlib._utils.model_state import preserved
-from hnnlib._utils.precision import autocasts
-from hnnlib.nn.head import HyperbolicHead
+from hnnlib._utils.model_state import Copies, own_tensor, preserved, return_to_manifold
+from hnnlib._utils.precision import autocasts, fresh_casts, true_float32
 from hnnlib.nn.layers import CurvedModule, ToBall, curved_modules
-from hnnlib.optim.calibration import calibrated
+from hnnlib.optim.loss_rewrites import Calibrating, GaussNewton
+from hnnlib.optim.model_curvatures import ModelCurvatures
 
 Criterion = Callable[[Any, Any], Tensor]
 Scope = Literal["head", "network"]
 
-
-@dataclass
-class Pass:
-    """One batch, with the part of the model that has to run again when c or a weight changes."""
-
-    module: nn.Module
-    inputs: Any
-    #: The norm of each sample's tangent vector in each ball, (samples, balls). If the model has
-    #: not run yet it is empty, and the first evaluation of the loss fills it.
-    norms: Tensor
-    #: The mode to run it in, or None for the modes that its submodules are in.
-    training: bool | None
-    #: The head, if the model returns its logits among other things.
-    buried_head: nn.Module | None = None
+#: The features' radius is this quantile of the norms of their tangent vectors.
+RADIUS_QUANTILE = 0.9
 
 
-def find_head(model: nn.Module) -> ToBall:
-    """The first layer that takes features into the ball, once all layers are seen to share c."""
-    curved = curved_modules(model)
-    heads = [module for module in curved if isinstance(module, ToBall)]
-    if not heads:
-        raise ValueError(
-            "The model has no HyperbolicHead, so there is no curvature to learn. "
-            "Replace its last nn.Linear with one."
-        )
-    if not all(module is heads[0] or module.c.equal(heads[0].c) for module in curved):
-        raise ValueError(
-            f"One curvature is learned for the whole model, but its layers have "
-            f"{[module.c.tolist() for module in curved]}. Call hnnlib.set_curvature(model, c)."
-        )
-    return heads[0]
+class Problem:
+    """A context in which only the curvatures and `weights` of a model require a gradient.
 
-
-def can_steady(layer: nn.Module) -> TypeGuard[HyperbolicHead]:
-    return isinstance(layer, HyperbolicHead) and layer.can_steady
-
-
-@torch.no_grad()
-def trace(model: nn.Module, inputs: Any, scope: Scope, training: bool | None) -> Pass:
-    """Run the model once. If it ends in its only curved layer, that layer's input will do."""
-    calls: list[tuple[CurvedModule, tuple[Any, ...], Any, int]] = []
-
-    def keep(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> None:
-        calls.append((module, (*args, *kwargs.values()), output, getattr(output, "_version", 0)))
-
-    with ExitStack() as hooks, preserved(model, training=training), without_checkpointing():
-        for module in curved_modules(model):
-            hooks.enter_context(module.register_forward_hook(keep, with_kwargs=True))
-        output = model(inputs)
-        head = next((module for module, *_ in calls if isinstance(module, ToBall)), None)
-        if head is None:
-            raise ValueError("The model's forward pass never calls its HyperbolicHead.")
-        _, (features, *others), logits, version = next(call for call in calls if call[0] is head)
-        norms = _tangent_norms(head, features)
-    if not isinstance(output, Tensor):
-        buried = len(calls) == 1 and isinstance(head, HyperbolicHead)
-        return Pass(model, inputs, norms, training, head if buried else None)
-    ends_there = output is logits and output._version == version  # and not changed in place
-    if scope == "head" and len(calls) == 1 and ends_there and not others:
-        return Pass(head, features, norms, training)
-    return Pass(model, inputs, norms, training)
-
-
-@torch.no_grad()
-def _tangent_norms(head: ToBall, features: Tensor) -> Tensor:
-    return head.by_ball(head.tangent(features)).norm(dim=-1).reshape(-1, head.c.numel())
-
-
-def scoped_parameters(module: nn.Module, scope: Scope) -> list[nn.Parameter]:
-    """The trainable weights whose response to c is taken into account."""
-    owners: list[Any] = [module] if scope == "network" else curved_modules(module)
-    weights = {p: None for owner in owners for p in owner.parameters()}
-    return [p for p in weights if p.requires_grad and not is_lazy(p)]
-
-
-def as_loss(
-    batch: Pass,
-    targets: Any,
-    criterion: Criterion,
-    params: list[nn.Parameter],
-    decays: list[float] | None = None,
-    radius: Tensor | None = None,
-    calibrate: bool = False,
-) -> Loss:
-    """The batch's loss as a function of `params` and of (c, then the clipping radius if any).
-
-    Given the tangent vectors' `radius`, the heads' gains follow c so as to keep the logits' slope.
-    If it is made under bfloat16 autocast, the model runs under that too. float16 would need its
-    derivatives scaled, so it is not taken up.
+    On leaving it, the weights and their flags are as they were.
     """
-    module, device = batch.module, batch.norms.device
-    reduced = autocasts(batch.norms) and torch.get_autocast_dtype(device.type) == torch.bfloat16
-    names = {p: name for name, p in module.named_parameters() if not is_lazy(p)}
-    curved = {name: m for name, m in module.named_modules() if isinstance(m, CurvedModule)}
-    head = next(layer for layer in curved.values() if isinstance(layer, ToBall))
-    # Watching every call for a fast kernel takes time, and a head alone has none.
-    bare = isinstance(module, ToBall) and all(type(m) is nn.Linear for m in module.children())
 
-    def fitted(_: nn.Module, __: Any, logits: Any) -> Any:
-        return calibrated(logits, targets) if calibrate else logits
+    def __init__(self, model: nn.Module, curvatures: ModelCurvatures, weights: list[Any]) -> None:
+        self.model, self.curvatures, self.weights = model, curvatures, weights
+        self.params = [own_tensor(weight) for weight in weights]
+        self._unmoved: Copies | None = None
 
-    def note_norms(head: Any, args: tuple[Any, ...], kwargs: dict[str, Any], _: Any) -> None:
-        if not batch.norms.numel():
-            batch.norms = _tangent_norms(head, (*args, *kwargs.values())[0])
-
-    def loss(weights: list[Tensor], hyper: Tensor) -> Tensor:
-        # Detached, the weights outside the scope build no graph.
-        state: dict[str, Tensor] = {name: p.detach() for p, name in names.items()}
-        state |= {names[p]: w for p, w in zip(params, weights, strict=True) if p in names}
-        for name, layer in curved.items():
-            prefix, balls = name and f"{name}.", layer.c.numel()
-            state[f"{prefix}c"] = hyper[:balls].view_as(layer.c)
-            if len(hyper) > balls and getattr(layer, "clip", None) is not None:
-                state[f"{prefix}clip"] = hyper[balls]
-            if radius is not None and can_steady(layer):
-                state[f"{prefix}gain"] = layer.steady_gain(hyper[:balls] * radius.to(hyper) ** 2)
-        with (
-            preserved(module, training=batch.training),
-            torch.compiler.set_stance("force_eager") if bare else twice_differentiable(),
-            (batch.buried_head or module).register_forward_hook(fitted),
-            head.register_forward_hook(note_norms, with_kwargs=True),
-            torch.autocast(device.type, torch.bfloat16) if reduced else nullcontext(),
+    def __enter__(self) -> "Problem":
+        c, self._stack = self.curvatures.tensors[0], ExitStack()
+        self._autocast = _callers_autocast(c, self.curvatures, self.params)
+        others = (own_tensor(p) for p in self.model.parameters() if not is_lazy(p))
+        for context in (
+            _requiring_grad(others, False),
+            _requiring_grad([*self.params, *self.curvatures.tensors], True),
+            torch.enable_grad(),
+            # The backbone's convolutions stay in the precision that the caller trains them in.
+            true_float32(c.device, convolutions=False),
         ):
-            value = criterion(functional_call(module, state, (batch.inputs,)), targets)
-        for decay, w in zip(decays or (), weights, strict=False):
-            value = value + decay / 2 * as_real(w).square().sum() if decay else value
+            self._stack.enter_context(context)
+        self._stack.callback(self._move, None)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    def loss(self, criterion: Criterion, x: Any, y: Any, training: bool | None) -> Tensor:
+        """Return `criterion(model(x), y)`, and note the radius of the features on the way.
+
+        With `training=None`, each module keeps its mode.
+        """
+        with ExitStack() as stack:
+            for holder, radius in self.curvatures.parts(self.curvatures.radius).items():
+                if isinstance(layer := holder.layer, ToBall):
+                    hook = partial(self._note_radius, radius)
+                    stack.enter_context(layer.register_forward_hook(hook, with_kwargs=True))
+            mode = preserved(self.model, training=training)
+            for context in (mode, fresh_casts(), self._autocast(), twice_differentiable()):
+                stack.enter_context(context)
+            value = criterion(Caller(self.model, criterion)(x), y)
+        check_scalar(value)
         return value
 
-    return loss
+    def expand(
+        self,
+        criterion: Criterion,
+        x: Any,
+        y: Any,
+        *,
+        training: bool | None = None,
+        decays: Iterable[float] = (),
+        calibrate: bool = False,
+        gauss_newton: bool = False,
+        offset: Tensor | None = None,
+        second_order: bool = True,
+    ) -> Expansion:
+        """Differentiate the batch's loss, with the weights moved by `offset`."""
+        self._move(offset)
+        rewrite = GaussNewton() if gauss_newton else Calibrating() if calibrate else nullcontext()
+        with rewrite:
+            value = self.loss(criterion, x, y, training)
+        if isinstance(rewrite, GaussNewton):
+            value = rewrite.without_linear_part(value)
+        for decay, weight in zip(decays, self.params, strict=False):
+            value = value + decay / 2 * as_real(weight).square().sum() if decay else value
+        holders, to_slope = self.curvatures.tensors, self.curvatures.slope
+        return Expansion(value, self.params, holders, to_slope, offset, second_order)
+
+    @torch.no_grad()
+    def _note_radius(
+        self, radius: Tensor, layer: Any, args: Any, kwargs: dict[str, Any], _: Any
+    ) -> None:
+        tangents = layer.by_ball(layer.tangent((*args, *kwargs.values())[0]))
+        norms = tangents.norm(dim=-1).reshape(-1, layer.c.numel())
+        radius.copy_(norms.quantile(RADIUS_QUANTILE, dim=0).view_as(radius))
+
+    def _move(self, offset: Tensor | None) -> None:
+        if self._unmoved is not None:
+            self._unmoved.restore()
+        if offset is not None and self.params:
+            self._unmoved = self._unmoved or Copies(self.params)
+            torch._foreach_add_([p.data for p in self.params], unflatten(offset, self.params))
+            for weight in self.weights:
+                return_to_manifold(weight)
+
+
+def _callers_autocast(
+    c: Tensor, curvatures: ModelCurvatures, params: list[Tensor]
+) -> Callable[[], AbstractContextManager[object]]:
+    """Return the autocast to run the model under.
+
+    Derivatives in float16 would need scaling, so it is kept only if none pass through it.
+    """
+    if not autocasts(c):
+        return nullcontext
+    dtype, layers = torch.get_autocast_dtype(c.device.type), [h.owner for h in curvatures.holders]
+    own = {p for layer in layers if isinstance(layer, CurvedModule) for p in layer.parameters()}
+    only_ours = all(isinstance(layer, CurvedModule) for layer in layers) and own >= set(params)
+    keep = dtype == torch.bfloat16 or only_ours
+    return lambda: torch.autocast(c.device.type, dtype, enabled=keep)
+
+
+@contextmanager
+def _requiring_grad(tensors: Iterable[Tensor], flag: bool) -> Iterator[None]:
+    changed = [tensor for tensor in tensors if tensor.requires_grad != flag]
+    try:
+        for tensor in changed:
+            tensor.requires_grad_(flag)
+        yield
+    finally:
+        for tensor in changed:
+            tensor.requires_grad_(not flag)
+
+
+@torch.no_grad()
+def layer_calls(model: nn.Module, criterion: Criterion, x: Any) -> list[CurvedModule]:
+    """Run the model once, and return hnnlib's layers in the order of their calls."""
+    calls: list[Any] = []
+    with ExitStack() as hooks, preserved(model, training=False):
+        for layer in curved_modules(model):
+            hooks.enter_context(layer.register_forward_pre_hook(lambda it, _: calls.append(it)))
+        Caller(model, criterion)(x)
+    return calls
+
+
+def order_of_use(
+    model: nn.Module, curvatures: ModelCurvatures, criterion: Criterion, x: Any, y: Any
+) -> dict[int, int]:
+    """Return when the loss first uses each weight and curvature, by the `id` of the tensor."""
+    with (
+        _requiring_grad(curvatures.tensors, True),
+        torch.enable_grad(),
+        preserved(model, training=False),
+        without_checkpointing(),
+        # Only the graph's shape is wanted, so it keeps no activations.
+        torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: torch.empty(0)),
+    ):
+        value = criterion(Caller(model, criterion)(x), y)
+    check_scalar(value)
+    first: dict[int, int] = {}
+    for node in sorted(graph_nodes(value), key=lambda node: node._sequence_nr()):
+        for earlier, _ in node.next_functions:
+            if hasattr(earlier, "variable"):
+                first.setdefault(id(earlier.variable), len(first))
+    return first
+
+
+def responding_weights(
+    model: nn.Module,
+    curvatures: ModelCurvatures,
+    others: list[Any],
+    order: dict[int, int],
+    scope: Scope,
+) -> list[Any]:
+    """Return the weights whose response to c is counted.
+
+    The "head" is every weight that is used after the first curvature. It also has the layer that
+    makes the features: a `ToBall` with weights of its own, or else the last layer before it.
+    `others` are weights outside the model, such as a criterion's.
+    """
+
+    def when(weight: Any) -> int:
+        return order.get(id(own_tensor(weight)), -1)
+
+    weights = dict.fromkeys([*model.parameters(), *(w for w in others if when(w) >= 0)])
+    held = {id(holder.tensor) for holder in curvatures.holders}
+    weights = [w for w in weights if id(w) not in held and not is_lazy(w)]
+    if scope == "network":
+        return weights
+    start = min(order[id(h.tensor)] for h in curvatures.holders if id(h.tensor) in order)
+    layers: list[nn.Module] = list(curved_modules(model))
+    earlier = [w for w in weights if 0 <= when(w) < start]
+    if earlier and not any(isinstance(it, ToBall) and list(it.parameters()) for it in layers):
+        last = max(earlier, key=when)
+        layers += [m for m in model.modules() if any(p is last for p in m.parameters(False))]
+    own = {id(p) for layer in layers for p in layer.parameters()}
+    return [w for w in weights if when(w) > start or id(w) in own]

@@ -1,14 +1,13 @@
 """Ways to find how the trained weights follow the curvature: dw/dc = −H⁻¹·∂²L/∂w∂c (Eq. 136)."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
-from hnnlib._utils.derivatives import Expansion, Loss, flatten
+from hnnlib._utils.derivatives import Expander, Expansion
 from hnnlib.optim import solvers
 from hnnlib.optim.sharpness import sharpness_measure
 from hnnlib.optim.solvers import Operator, Solution
@@ -44,23 +43,22 @@ class Estimator:
         """Estimate H⁻¹b, where `hessian(v)` is Hv. Both vectors are flat."""
         raise NotImplementedError(f"{type(self).__name__} must define solve(hessian, b).")
 
-    def respond(self, loss: Loss, params: list[Tensor], c: Tensor) -> tuple[Expansion, Response]:
-        """The training loss at the weights that count as trained, and their response there.
+    def respond(self, loss: Expander) -> tuple[Expansion, Response]:
+        """Return the training loss at the weights that count as trained, and dw/dc there.
 
         Solving against the mixed derivative, and not against ∂F/∂w, serves U₁ and U₂ at once. It
         also keeps the system consistent: a model's symmetries make H singular, and this vector
         respects them where the perturbed sharpness does not.
         """
-        train = Expansion(loss, params, c)
+        train = loss()
         mixed = train.mixed()
         return train, Response([self.solve(train.hessian_product, -row) for row in mixed], mixed)
 
     def sharpness_terms(
-        self, perturbed: Callable[..., Expansion], response: Response, order: int
+        self, perturbed: Expander, response: Response, order: int
     ) -> tuple[Tensor, Tensor]:
-        """∂ŝn/∂c at fixed weights, and U₂. `perturbed()` expands the training loss at w + ε̂."""
-        there = perturbed()
-        in_w, in_c = there.gradient_slopes(_sharpness_slope(there.gradient, order))  # Eq. 134
+        """Return ∂ŝn/∂c at fixed weights, and U₂. `perturbed()` is the training loss at w + ε̂."""
+        in_w, in_c = sharpness_slopes(perturbed(), order)
         return in_c, response.matrix @ in_w  # Eq. 139
 
 
@@ -101,22 +99,22 @@ class Paper(Estimator):
         return solvers.neumann_series(hessian, b, self.steps, self.step_size)  # Eq. 140
 
     def sharpness_terms(
-        self, perturbed: Callable[..., Expansion], response: Response, order: int
+        self, perturbed: Expander, response: Response, order: int
     ) -> tuple[Tensor, Tensor]:
         assert response.mixed is not None
         there = perturbed(second_order=False)
         u2 = -response.mixed @ _sharpness_slope(there.gradient, order)  # Eq. 143
-        return torch.zeros_like(there.c), u2
+        return torch.zeros_like(there.slope), u2
 
 
 @dataclass(frozen=True)
 class Direct(Estimator):
     """No response at all, as if the weights did not follow c."""
 
-    def respond(self, loss: Loss, params: list[Tensor], c: Tensor) -> tuple[Expansion, Response]:
-        train = Expansion(loss, params, c)
+    def respond(self, loss: Expander) -> tuple[Expansion, Response]:
+        train = loss()
         still = Solution(torch.zeros_like(train.gradient), "converged", math.nan)
-        return train, Response([still] * c.numel())
+        return train, Response([still] * train.slope.numel())
 
 
 @dataclass(frozen=True)
@@ -126,27 +124,28 @@ class Unrolled(Estimator):
     steps: int = 2
     step_size: float = 1.0
 
-    def respond(self, loss: Loss, params: list[Tensor], c: Tensor) -> tuple[Expansion, Response]:
-        moved = torch.zeros_like(flatten(params, c))
-        response = moved.new_zeros(c.numel(), len(moved))
+    def respond(self, loss: Expander) -> tuple[Expansion, Response]:
+        here = loss()
+        moved = torch.zeros_like(here.gradient)
+        response = moved.new_zeros(here.slope.numel(), len(moved))
         changes = []
         for _ in range(self.steps):
-            here = Expansion(loss, params, c, offset=moved)
             change = torch.stack([here.hessian_product(row) for row in response]) + here.mixed()
             response = response - self.step_size * change  # Eq. 135
             moved = moved - self.step_size * here.gradient
             changes.append(change.norm())
-        first, last = (changes[0], changes[-1]) if changes else c.new_zeros(2)
+            here = loss(offset=moved)
+        first, last = (changes[0], changes[-1]) if changes else moved.new_zeros(2)
         grew = solvers.has_grown(solvers.MAX_RESIDUAL * first, last)
         status = torch.where(grew, solvers.DIVERGED, solvers.TRUNCATED)
         solutions = [Solution(row, status, math.nan) for row in response]
-        return Expansion(loss, params, c, offset=moved), Response(solutions)
+        return here, Response(solutions)
 
 
 def as_estimator(
     method: EstimatorName | Estimator, steps: int, damping: float, step_size: float = 1.0
 ) -> Estimator:
-    """The estimator of that name. One that is given as an object has its own constants."""
+    """Return the estimator of that name. One that is given as an object is returned as it is."""
     if isinstance(method, Estimator):
         return method
     check_estimator(method, steps, damping)
@@ -169,8 +168,13 @@ def check_estimator(method: str, steps: int, damping: float) -> None:
         raise ValueError(f"steps and damping must be at least 0, not {steps} and {damping}.")
 
 
+def sharpness_slopes(perturbed: Expansion, order: int) -> tuple[Tensor, Tensor]:
+    """Return the derivatives of ŝn in w and in c (Eq. 134), from the training loss at w + ε̂."""
+    return perturbed.gradient_slopes(_sharpness_slope(perturbed.gradient, order))
+
+
 def _sharpness_slope(gradient: Tensor, order: int) -> Tensor:
-    """∂ŝn/∂g, at the training loss's gradient g."""
+    """Return ∂ŝn/∂g, at the training loss's gradient g."""
     g = gradient.clone().requires_grad_()
     return torch.autograd.grad(sharpness_measure(g @ g, order), g)[0]
 

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from hnnlib._utils.derivatives import Expansion, Loss, flatten
+from hnnlib._utils.derivatives import Expander, Expansion, Loss, expand, flatten
 from hnnlib._utils.kernels import twice_differentiable
 from hnnlib._utils.precision import true_float32
-from hnnlib.optim.estimators import Estimator, EstimatorName, as_estimator
+from hnnlib.optim.estimators import Estimator, EstimatorName, as_estimator, sharpness_slopes
 from hnnlib.optim.sharpness import sharpest_perturbation
-from hnnlib.optim.solvers import NON_FINITE, STATUSES, ReadLate, Status, unread
+from hnnlib.optim.solvers import NON_FINITE, STATUSES, ReadLate, Solution, Status, unread
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,13 @@ class Hypergradient:
 
     #: ∂L_V/∂c at fixed weights.
     validation_direct: Tensor
-    #: U₁ (Eq. 138): what the validation loss gains as the weights follow c.
+    #: The change of the validation loss as the weights follow c, which is U₁ of Eq. 138.
     validation_response: Tensor
     #: ∂ŝn/∂c at fixed weights, which the paper takes to be 0.
     sharpness_direct: Tensor
-    #: U₂ (Eq. 139).
+    #: The change of the sharpness as the weights follow c, which is U₂ of Eq. 139.
     sharpness_response: Tensor
-    #: That of the worst solve. Reading it, or `residual`, waits for the device.
+    #: How the worst solve ended. Reading it, or `residual`, waits for the device.
     status: ReadLate[Status] = ReadLate(STATUSES.__getitem__)
     #: The solve's relative residual, or NaN if the estimator has none.
     residual: ReadLate[float] = ReadLate(float)
@@ -78,7 +79,9 @@ def hypergradient(
             "direct": not at all, as if the weights did not follow c.
             "paper": the paper's estimate (Eq. 144), by a series of J = `steps` and `step_size`.
             An `hnnlib.optim.Estimator`: in its own way, with its own constants.
-        steps, damping, step_size: The constants of `method`.
+        steps: The number of conjugate-gradient steps, gradient steps or terms of the series.
+        damping: Added to H's diagonal. More makes the solve more stable, and its answer less exact.
+        step_size: The learning rate of the unrolled steps, or of the paper's series.
         sharpness_weight: F is the validation loss plus this times the scope sharpness.
         perturbation: ε̂, shaped like `params`. It is a constant when differentiating.
         sharpness_radius: The norm of the default ε̂, which is Eq. 128's.
@@ -105,42 +108,73 @@ def hypergradient(
     def perturb(train: Expansion) -> Tensor:
         if perturbation is None:
             return sharpest_perturbation(train, sharpness_radius)
-        return flatten(perturbation, train.c).detach()
+        return flatten(perturbation, train.slope).detach()
 
-    losses = twice_differentiable()(train_loss), twice_differentiable()(val_loss)
-    with true_float32(c.device):
-        return estimate(*losses, params, c, estimator, perturb, sharpness_weight, sharpness_order)
+    train, val = (
+        partial(expand, twice_differentiable()(loss), params, c) for loss in (train_loss, val_loss)
+    )
+    with torch.enable_grad(), true_float32(c.device):
+        return estimate(
+            train, val, estimator, Sharpness(sharpness_weight, sharpness_order, perturb)
+        )
+
+
+class Sharpness(NamedTuple):
+    """The sharpness term of F: its weight, K in Eq. 129, and how the training loss gives ε̂."""
+
+    weight: float
+    order: int
+    perturb: Callable[[Expansion], Tensor]
 
 
 def estimate(
-    train_loss: Loss,
-    val_loss: Loss,
-    params: list[Tensor],
-    c: Tensor,
-    estimator: Estimator,
-    perturb: Callable[[Expansion], Tensor],
-    weight: float,
-    order: int,
+    train_loss: Expander, val_loss: Expander, estimator: Estimator, sharpness: Sharpness
 ) -> Hypergradient:
-    """`hypergradient` for checked arguments, where `perturb` gives ε̂ from the training loss."""
-    # The backbone's convolutions stay in the precision that the caller trains them in.
-    with torch.enable_grad(), true_float32(c.device, convolutions=False):
-        train, response = estimator.respond(train_loss, params, c)
-        params, ignored = train.params, (train.ignores_params, train.ignores_c)
-        offset = perturb(train) if weight and params else None
-        del train  # so that only one graph is alive at a time
-        val = Expansion(val_loss, params, c, second_order=False)
-        _check_dependence(*ignored, val)
+    """Estimate dF/dc as the paper does: find dw/dc first, by one solve for each entry of c."""
+    train, response = estimator.respond(train_loss)
+    trained, ignored = train.offset, (train.ignores_params, train.ignores_c)
+    offset = sharpness.perturb(train) if sharpness.weight and train.params else None
+    del train  # so that only one graph is alive at a time
+    val = val_loss(offset=trained, second_order=False)
+    _check_dependence(*ignored, val)
 
-        direct, u2 = torch.zeros_like(c), torch.zeros_like(c)
-        if offset is not None:
-            there = partial(Expansion, train_loss, params, c, offset=offset)
-            direct, u2 = estimator.sharpness_terms(there, response, order)
-        u1 = response.matrix @ val.gradient  # Eq. 138
+    direct = u2 = torch.zeros_like(val.slope)
+    if offset is not None:
+        there = partial(train_loss, offset=offset if trained is None else trained + offset)
+        direct, u2 = estimator.sharpness_terms(there, response, sharpness.order)
+    u1 = response.matrix @ val.gradient  # Eq. 138
+    return _summed(val, u1, sharpness.weight * direct, sharpness.weight * u2, response.solutions)
 
-    terms = val.slope, u1.view_as(c), weight * direct, weight * u2.view_as(c)
+
+def estimate_by_gauss_newton(
+    train_loss: Expander, val_loss: Expander, estimator: Estimator, sharpness: Sharpness
+) -> Hypergradient:
+    """Estimate dF/dc with the Gauss-Newton matrix G in place of the training loss's Hessian.
+
+    The Hessian is indefinite away from a minimum, and G is not. The solve is G⁻¹·∂F/∂w, so one
+    serves any number of curvatures. `train_loss` must take the keyword `gauss_newton`.
+    """
+    val = val_loss(second_order=False)
+    direct = u2 = torch.zeros_like(val.slope)
+    gradients = [val.gradient]
+    if sharpness.weight and val.params:
+        offset = sharpness.perturb(train_loss())
+        in_w, direct = sharpness_slopes(train_loss(offset=offset), sharpness.order)
+        gradients.append(in_w)
+    train = train_loss(gauss_newton=True)
+    solutions = [estimator.solve(train.hessian_product, -gradient) for gradient in gradients]
+    u1 = train.mixed_product(solutions[0].vector)  # Eq. 138
+    if len(solutions) > 1:
+        u2 = train.mixed_product(solutions[1].vector)  # Eq. 139
+    return _summed(val, u1, sharpness.weight * direct, sharpness.weight * u2, solutions)
+
+
+def _summed(
+    val: Expansion, u1: Tensor, direct: Tensor, u2: Tensor, solutions: list[Solution]
+) -> Hypergradient:
+    terms = val.slope, u1.view_as(val.slope), direct, u2.view_as(val.slope)
     status, residual = (
-        torch.stack([unread(solution, field, c) for solution in response.solutions]).max()
+        torch.stack([unread(solution, field, val.slope) for solution in solutions]).max()
         for field in ("status", "residual")
     )
     finite = torch.stack(terms).sum(0).isfinite().all() & val.value.isfinite().all()

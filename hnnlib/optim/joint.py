@@ -10,18 +10,17 @@ from torch.optim import Optimizer
 
 from hnnlib._utils import distributed
 from hnnlib.nn.layers import curved_modules
-from hnnlib.optim import bilevel
+from hnnlib.optim.bilevel import Criterion, Problem
+from hnnlib.optim.model_curvatures import ModelCurvatures
 
 
 class JointCurvature:
-    """c = softplus(θ), as in geoopt's learnable ball, with θ under the weights' SGD schedule."""
+    """Trains θ under the weights' SGD schedule, where c = softplus(θ) as in geoopt's ball."""
 
-    def __init__(
-        self, model: nn.Module, criterion: bilevel.Criterion, optimizer: Optimizer
-    ) -> None:
+    def __init__(self, model: nn.Module, criterion: Criterion, optimizer: Optimizer) -> None:
         self.model, self.criterion, self.optimizer = model, criterion, optimizer
-        self.head = bilevel.find_head(model)
-        c = self.head.c.flatten().double()
+        self._curvatures = ModelCurvatures(model, curved_modules(model))
+        c = self._curvatures.read().double()
         self.theta = c + (-torch.expm1(-c)).log()
         self.velocity = torch.zeros_like(self.theta)
         self._failures = c.new_zeros((), dtype=torch.long)
@@ -36,16 +35,15 @@ class JointCurvature:
 
     def update(self, x: Tensor, y: Any) -> None:
         """It changes only tensors, in place, so a CUDA graph can hold it."""
-        loss = bilevel.as_loss(bilevel.trace(self.model, x, "head", None), y, self.criterion, [])
-        c = self.head.c.flatten().clone().requires_grad_()
-        slope = distributed.average(torch.autograd.grad(loss([], c), c)[0]).double()
+        with Problem(self.model, self._curvatures, []) as problem:
+            slope = problem.expand(self.criterion, x, y, second_order=False).slope
+        slope = distributed.average(slope).double()
         finite, group = slope.isfinite().all(), self.optimizer.param_groups[0]
         self._failures += ~finite
         velocity = group.get("momentum", 0.0) * self.velocity + slope * self.theta.sigmoid()
         self.velocity.copy_(velocity.where(finite, self.velocity))
         self.theta -= (group["lr"] * velocity).where(finite, 0.0)
-        for module in curved_modules(self.model):
-            module.c.copy_(F.softplus(self.theta).view_as(self.head.c))
+        self._curvatures.write(F.softplus(self.theta))
 
     def state_dict(self) -> dict[str, Any]:
         return {"theta": self.theta, "velocity": self.velocity, "counts": dict(self.counts)}

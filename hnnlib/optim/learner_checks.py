@@ -1,28 +1,41 @@
-"""What the curvature learner makes sure of when it is built."""
+"""What the curvature learner makes sure of when it is built, and what it warns of later."""
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
+from torch import Tensor
+from torch.optim import Optimizer
 
-from hnnlib._utils.calling import FORMS, Caller
-from hnnlib._utils.derivatives import Expansion
-from hnnlib._utils.precision import true_float32
-from hnnlib.optim import bilevel
-from hnnlib.optim.bilevel import Criterion, Pass, Scope
 from hnnlib.optim.cycle import Cycle
+from hnnlib.optim.model_curvatures import ModelCurvatures
+from hnnlib.optim.second_pass import weights_of
+from hnnlib.optim.solvers import STATUSES
 
 #: The validation batches that are searched for a second class.
 BATCHES_SEARCHED = 100
+FAILURES_BEFORE_WARNING = 10
+
+_EVENTS = (*STATUSES, "guarded")
+#: Causes come before their effect, since only the first that holds is reported.
+_FAULTS = (
+    "The loss of a validation batch is not finite, so c cannot learn from it. Look for NaN "
+    "or inf in val_batches, and in the model's weights.",
+    "The features that reach the hyperbolic head have norm 0, where c has no effect and cannot be "
+    "learned. Look for inputs of zeros, or a layer that is dead or starts at zero.",
+    f"{FAILURES_BEFORE_WARNING} curvature updates in a row failed, so c is stuck. The solves so "
+    "far: {counts}. {advice}",
+)
 
 
 def check_numbers(options: dict[str, Any]) -> None:
     """Raise ValueError for any of the learner's numerical keywords that is out of its range."""
     for name, value in options.items():
+        if name == "guard" and isinstance(value, str) and value != "auto":
+            raise ValueError(f'guard must be a number, "auto" or None, not {value!r}.')
         if not isinstance(value, int | float):
             continue
         if name in ("every", "guard") and not value > 0:
@@ -34,7 +47,7 @@ def check_numbers(options: dict[str, Any]) -> None:
 
 
 def first_batch(batches: Iterable[Any], unpack: Callable[[Any], tuple[Any, Any]]) -> Any:
-    """The first validation batch as (x, y), with a warning if no second class is to be found."""
+    """Return the first validation batch as (x, y), and warn if no second class is to be found."""
     cycle = Cycle(batches)
     _, y = first = unpack(next(cycle))
     classes: set[int] = set()
@@ -48,36 +61,64 @@ def first_batch(batches: Iterable[Any], unpack: Callable[[Any], tuple[Any, Any]]
             f"The validation batches that were read hold only one class, {min(classes)}, so c "
             "cannot learn to tell classes apart. Give val_batches every class, shuffled.",
             RuntimeWarning,
-            stacklevel=4,
+            stacklevel=3,
         )
     return first
 
 
-def tried_pass(
-    model: nn.Module, x: Any, y: Any, criterion: Criterion, val_criterion: Criterion, scope: Scope
-) -> Pass:
-    """A validation pass, once the model is seen to take x and to have a second derivative."""
-    try:  # in evaluation mode, where lazy layers are built unharmed
-        batch = bilevel.trace(Caller(model, val_criterion), x, scope, training=False)
-    except Exception as error:
-        error.add_note(f"CurvatureLearner gave the model a {type(x).__name__}. {FORMS}")
-        raise
-    params, c = bilevel.scoped_parameters(batch.module, scope), bilevel.find_head(model).c.flatten()
-    # A training loss of its own may not take the validation set's targets.
-    loss = bilevel.as_loss(batch, y, criterion if criterion is val_criterion else _square, params)
-    try:
-        with torch.enable_grad(), true_float32(c.device):
-            expansion = Expansion(loss, params, c)
-            expansion.hessian_product(expansion.gradient)
-    except Exception as error:
-        error.add_note(
-            "CurvatureLearner takes two derivatives of criterion(model(x), y), through the head "
-            'and, under scope="network", through every layer before it.'
+def check_curvatures(
+    curvatures: ModelCurvatures, used: Iterable[int], optimizer: Optimizer
+) -> None:
+    """Refuse curvatures that the optimiser trains too, and name those that the loss ignores.
+
+    `used` has the `id` of each tensor that the validation loss depends on.
+    """
+    trained = {id(weight) for weight in weights_of(optimizer) if weight.requires_grad}
+    if both := [holder.name for holder in curvatures.holders if id(holder.tensor) in trained]:
+        raise ValueError(
+            f"The optimiser also trains the curvature of {', '.join(both)}. Call "
+            "requires_grad_(False) on it, or name only the other curvatures in curvatures=[...]."
         )
-        raise
-    return batch
+    groups, used = curvatures.groups, set(used)
+    unused = [group[0].name for group in groups if used.isdisjoint(id(h.tensor) for h in group)]
+    message = (
+        f"The validation loss does not depend on the curvature of {', '.join(unused)}. The model "
+        "never calls that layer, or it reads c as a plain number or without a gradient."
+    )
+    if len(unused) == len(groups):
+        raise ValueError(message)
+    if unused:
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
-def _square(output: Any, _: Any) -> Any:
-    tensors = (leaf for leaf in tree_leaves(output) if isinstance(leaf, Tensor))
-    return sum((tensor.abs().square().sum() for tensor in tensors), torch.zeros(()))
+class Tally:
+    """How the learner's updates have gone. It is kept on the device, and read only when asked."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._events = torch.zeros(len(_EVENTS), dtype=torch.long, device=device)
+        self._faults = torch.zeros(len(_FAULTS), dtype=torch.bool, device=device)
+        self._failures_in_a_row = torch.zeros((), dtype=torch.long, device=device)
+
+    def note_validation(self, loss: Tensor, radius: Tensor) -> None:
+        self._faults[0].logical_or_(~(loss.isfinite().all() & radius.isfinite().all()))
+        self._faults[1].logical_or_(~radius.all())
+
+    def note_update(self, status: Tensor, guarded: Tensor, usable: Tensor) -> None:
+        self._events[:-1].add_(status == torch.arange(len(STATUSES), device=status.device))
+        self._events[-1].add_(guarded & usable)
+        self._failures_in_a_row.add_(1).mul_(~usable)
+        self._faults[2].logical_or_(self._failures_in_a_row == FAILURES_BEFORE_WARNING)
+
+    def read(self) -> Counter[str]:
+        """Return the counts, and warn of any fault since the last reading."""
+        values = torch.cat([self._events, self._faults]).tolist()
+        counts = +Counter(dict(zip(_EVENTS, values, strict=False)))
+        if any(faults := values[len(_EVENTS) :]):
+            self._faults.zero_()
+            advice = "Raise damping." if counts["diverged"] else "Check that the losses are finite."
+            message = _FAULTS[faults.index(1)].format(counts=dict(counts), advice=advice)
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return counts
+
+    def load(self, counts: dict[str, int]) -> None:
+        self._events.copy_(torch.tensor([counts.get(event, 0) for event in _EVENTS]))

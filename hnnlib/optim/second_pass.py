@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from hnnlib._utils import distributed
-from hnnlib._utils.model_state import Copies, own_tensor, restored
+from hnnlib._utils.model_state import Copies, own_tensor, restored, return_to_manifold
 from hnnlib._utils.model_wrappers import find_ddp
 from hnnlib._utils.precision import fresh_casts
 
@@ -44,7 +44,10 @@ def take_second_pass(
     with restored(model, weights):  # exact, where subtracting the perturbation is not
         with torch.no_grad():
             torch._foreach_add_(weights, direction)  # Eq. 131
-            _return_to_manifolds(optimizer)
+        for group in optimizer.param_groups:
+            for point in group["params"]:
+                if hasattr(point, "manifold") and point.grad is not None:
+                    return_to_manifold(point)
         del direction
         model.zero_grad()  # or another optimiser's weights would get the sum of both passes
         loss = take_pass(optimizer, closure)
@@ -52,17 +55,6 @@ def take_second_pass(
     for gradient in gradients_of(optimizer)[:1]:
         gradient.mul_(torch.where(failed, math.nan, 1.0))
     return loss
-
-
-def _return_to_manifolds(optimizer: Optimizer) -> None:
-    """Project the perturbed parameters of geoopt and HypLL back onto their manifolds."""
-    for group in optimizer.param_groups:
-        for point in group["params"]:
-            if hasattr(point, "manifold") and point.grad is not None:
-                manifold, inner = point.manifold, own_tensor(point)
-                inner.copy_(
-                    manifold.projx(point) if inner is point else manifold.project(point).tensor
-                )
 
 
 @torch.no_grad()

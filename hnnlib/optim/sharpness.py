@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from hnnlib._utils.derivatives import Expansion, Loss
+from hnnlib._utils.derivatives import Expansion, Loss, expand
 from hnnlib._utils.kernels import twice_differentiable
 from hnnlib._utils.precision import true_float32
 
@@ -69,14 +69,14 @@ def scope_sharpness(
 def _scope_sharpness(
     loss: Loss, params: list[Tensor], c: Tensor, radius: float, order: int
 ) -> Tensor:
-    here = Expansion(loss, params, c)
+    here = expand(loss, params, c)
     if here.ignores_params:
         raise ValueError(
             "loss does not use the params that it is given. "
             "Pass them to a model with torch.func.functional_call."
         )
     offset = sharpest_perturbation(here, radius)
-    there = Expansion(loss, params, c, offset=offset, second_order=False)
+    there = expand(loss, params, c, offset=offset, second_order=False)
     return sharpness_measure(there.gradient @ there.gradient, order)  # Eq. 129
 
 

@@ -1,72 +1,45 @@
 """Ways to turn a hypergradient into a new curvature (Eq. 132)."""
 
-import math
-from abc import ABC, abstractmethod
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
-from hnnlib.optim.hypergradients import Hypergradient
-from hnnlib.optim.normalised_steps import NormalisedSteps
-from hnnlib.optim.solvers import DIVERGED, INDEFINITE, TRUNCATED, unread
-
-#: The ball is as good as flat at this reach.
-MIN_REACH = 0.01
-
-
-class Move(NamedTuple):
-    c: Tensor
-    #: The clipping radius if it is learned, and otherwise empty.
-    clip: Tensor
-    guarded: Tensor
+#: At this reach the ball is as good as flat. Below it, the hyperboloid loses its precision.
+MIN_REACH = 0.03
+#: Steps are relative in the reach plus this, so that c can both leave 0 and travel far.
+REACH_OFFSET = 0.3
+#: The share of the running mean of the signs that each update keeps.
+MEMORY = 0.6
 
 
-class StepRule(ABC):
-    """Steps of `lr`, in a coordinate of the rule's choice, for `size` hyper-parameters."""
-
-    #: The worst solve whose estimate it steps along.
-    worst_followed = TRUNCATED
-
-    def __init__(self, size: int, lr: float) -> None:
-        self.lr = lr
-        self.normalised = NormalisedSteps(size)
-
-    def slope(self, result: Hypergradient) -> Tensor:
-        """What to step along, or NaN if c must stay."""
-        status = unread(result, "status", result.value)
-        # Too large a c makes H indefinite, and waiting for a sound solve would leave it there.
-        direct = result.validation_direct + result.sharpness_direct
-        sound = result.value.where(status <= self.worst_followed, torch.nan)
-        return direct.where(status == INDEFINITE, sound)
-
-    @abstractmethod
-    def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
-        """`c` and `radius`, the tangent vectors' usual norm, have an entry for each ball."""
+def plain_descent(c: Tensor, slope: Tensor, step_size: float) -> Tensor:
+    """Take the paper's step (Eq. 132). It stops at c = 0, below which there is no ball."""
+    return (c - step_size * slope).clamp(min=0)  # Eq. 132
 
 
-class ReachSteps(StepRule):
-    """hnnlib's rule: Adam's steps in the reach √c·radius, up to `guard`."""
+class SignSteps:
+    """hnnlib's rule: relative steps in the reach √c·radius, against the hypergradient's sign.
 
-    def __init__(self, size: int, lr: float, guard: float | None) -> None:
-        super().__init__(size, lr)
-        self.guard = guard
+    The hypergradient's size varies by orders of magnitude during training, so only its sign is
+    used. With m for the running mean of the signs, the step is −lr·m·|m|. It is full while the
+    signs agree, and small while they are noise.
 
-    def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
-        # The slope in the reach's square: that in the reach itself would fade near 0.
-        step = self.lr * self.normalised(slope * torch.cat([radius**-2, clip]))
-        reach = (c.sqrt() * radius - step[: len(c)]).clamp(min=MIN_REACH)
-        guard = math.inf if self.guard is None else self.guard
-        guarded, reach = (reach > guard).any(), reach.clamp(max=guard)
-        return Move((reach / radius) ** 2, clip * (-step[len(c) :]).exp(), guarded)
+    >>> steps, one = SignSteps(torch.zeros(2)), torch.ones(2)
+    >>> steps.move(one, torch.tensor([1e-6, -50.0]), one, lr=0.25, weights_lr=0.1)
+    tensor([0.9007, 1.1089])
+    """
 
+    def __init__(self, like: Tensor) -> None:
+        self.mean_sign = torch.zeros_like(like)
+        self.peak_weights_lr = like.new_zeros(())
 
-class PlainDescent(StepRule):
-    """The paper's rule (Eq. 132). It stops at c = 0, below which there is no ball."""
-
-    #: Algorithm 1 does not check its series.
-    worst_followed = DIVERGED
-
-    def move(self, c: Tensor, clip: Tensor, slope: Tensor, radius: Tensor) -> Move:
-        moved = (c - self.lr * slope[: len(c)]).clamp(min=0)  # Eq. 132
-        return Move(moved, clip, c.new_zeros((), dtype=torch.bool))
+    def move(
+        self, c: Tensor, slope: Tensor, radius: Tensor, lr: float, weights_lr: float | Tensor
+    ) -> Tensor:
+        """Return the next c. A slope that is not finite leaves the running mean as it was."""
+        mean = self.mean_sign.lerp(slope.sign().to(self.mean_sign), 1 - MEMORY)
+        self.mean_sign.copy_(mean.where(slope.isfinite().all(), self.mean_sign))
+        # The hypergradient assumes that the weights follow c, so c slows down when they do.
+        pace = (weights_lr / self.peak_weights_lr.clamp_(min=weights_lr)).nan_to_num()
+        step, reach = -lr * pace * mean * mean.abs(), c.sqrt() * radius
+        moved = (reach + REACH_OFFSET) * step.exp() - REACH_OFFSET
+        return (moved.maximum(reach.clamp(max=MIN_REACH)) / radius).square().where(step != 0, c)

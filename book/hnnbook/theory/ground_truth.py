@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from scipy.optimize import minimize
 from torch import Tensor
 
-from hnnlib._utils.derivatives import Expansion
+from hnnlib._utils.derivatives import expand
 from hnnlib.errors import DataError
 from hnnlib.nn.geometry import clip_features
 from hnnlib.nn.mlr import tangent_mlr_logits
@@ -71,7 +71,7 @@ class SmallHNN:
         return loss.item(), torch.autograd.grad(loss, w)[0]
 
     def hessian(self, w: Tensor, c: float) -> Tensor:
-        here = Expansion(self.train_loss, [w], w.new_tensor(c))
+        here = expand(self.train_loss, [w], w.new_tensor(c))
         return torch.stack([here.hessian_product(row) for row in torch.eye(len(w)).to(w)])
 
     def descend(self, start: Tensor, c: float) -> Tensor:

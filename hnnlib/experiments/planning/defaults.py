@@ -149,9 +149,3 @@ def _check_learner_options(settings: Settings) -> None:
         raise SettingsError(f"learner_options: {error}") from None
     if settings.method == "paper" and settings.learner_options.get("guard") is not None:
         raise SettingsError("learner_options['guard'] needs method='learned'.")
-    if not settings.learner_options.get("learn_clip"):
-        return
-    if settings.geometry != "clipped":
-        raise SettingsError("learner_options['learn_clip'] needs geometry='clipped'.")
-    if settings.method == "paper":
-        raise SettingsError("learner_options['learn_clip'] needs method='learned'.")

@@ -5,8 +5,14 @@ from typing import Any
 
 from hnnlib.experiments.planning.validation import Validated
 from hnnlib.optim.bilevel import Scope
-from hnnlib.optim.curvature import AS_PRINTED, CLIPPED_STEP_SIZE, PLAIN_STEP_SIZE, CurvatureLearner
-from hnnlib.optim.estimators import EstimatorName
+from hnnlib.optim.curvature import (
+    AS_PRINTED,
+    CLIPPED_STEP_SIZE,
+    PLAIN_STEP_SIZE,
+    CurvatureLearner,
+    LearnerEstimator,
+)
+from hnnlib.optim.head_care import Guard
 
 #: With `economy`, the steps between updates of c.
 ECONOMY_EVERY = 40
@@ -16,19 +22,18 @@ _NOT_GIVEN: Any = "default"
 
 
 class LearnerOptions(Validated):
-    """Keywords of `CurvatureLearner`. Their spelling here is part of a run's name."""
+    """Keywords of `CurvatureLearner`. Their spelling here is part of a run's id."""
 
     lr: float = _NOT_GIVEN
     every: int = _NOT_GIVEN
-    estimator: EstimatorName = _NOT_GIVEN
+    estimator: LearnerEstimator = _NOT_GIVEN
     steps: int = _NOT_GIVEN
     damping: float = _NOT_GIVEN
     sharpness_weight: float = _NOT_GIVEN
     sharpness_radius: float = _NOT_GIVEN
     sharpness_order: int = _NOT_GIVEN
     scope: Scope = _NOT_GIVEN
-    guard: float | None = _NOT_GIVEN
-    learn_clip: bool = _NOT_GIVEN
+    guard: Guard = _NOT_GIVEN
     calibrate: bool = _NOT_GIVEN
     steady: bool = _NOT_GIVEN
 

@@ -10,6 +10,7 @@ from hnnlib.datasets.request import Request
 from hnnlib.datasets.sources import SOURCES, Source
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.nn.head import CLIPPED_SLOPE
+from hnnlib.optim.head_care import CLIPPED_GUARD
 
 PHOTO_NETWORK = "resnet18.a1_in1k"
 PHOTO_BACKBONE = FROZEN_PREFIX + PHOTO_NETWORK
@@ -45,7 +46,7 @@ def _as_logistic(given: Settings, samples: int, width: int) -> dict[str, Any]:
     samples = given.train_size or samples
     batch_size = given.batch_size or min(max(samples // 4, 8), 128)
     # On a few validation rows c would wander, so the reach that it may take grows with the data.
-    guard = {"guard": round(min(math.sqrt(samples) / 40, 2.5), 2)}
+    guard = {"guard": round(min(math.sqrt(samples) / 40, CLIPPED_GUARD), 2)}
     return {
         "backbone": own,
         "batch_size": batch_size,

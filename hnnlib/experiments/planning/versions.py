@@ -49,7 +49,7 @@ def _frozen_on_files(run: Settings) -> object:
 PARTS = {
     "head": Part(1, lambda run: run.geometry != "euclidean"),
     "sam": Part(1, lambda run: run.method != "sgd"),
-    "learner": Part(2, lambda run: run.method == "learned"),
+    "learner": Part(3, lambda run: run.method == "learned"),
     "paper": Part(2, lambda run: "paper" in (run.method, run.learner_options.get("estimator"))),
     "joint": Part(1, lambda run: run.method == "joint"),
     "economy": Part(2, lambda run: run.economy),

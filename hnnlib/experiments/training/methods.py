@@ -75,4 +75,6 @@ def make_learner(
         return JointCurvature(model, criterion, optimizer)
     make = CurvatureLearner.as_printed if stepping.method == "paper" else CurvatureLearner
     options: dict[str, Any] = stepping.learner_options | {"val_criterion": F.cross_entropy}
-    return make(model, criterion, val_batches(), optimizer, **options)
+    learner = make(model, criterion, val_batches(), optimizer, **options)
+    learner.start()
+    return learner

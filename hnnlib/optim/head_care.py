@@ -1,0 +1,68 @@
+"""What the learner does for hnnlib's own layers, whose features it can measure.
+
+It lowers the c of an untrained head, holds the slope of a clipped head's logits, and keeps the
+features off the ball's boundary.
+"""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from hnnlib.nn.head import CLIPPED_SLOPE, HyperbolicHead
+from hnnlib.nn.layers import ToBall
+from hnnlib.optim.model_curvatures import Holder, ModelCurvatures
+
+Guard = float | Literal["auto"] | None
+
+#: The largest reach that an untrained head starts at. A cosine head needs a flatter start.
+STARTING_REACH, COSINE_STARTING_REACH = 1.0, 0.3
+#: The guard's defaults. At a reach of 3.8, float32 can no longer tell points from the boundary.
+CLIPPED_GUARD, PLAIN_GUARD = 1.5, 3.5
+
+
+class HeadCare:
+    """It changes nothing in the model until `start`."""
+
+    def __init__(self, curvatures: ModelCurvatures, guard: Guard, steady: bool) -> None:
+        self.curvatures, self.guard = curvatures, guard
+        #: For each entry of c, the largest reach that it may take.
+        self.limit = torch.full_like(curvatures.radius, math.inf)
+        #: Each untrained head, with the version of its c, which loading a state would raise.
+        self.untrained: dict[Holder, int] = {}
+        self.started = False
+        for holder in curvatures.holders:
+            if isinstance(head := holder.layer, HyperbolicHead):
+                if steady and head.can_steady and head.clip is not None:
+                    curvatures.slopes[head] = head.gain.clone()
+                if [holder] in curvatures.groups and head.is_untrained():
+                    self.untrained[holder] = head.c._version
+
+    def start(self) -> None:
+        """Lower the c of untrained heads, and settle the slope and the limit that each keeps."""
+        if self.started:
+            return
+        found, c, self.started = self.curvatures, self.curvatures.read(), True
+        fresh = [it for it, version in self.untrained.items() if it.tensor._version == version]
+        parts, radii = found.parts(c), found.parts(found.radius)
+        for holder in fresh:
+            is_cosine = not getattr(holder.layer, "can_steady", True)
+            reach = COSINE_STARTING_REACH if is_cosine else STARTING_REACH
+            parts[holder].copy_(parts[holder].fmin((reach / radii[holder]) ** 2))
+            holder.tensor.copy_(parts[holder])
+        for head, slope in found.slopes.items():
+            steepness = found.steepness(head, c).nan_to_num(1.0)
+            if any(holder.layer is head for holder in fresh):
+                head.gain.copy_(head.logit_scale * CLIPPED_SLOPE / steepness)
+            slope.copy_(head.gain * steepness)
+        reaches = found.parts((c.sqrt() * found.radius).nan_to_num())
+        for holder, limit in found.parts(self.limit).items():
+            if isinstance(layer := holder.layer, ToBall) and self.guard is not None:
+                usual = PLAIN_GUARD if layer.clip is None else CLIPPED_GUARD
+                guard = usual if self.guard == "auto" else self.guard
+                # A trained model keeps the reach that it came with.
+                limit.copy_(reaches[holder] * (holder not in fresh)).clamp_(min=guard)
+
+    def highest_c(self) -> Tensor:
+        return (self.limit / self.curvatures.radius) ** 2

@@ -1,0 +1,105 @@
+"""Two changes that the learner makes to torch's own losses, wherever a criterion calls them.
+
+Looking at the call, and not at the model's output, tells logits from embeddings with certainty.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+_CLASS_LOSSES = {F.cross_entropy, F.nll_loss}
+#: The losses that are convex in their first argument, and not linear in it.
+_CONVEX_LOSSES = _CLASS_LOSSES | {
+    *(F.binary_cross_entropy, F.binary_cross_entropy_with_logits, F.soft_margin_loss),
+    *(F.mse_loss, F.huber_loss, F.smooth_l1_loss),
+}
+_CALIBRATION_ROUNDS = 10
+
+
+class Calibrating(TorchFunctionMode):
+    """Within this context, a cross-entropy is taken of calibrated logits.
+
+    A larger c makes the logits steeper, so a raw validation loss would use c as a temperature. It
+    would lower c under a margin or a bias towards large classes, and raise it under noisy labels.
+    """
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func in _CLASS_LOSSES and args[0].ndim > 1 and not args[1].is_floating_point():
+            by_sample, labels = args[0].movedim(1, -1), args[1].flatten()
+            labels = labels.masked_fill(labels == kwargs["ignore_index"], -1)
+            fitted = calibrated(by_sample.flatten(0, -2), labels)
+            args = fitted.view(by_sample.shape).movedim(-1, 1), args[1]
+            if kwargs["weight"] is not None:
+                kwargs["weight"] = kwargs["weight"].to(fitted.dtype)
+        return func(*args, **kwargs)
+
+
+def calibrated(logits: Tensor, labels: Tensor) -> Tensor:
+    """Return log-probabilities (B, C), at a temperature and class biases fitted to `labels`.
+
+    Rows with a negative label play no part in the fit. The temperature and the biases count as
+    constants, as they may at an optimum. Each class gets one more sample, so that an absent class
+    keeps a finite bias.
+
+    >>> logits = torch.tensor([[9.0, 0.0]] * 4 + [[0.0, 9.0]] * 4)
+    >>> calibrated(logits, torch.tensor([0, 0, 0, 1, 0, 1, 1, 1])).softmax(1)[[0, -1], 0]
+    tensor([0.7500, 0.2500])
+    """
+    if len(logits) == 1:  # a fit would explain all of it away
+        return logits
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    one_hot = (labels[:, None] == torch.arange(logits.shape[1], device=logits.device)).to(logits)
+    wanted, counted = one_hot.sum(0).log1p(), one_hot.sum(1, keepdim=True)
+    z = logits.detach().log_softmax(1).clamp(min=-1e4)  # a masked class has a logit of −∞
+    z = (z - z.mean(1, keepdim=True)).where(counted > 0, 0.0)
+    spread = (z.square().mean(1).sum() / counted.sum()).sqrt()
+    scale, bias = 1 / spread.clamp(min=1), z.new_zeros(z.shape[1])
+    for _ in range(_CALIBRATION_ROUNDS):
+        bias = bias + wanted - ((scale * z + bias).log_softmax(1) + counted.log()).logsumexp(0)
+        p = (scale * z + bias).softmax(1) * counted
+        centred = z - (p * z).sum(1, keepdim=True)
+        newton = (one_hot * centred).sum() / ((p * centred**2).sum() + 1e-12)
+        scale = (scale + newton).clamp(scale / 2, scale * 2)
+    return (scale * logits + bias).log_softmax(1)  # which suits nll_loss too
+
+
+class GaussNewton(TorchFunctionMode):
+    """Notes the predictions that torch's convex losses are given, for `without_linear_part`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.predictions: list[Tensor] = []
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func in _CONVEX_LOSSES and args[0].requires_grad:
+            # A view, so that a second loss on the same tensor is counted apart.
+            self.predictions.append(noted := args[0].view_as(args[0]))
+            # nll_loss is linear. Normalising its log-probabilities again gives it the curvature.
+            args = (
+                noted.log_softmax(min(noted.ndim - 1, 1)) if func is F.nll_loss else noted,
+                *args[1:],
+            )
+        return func(*args, **(kwargs or {}))
+
+    def without_linear_part(self, loss: Tensor) -> Tensor:
+        """Return `loss` less its linear part in the predictions.
+
+        The Hessian of the result is the Gauss-Newton matrix. Any term of `loss` that is not one of
+        torch's convex losses keeps its own Hessian.
+        """
+        if not self.predictions:
+            return loss
+        slopes = torch.autograd.grad(
+            loss, self.predictions, retain_graph=True, materialize_grads=True
+        )
+        pairs = zip(slopes, self.predictions, strict=True)
+        return loss - sum((slope * prediction).sum() for slope, prediction in pairs)

@@ -1,0 +1,295 @@
+"""Finding, reading and writing a model's curvatures, whichever library holds them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from hnnlib._utils.model_state import own_tensor, return_to_manifold
+from hnnlib.nn import geometry
+from hnnlib.nn.head import HyperbolicHead
+from hnnlib.nn.layers import CurvedModule, FromBall, ToBall
+from hnnlib.nn.numerics import scaled_asinh, sinh_ratio
+
+#: A layer, a manifold or a tensor that holds c, or its dotted name in the model.
+Named = nn.Module | Tensor | str
+
+#: For each way to store c, the function that gives c from the stored value, and its inverse.
+_FORMS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
+    "c": (torch.clone, torch.clone),
+    "softplus": (F.softplus, lambda c: c + (-torch.expm1(-c)).log()),
+    "log": (torch.exp, torch.log),
+    "negative": (torch.neg, torch.neg),
+    "inverse": (torch.reciprocal, torch.reciprocal),
+}
+
+
+@dataclass(eq=False)
+class Holder:
+    """A tensor that holds c, in one of the `_FORMS`."""
+
+    name: str
+    #: The module that has the tensor, or None for a tensor that the user named.
+    owner: nn.Module | None
+    attribute: str | Tensor
+    form: str
+
+    @property
+    def tensor(self) -> Tensor:
+        """It is looked up each time, because `model.to` replaces a buffer."""
+        held = self.attribute
+        return getattr(self.owner, held) if isinstance(held, str) else held
+
+    @property
+    def layer(self) -> CurvedModule | None:
+        """The layer of hnnlib whose c this is, if any."""
+        return (
+            self.owner if isinstance(self.owner, CurvedModule) and self.attribute == "c" else None
+        )
+
+    def read(self) -> Tensor:
+        stored = self.tensor.detach().flatten()
+        return _FORMS[self.form][0](stored.to(torch.promote_types(stored.dtype, torch.float32)))
+
+
+class ModelCurvatures:
+    """A model's curvatures as one vector c, with the points that are stored on their manifolds.
+
+    Args:
+        model: The model to search.
+        calls: hnnlib's layers, in the order in which the model calls them.
+        named: The curvatures to take, or None for all. Those in an inner list share one c.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        calls: list[CurvedModule],
+        named: Sequence[Named | Sequence[Named]] | None = None,
+    ) -> None:
+        found = _find(model)
+        own = [holder for holder in found if holder.layer is not None]
+        groups = _balls(own, calls) + [[holder] for holder in found if holder not in own]
+        #: Each group of holders has one c, or one for each ball of a product.
+        self.groups = groups if named is None else _chosen(model, groups, named)
+        if not self.groups:
+            raise ValueError(
+                "The model has no HyperbolicHead, nor any other curvature of hnnlib, geoopt or "
+                "HypLL. Replace its last nn.Linear with a HyperbolicHead, or name the tensors that "
+                "hold c in curvatures=[...]."
+            )
+        self.holders = list(chain(*self.groups))
+        self._points = _points(model, self.holders)
+        geometry.check_curvature(self.read())
+        #: For each entry of c, the radius of the features in its ball, which `bilevel` measures.
+        #: Only hnnlib's layers show their features, so for other curvatures it stays at 1.
+        self.radius = torch.ones_like(self.read())
+        #: The heads whose gain follows c, each with the slope that it keeps for its logits.
+        self.slopes: dict[HyperbolicHead, Tensor] = {}
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """Every tensor that changes with c: the holders, the stored points and the gains."""
+        points = (own_tensor(point) for point, _ in self._points)
+        gains = (head.gain for head in self.slopes)
+        return [*(holder.tensor for holder in self.holders), *points, *gains]
+
+    def read(self) -> Tensor:
+        return torch.cat([group[0].read() for group in self.groups])
+
+    def parts(self, vector: Tensor) -> dict[Holder, Tensor]:
+        """Return a view of each holder's part of a vector that is shaped like c."""
+        parts = vector.split([group[0].tensor.numel() for group in self.groups])
+        pairs = zip(self.groups, parts, strict=True)
+        return {holder: part.view_as(holder.tensor) for group, part in pairs for holder in group}
+
+    def steepness(self, head: HyperbolicHead, c: Tensor) -> Tensor:
+        """Return how much steeper than flat ones the head's logits are, at the curvatures c."""
+        parts = self.parts(c * self.radius.to(c) ** 2)
+        return head.steepness(next(part for it, part in parts.items() if it.layer is head))
+
+    @torch.no_grad()
+    def write(self, c: Tensor, optimizer: Optimizer | None = None) -> None:
+        """Set c, and move the stored points with it. Their momentum in `optimizer` follows."""
+        moved = (c != self.read().to(c)).any()  # or rounding would shift a c that has not changed
+        for tensor, value in zip(self.tensors, self._placed(c), strict=True):
+            tensor.data.copy_(value.where(moved.to(value.device), tensor))
+        for point, holder in self._points:
+            return_to_manifold(point)
+            state = optimizer.state.get(point, {}) if optimizer and holder.form == "inverse" else {}
+            for key in state.keys() & {"exp_avg", "momentum_buffer"}:
+                state[key].copy_(point.manifold.proju(point, state[key]))
+
+    def slope(self, gradients: list[Tensor]) -> Tensor:
+        """Turn derivatives in `tensors` into the derivative in c, by the chain rule."""
+        c = self.read().requires_grad_()
+        keep_graph = any(gradient.requires_grad for gradient in gradients)
+        return torch.autograd.grad(self._placed(c), c, gradients, create_graph=keep_graph)[0]
+
+    def _placed(self, c: Tensor) -> list[Tensor]:
+        """Return the values that `tensors` have at the curvatures c."""
+        new = self.parts(c)
+        return [
+            *(_FORMS[holder.form][1](part).to(holder.tensor) for holder, part in new.items()),
+            *(_carried(point, holder, new[holder]) for point, holder in self._points),
+            *((kept / self.steepness(it, c)).to(it.gain) for it, kept in self.slopes.items()),
+        ]
+
+
+def _carried(point: Any, holder: Holder, c: Tensor) -> Tensor:
+    """Return the points at a new c, each with its old direction and distance from the origin."""
+    axis = vars(point).get("man_dim", -1)
+    x = own_tensor(point).detach().as_subclass(Tensor).movedim(axis, -1)
+    old, c = holder.read().view_as(c).to(x), c.to(x)
+    if holder.form != "inverse":
+        return geometry.expmap0(geometry.logmap0(x, old), c).movedim(-1, axis)
+    space = x[..., 1:]  # on the hyperboloid, the first coordinate follows from the others
+    distance = scaled_asinh(space.norm(dim=-1, keepdim=True), old)
+    space = space * sinh_ratio(c * distance**2) / sinh_ratio(old * distance**2)
+    return torch.cat([(1 / c + geometry.squared_norm(space)).sqrt(), space], -1)
+
+
+def _holder(name: str, module: nn.Module) -> Holder | None:
+    """Return where `module` itself keeps a hyperbolic curvature, if it has one."""
+    kinds = {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(module).__mro__}
+    name, own = name or type(module).__name__, module._parameters
+    if isinstance(module, CurvedModule):
+        return Holder(name, module, "c", "c")
+    if "geoopt.PoincareBall" in kinds:
+        return Holder(name, module, "isp_c", "softplus")
+    if "geoopt.Lorentz" in kinds:
+        return Holder(name, module, "k", "inverse")
+    if "geoopt.Stereographic" in kinds and (k := own.get("k")) is not None and (k <= 0).all():
+        return Holder(name, module, "k", "negative")
+    if "hypll.Curvature" not in kinds:
+        return None
+    trial, strategy = torch.tensor([0.5, 2.0]), vars(module)["constraining_strategy"]
+    for form, (to_c, _) in _FORMS.items():
+        if strategy(trial).allclose(to_c(trial)):
+            return Holder(name, module, "value", form)
+    raise ValueError(
+        f"The constraining_strategy of {name} cannot be inverted, so its c cannot be set. "
+        "Use softplus, exp or the identity."
+    )
+
+
+def _find(model: nn.Module) -> list[Holder]:
+    """Search the submodules, and the manifolds that only a stored point refers to."""
+    modules = {module: name for name, module in model.named_modules()}
+    for name, point in _stored_points(model):
+        for inner, module in point.manifold.named_modules(prefix=f"{name}.manifold"):
+            modules.setdefault(module, inner)
+    return [holder for module, name in modules.items() if (holder := _holder(name, module))]
+
+
+def _stored_points(model: nn.Module) -> Iterable[tuple[str, Any]]:
+    tensors = chain(model.named_parameters(), model.named_buffers())
+    return [(name, tensor) for name, tensor in tensors if "manifold" in vars(tensor)]
+
+
+def _points(model: nn.Module, holders: list[Holder]) -> list[tuple[Any, Holder]]:
+    """Return each tensor of points on a learned manifold, with that manifold's holder."""
+    points = []
+    for name, point in _stored_points(model):
+        parts = list(point.manifold.modules())
+        if own := [holder for holder in holders if holder.owner in parts]:
+            if any(type(part).__name__.endswith("ProductManifold") for part in parts):
+                raise ValueError(
+                    f"{name} lies on a product of manifolds, where it cannot follow c. "
+                    "Store each of its parts as a parameter of its own."
+                )
+            points.append((point, own[0]))
+    return points
+
+
+def _balls(holders: list[Holder], calls: list[CurvedModule]) -> list[list[Holder]]:
+    """Group hnnlib's layers, so that those which may hand each other points share one c.
+
+    Points enter a ball at a `ToBall`, and leave it at a `FromBall`. In between, every layer with
+    the same c joins that ball. A head gives logits, and so opens no ball for others.
+    """
+    by_layer = {holder.layer: holder for holder in holders}
+    groups: list[list[Holder]] = []
+    entered: list[list[Holder]] = []
+    for layer in [*calls, *(it for it in by_layer if it not in calls)]:
+        holder, is_called = by_layer[layer], layer in calls
+        known = [group for group in groups if holder in group]
+        known = known or _with_same_c(entered if is_called else groups, holder)
+        if is_called and entered and not known and not isinstance(layer, ToBall):
+            raise ValueError(
+                f"The layer {holder.name} has c = {holder.tensor.tolist()}, but its points come "
+                f"from {entered[-1][0].name}, whose c is {entered[-1][0].tensor.tolist()}. "
+                "Call hnnlib.set_curvature to give them the same c."
+            )
+        if not known:
+            groups.append([])
+        group = (known or groups[-1:])[0]
+        if holder not in group:
+            group.append(holder)
+        if isinstance(layer, FromBall):
+            if group in entered:
+                entered.remove(group)
+        elif type(layer).forward is ToBall.forward or not (isinstance(layer, ToBall) or known):
+            entered.append(group)
+    return groups
+
+
+def _with_same_c(groups: list[list[Holder]], holder: Holder) -> list[list[Holder]]:
+    c = holder.tensor
+    return [group for group in groups if c.is_meta or group[0].tensor.equal(c)]
+
+
+def _chosen(
+    model: nn.Module, groups: list[list[Holder]], named: Sequence[Named | Sequence[Named]]
+) -> list[list[Holder]]:
+    if not isinstance(named, list | tuple):
+        raise TypeError(f"curvatures must be a list, not a {type(named).__name__}.")
+    chosen: list[list[Holder]] = []
+    for index, entry in enumerate(named):
+        label = f"curvatures[{index}]"
+        if not isinstance(entry, list | tuple):
+            chosen += _named_groups(model, groups, entry, label)
+            continue
+        tied = [h for each in entry for h in chain(*_named_groups(model, groups, each, label))]
+        values = [holder.read() for holder in tied]
+        if not all(c.shape == values[0].shape and c.allclose(values[0].to(c)) for c in values):
+            starts = [c.tolist() for c in values]
+            raise ValueError(f"{label} shares one c, but its members start at {starts}.")
+        chosen += [list(dict.fromkeys(tied))] if tied else []
+    chosen = [group for index, group in enumerate(chosen) if group not in chosen[:index]]
+    tensors = [id(holder.tensor) for holder in chain(*chosen)]
+    if len(set(tensors)) < len(tensors):
+        raise ValueError("curvatures names one curvature in two of its entries.")
+    return chosen
+
+
+def _named_groups(
+    model: nn.Module, groups: list[list[Holder]], entry: Any, label: str
+) -> list[list[Holder]]:
+    if isinstance(entry, str):
+        label, (path, _, last) = entry, entry.rpartition(".")
+        entry = getattr(model.get_submodule(path), last)
+    if isinstance(entry, Tensor):
+        if entry.grad_fn is not None or not entry.is_floating_point():
+            raise ValueError(
+                f"{label} must be a floating-point tensor that holds c, and not one that is "
+                "computed from another. For a manifold of geoopt or HypLL, name the manifold."
+            )
+        known = [group for group in groups if any(holder.tensor is entry for holder in group)]
+        for name, module in () if known else model.named_modules():
+            for key in (key for key, buffer in module._buffers.items() if buffer is entry):
+                return [[Holder(f"{name}.{key}".lstrip("."), module, key, "c")]]
+        return known or [[Holder(label, None, entry, "c")]]
+    if not isinstance(entry, nn.Module):
+        raise TypeError(f"{label} must be a module or a tensor, not a {type(entry).__name__}.")
+    inside = {holder.owner: holder for holder in _find(entry)}
+    if not inside:
+        raise ValueError(f"{label} is a {type(entry).__name__}, which has no hyperbolic curvature.")
+    known = [group for group in groups if any(holder.owner in inside for holder in group)]
+    owners = {holder.owner for holder in chain(*known)}
+    return known + [[holder] for owner, holder in inside.items() if owner not in owners]
