@@ -22,6 +22,7 @@ BENCHMARKS = (
     "spectrum",
     "defaults",
     "wordnet",
+    "graphs",
 )
 
 

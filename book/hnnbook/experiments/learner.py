@@ -18,17 +18,22 @@ TREE = Task(
 )
 HEADS = ("clipped", "hnn")
 
+#: The other ways to set c in one run, from the head's usual start.
+RIVALS: dict[str, Settings] = {
+    "c trained like a weight": {"method": "joint"},
+    "c always rises": LEARNER | {"learner_options": {"estimator": "rising"}},
+}
 #: The methods of a head share its default learning rate, as they would in a user's sweep.
 SWEEP = Experiment(
     rows=fixed(1e-4, 0.01, 1.0) | {f"Learned from {c:g}": LEARNER | {"c": c} for c in (1e-4, 1.0)},
     tasks=[
         *(
-            replace(task.showing(geometry=head), controls=fixed(1e-3, 0.1, 0.5))
+            replace(task.showing(geometry=head), controls=fixed(1e-3, 0.1, 0.5) | RIVALS)
             for task in (*FROZEN, DIGITS)
             for head in HEADS
         ),
         *(CONVNET.showing(geometry=head) for head in HEADS),
-        replace(TREE, controls=fixed(1e-3, 0.1, 0.5)),
+        replace(TREE, controls=fixed(1e-3, 0.1, 0.5) | RIVALS),
     ],
     tuned=False,
     paper={
@@ -47,9 +52,9 @@ CHANGES: dict[str, Settings] = {
     "No calibration": {"calibrate": False},
     "No steady slope": {"steady": False},
     "No guard": {"guard": None},
-    "No sharpness term": {"sharpness_weight": 0.0},
-    "Sharpness at the paper's weight": {"sharpness_weight": 1.0},
+    "The Hessian": {"estimator": "implicit"},
     "Direct gradient only": {"estimator": "direct"},
+    "Sharpness at the paper's weight": {"sharpness_weight": 1.0},
     "No gradient": {"lr": 0.0},
 }
 #: The validation loss is at its most misleading on a long tail.
@@ -79,11 +84,7 @@ ON_FEATURES: dict[str, Settings] = {
     "Scale-invariant SAM": {"adaptive_sam": True},
 }
 VARIANTS = Experiment(
-    rows={
-        "hnnlib's learner": LEARNER,
-        "Learned radius": {"learner_options": {"learn_clip": True}},
-        "Economy": {"economy": True},
-    },
+    rows={"hnnlib's learner": LEARNER, "Economy": {"economy": True}},
     controls={"C-HNNs": SGD},
     tasks=[*(replace(task, controls=ON_FEATURES) for task in FROZEN), CONVNET],
     tuned=False,
