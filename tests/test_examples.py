@@ -3,6 +3,8 @@
 import runpy
 from pathlib import Path
 
+import geoopt
+import hypll.optim
 import pytest
 import timm
 import torch
@@ -87,3 +89,39 @@ def test_second_derivatives_pass_through_a_compiled_transformer():
     assert learner.step(x, y).value.isfinite().all() and model.head.c != 1
     (top,) = hnnlib.top_eigenvalues(lambda: F.cross_entropy(model(x), y), [model.cls_token], 1)
     assert top > 0
+
+
+def tree_links(nodes=63):
+    children = torch.arange(1, nodes)
+    return torch.stack([children, (children - 1) // 2], 1)
+
+
+@pytest.mark.parametrize("name", ["gcn", "lorentz"])
+def test_a_graph_model_learns_the_links_of_a_tree_and_each_of_its_curvatures(name):
+    links, draw = tree_links(), example("gcn_model.py", "link_batch")
+    if name == "gcn":
+        model = example("gcn_model.py", "LinkPredictor")(torch.eye(63), links, 4)
+    else:
+        model = example("geoopt_model.py", "LorentzEmbedding")(63, 4)
+    optimizer = geoopt.optim.RiemannianAdam(model.parameters(), 0.05)
+    batches, criterion = (
+        [draw(links, 63, 64) for _ in range(105)],
+        F.binary_cross_entropy_with_logits,
+    )
+    learned = example("plain_loop.py", "fit")(model, criterion, optimizer, batches[5:], batches[:5])
+    pairs, labels = draw(links, 63)
+    assert ((model(pairs) > 0) == labels).float().mean() > 0.85
+    assert len(learned) == (2 if name == "gcn" else 1)
+    assert all(abs(c - 1) > 0.01 for c in learned.values())
+
+
+def test_a_hypll_model():
+    y = torch.arange(60) % 3
+    x = (torch.eye(3)[y] + 0.2 * torch.randn(60, 3)) / 2
+    model = example("hypll_model.py", "make_model")(3, 3)
+    optimizer = hypll.optim.RiemannianAdam(model.parameters(), 0.02)
+    fit = example("plain_loop.py", "fit")
+    learned = fit(model, F.cross_entropy, optimizer, [(x[:30], y[:30])] * 60, [(x[30:], y[30:])])
+    assert (model(x).argmax(1) == y).float().mean() > 0.9
+    assert list(learned) == ["0.ball.c", "2.ball.c"]
+    assert all(abs(c - 0.693) > 0.01 for c in learned.values())

@@ -28,7 +28,7 @@ FILE = "costs.json"
 FORMAT = Format("file of costs", 1, "Delete it, and measure again.")
 ROUNDS = 5
 #: A method updates c once in so many steps, unless its options say otherwise.
-PERIODS = {"paper": 2, "learned": 20}
+PERIODS = {"paper": 2, "learned": 10}
 
 #: Each method's `values`, one a round, and their `provenance`.
 Measurement = dict[str, Any]

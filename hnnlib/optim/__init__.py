@@ -8,7 +8,7 @@ Eqs. 126 to 128  Its sharpest perturbation              `sharpness.sharpest_pert
 Eq. 129          Scope sharpness                        `sharpness.scope_sharpness`
 Eqs. 115, 130    The objective of c                     `hypergradients.hypergradient`
 Eq. 131          The weights' step                      `sam.SAM`
-Eq. 132          The step of c                          `step_rules.PlainDescent`
+Eq. 132          The step of c                          `step_rules.plain_descent`
 Eq. 133          dF/dc, by its terms                    `hypergradients.Hypergradient`
 Eq. 134          The slopes of ŝn                       `estimators.Estimator`
 Eq. 135          dw/dc, by unrolling                    `estimators.Unrolled`
@@ -19,8 +19,10 @@ Eqs. 142 to 144  The paper's hypergradient              `estimators.Paper`
 Algorithm 1      All of it, while a model trains        `curvature.CurvatureLearner`
 ===============  =====================================  =================================
 
-`bilevel` presents a model as the function f(w, c) that these take, `calibration` prepares its
-validation loss, and `joint` trains c like a weight. The paper's theorems are in `hnnbook.theory`.
+The learner has four helpers. `model_curvatures` finds and sets c in any library's layers, `bilevel`
+differentiates a model's loss, `loss_rewrites` calibrates that loss or gives its Gauss-Newton
+matrix, and `head_care` looks after hnnlib's own heads. `joint` trains c like a weight. The paper's
+theorems are in `hnnbook.theory`.
 """
 
 from hnnlib.optim.curvature import CurvatureLearner

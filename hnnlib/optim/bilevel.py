@@ -4,6 +4,7 @@ The tensors are used where they are, and are not swapped for copies. So a criter
 for itself is differentiated too, as are the wrapped parameters of geoopt and HypLL.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -193,19 +194,21 @@ def responding_weights(
     `others` are weights outside the model, such as a criterion's.
     """
 
-    def when(weight: Any) -> int:
-        return order.get(id(own_tensor(weight)), -1)
+    def when(tensor: Any) -> float:
+        return order.get(id(own_tensor(tensor)), math.nan)
 
-    weights = dict.fromkeys([*model.parameters(), *(w for w in others if when(w) >= 0)])
     held = {id(holder.tensor) for holder in curvatures.holders}
-    weights = [w for w in weights if id(w) not in held and not is_lazy(w)]
+    candidates = dict.fromkeys([*model.parameters(), *(w for w in others if when(w) >= 0)])
+    weights = [w for w in candidates if id(w) not in held and not is_lazy(w)]
     if scope == "network":
         return weights
-    start = min(order[id(h.tensor)] for h in curvatures.holders if id(h.tensor) in order)
+    first = min(
+        (it for it in curvatures.holders if when(it.tensor) >= 0), key=lambda it: when(it.tensor)
+    )
     layers: list[nn.Module] = list(curved_modules(model))
-    earlier = [w for w in weights if 0 <= when(w) < start]
-    if earlier and not any(isinstance(it, ToBall) and list(it.parameters()) for it in layers):
+    earlier = [w for w in weights if when(w) < when(first.tensor)]
+    if earlier and not (isinstance(first.layer, ToBall) and list(first.layer.parameters())):
         last = max(earlier, key=when)
         layers += [m for m in model.modules() if any(p is last for p in m.parameters(False))]
     own = {id(p) for layer in layers for p in layer.parameters()}
-    return [w for w in weights if when(w) > start or id(w) in own]
+    return [w for w in weights if when(w) > when(first.tensor) or id(w) in own]

@@ -128,7 +128,7 @@ def test_a_copy_of_a_learner_that_has_stepped_goes_on_alike_and_apart(copied):
     train(learner, 2), list(loader)
     twin = copied(learner)
     assert_close(train(learner, 3), train(twin, 3), rtol=0, atol=0)
-    assert twin.calls == 5 and twin.head is not learner.head
+    assert twin.calls == 5 and twin.model is not learner.model
 
 
 @pytest.mark.filterwarnings("error")
@@ -162,7 +162,7 @@ def test_features_of_norm_zero_are_named_and_damping_is_not_blamed():
         learner = learner_of(HyperbolicHead(4, 3), [(0 * X, Y)], estimator="direct")
         for _ in range(10):
             learner.step(0 * X, Y)
-        assert learner.counts and learner.head.c == 1
+        assert learner.counts and learner.model.c == 1
     assert ["norm 0" in str(warning.message) for warning in caught] == [True, True]
 
 

@@ -52,7 +52,7 @@ def numbers(model, x=X, scope="network"):
         result = learner.step(x, Y)
     loss = lambda: F.cross_entropy(model(x), Y)  # noqa: E731
     top = hnnlib.top_eigenvalues(loss, model.parameters(), 1, model=model, tolerance=0.1)
-    return [*model.parameters(), learner.head.c, result.value, top]
+    return [*model.parameters(), *learner.curvatures.values(), result.value, top]
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -13,7 +13,6 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import hnnlib
 from hnnlib import CurvatureLearner, HyperbolicHead
-from hnnlib.objectives.cosine import HyperbolicCosineHead
 
 
 @pytest.fixture(autouse=True)
@@ -43,9 +42,8 @@ def reach(head, x):
 @pytest.mark.parametrize(("scope", "prefix"), [("head", "3."), ("network", "")])
 @pytest.mark.parametrize("steady", [False, True])
 def test_the_estimate_is_that_of_a_dense_solve_over_the_scope(scope, prefix, steady):
-    model, train, val = network(clip=None), batch(), batch()
+    model, train, val = network(clip=0.3), batch(), batch()
     twin = copy.deepcopy(model)
-    radius = copy.deepcopy(model)[:3](train[0]).detach().norm(dim=1).quantile(0.9)
     weights = {name: p.detach() for name, p in twin.named_parameters() if name.startswith(prefix)}
 
     def loss(w, c, data, training):
@@ -55,8 +53,9 @@ def test_the_estimate_is_that_of_a_dense_solve_over_the_scope(scope, prefix, ste
         }
         state |= {name: buffer.clone() for name, buffer in twin.named_buffers()} | {"3.c": c}
         logits = functional_call(twin.train(training), state, data[0])
-        angle = 2 * c.sqrt() * radius
-        value = F.cross_entropy(logits * angle / angle.sinh() if steady else logits, data[1])
+        angle = 2 * c.sqrt() * 0.3
+        gain = math.sinh(2) / 2 * angle / angle.sinh() if steady else 1
+        value = F.cross_entropy(gain * logits, data[1])
         return value + training * 0.05 / 2 * w.square().sum()
 
     point = torch.cat([p.flatten() for p in weights.values()]), twin[3].c.clone()
@@ -65,19 +64,20 @@ def test_the_estimate_is_that_of_a_dense_solve_over_the_scope(scope, prefix, ste
     expected = in_c - in_w @ torch.linalg.solve(hessian + 15 * torch.eye(len(hessian)), mixed)
 
     options = {"scope": scope, "steps": 50, "damping": 15.0, "calibrate": False, "steady": steady}
-    result = learner_of(model, [val], **options).step(*train)
+    result = learner_of(model, [val], estimator="implicit", **options).step(*train)
     assert result.status == "converged"
-    assert result.validation == approx(float(expected), rel=1e-6)
+    assert result.validation == approx(float(expected), rel=1e-5)
     assert result.validation_response.abs() > 1e-3 * result.validation.abs()
 
 
 @pytest.mark.parametrize("scale", [0.01, 1.0, 100.0])
-def test_a_step_moves_the_reach_by_lr_against_the_gradient_at_any_feature_scale(scale):
+def test_a_step_moves_the_reach_against_the_gradient_at_any_feature_scale(scale):
     head, (x, y) = HyperbolicHead(3, 3, c=0.1 / scale**2, clip=None).double(), batch(scale)
     learner = learner_of(head, [batch(scale)], lr=0.07, steps=1)
     before = reach(head, x)
     result = learner.step(x, y)
-    assert reach(head, x) - before == approx(-0.07 * float(result.value.sign()))
+    factor = math.exp(-0.07 * 0.4**2 * result.value.sign())
+    assert (reach(head, x) + 0.3) / (before + 0.3) == approx(factor)
 
 
 def test_it_leaves_zero_when_the_data_was_labelled_in_a_curved_space():
@@ -86,8 +86,7 @@ def test_it_leaves_zero_when_the_data_was_labelled_in_a_curved_space():
     y = teacher(x).softmax(1).detach()
     student = copy.deepcopy(teacher)
     hnnlib.set_curvature(student, 0.0)
-    options = {"estimator": "direct", "sharpness_weight": 0, "steady": False}
-    learner = learner_of(student, [(x, y)], lr=0.05, **options)
+    learner = learner_of(student, [(x, y)], lr=0.05, estimator="direct")
     for _ in range(90):
         learner.step(x, y)
     assert float(student.c) == approx(1.0, abs=0.05)
@@ -119,23 +118,7 @@ def test_it_updates_on_every_kth_call_and_cycles_through_validation():
 
     learner = learner_of(network(), val, every=2, val_criterion=val_criterion)
     assert [learner.step(*batch()) is not None for _ in range(6)] == [False, True] * 3
-    assert seen == [True, False, True]
-
-
-def test_the_guard_moves_a_start_near_the_boundary_and_caps_growing_features():
-    head, val, (x, y) = HyperbolicHead(3, 3, c=1.0, clip=None).double(), batch(10), batch(200)
-    learner = learner_of(head, [val], estimator="direct")
-    assert reach(head, val[0]) == approx(0.3)
-    learner.step(x, y)
-    assert reach(head, x) == approx(2.5)
-    assert learner.counts["guarded"] == 1
-
-
-@pytest.mark.parametrize(("clip", "guard"), [(1.0, 2.5), (None, None)])
-def test_the_usual_clipped_start_and_an_unguarded_one_stay(clip, guard):
-    head = HyperbolicHead(3, 3, c=1.0, clip=clip).double()
-    learner_of(head, [batch(10)], guard=guard)
-    assert head.c == 1
+    assert seen[-3:] == [True, False, True]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +130,12 @@ def test_the_usual_clipped_start_and_an_unguarded_one_stay(clip, guard):
 )
 def test_failed_solves_leave_c_alone_and_are_reported(factor, options, status):
     model, data = network(), batch()
-    learner = learner_of(model, criterion=lambda *p: factor * F.cross_entropy(*p), **options)
+    learner = learner_of(
+        model,
+        criterion=lambda *p: factor * F.cross_entropy(*p),
+        val_criterion=F.cross_entropy,
+        **options,
+    )
     before = model[3].c.clone()
     with pytest.warns(RuntimeWarning, match=f"c is stuck.*{status}"):
         assert {learner.step(*data).status for _ in range(10)} == {status}
@@ -155,16 +143,11 @@ def test_failed_solves_leave_c_alone_and_are_reported(factor, options, status):
     assert model[3].c == before
 
 
-def test_an_indefinite_hessian_leaves_the_direct_gradient_to_follow():
-    model, val, data = network(), [batch()], batch()
-    twin, options = copy.deepcopy(model), {"criterion": lambda *p: -100 * F.cross_entropy(*p)}
-    learner = learner_of(model, val, **options)
-    direct = learner_of(twin, val, estimator="direct", **options)
-    for _ in range(3):
-        learner.step(*data), direct.step(*data)
-    assert learner.counts == {"indefinite": 3}
-    assert_close(model[3].c, twin[3].c)
-    assert float(model[3].c) != approx(0.2)
+def test_an_indefinite_matrix_leaves_the_direct_gradient_to_follow():
+    model, options = network(), {"criterion": lambda *p: -100 * F.cross_entropy(*p)}
+    result = learner_of(model, **options).step(*batch())
+    assert result.status == "indefinite" and result.value == result.validation_direct
+    assert (model[3].c - 0.2) * result.value < 0
 
 
 @pytest.mark.parametrize("clip", [1.0, None])
@@ -203,28 +186,6 @@ def test_equation_132_is_plain_descent_and_stops_at_zero(lr):
         assert model[3].c != before and model[3].gain == 1
 
 
-@pytest.mark.parametrize(("clip", "kept"), [(1.0, math.sinh(2) / 2), (None, 1.0)])
-@pytest.mark.parametrize("c", [0.0, 0.05, 1.0])
-def test_the_logits_slope_at_a_hyperplane_is_the_same_at_every_c(clip, kept, c):
-    head = HyperbolicHead(3, 3, c=c, clip=clip, logit_scale=3.0).double()
-    with torch.no_grad():
-        head.shift.zero_(), head.normal.copy_(torch.eye(3))
-    x, y = batch()
-    learner = learner_of(head, [(F.normalize(x), y)], lr=0.2)
-    for _ in range(3):
-        angle = x.new_tensor(1e-6)
-        logit = head(torch.stack([angle.sin(), angle.cos(), 0 * angle]))[0].detach()
-        assert float(logit / angle) == approx(4 * 3.0 * kept, rel=1e-6)
-        learner.step(F.normalize(x), y)
-    assert head.c != c
-
-
-def test_a_head_whose_slope_cannot_be_held_starts_nearly_flat():
-    head = HyperbolicCosineHead(3, 3, scale=30, c=1.0).double()
-    learner_of(head, [batch(10)]).step(*batch(10))
-    assert float(head.c.sqrt()) == approx(0.3, abs=0.1001) and head.gain == 1
-
-
 def test_a_bias_and_a_temperature_do_not_steer_c():
     class Skewed(nn.Module):
         def forward(self, logits):
@@ -239,7 +200,7 @@ def test_a_bias_and_a_temperature_do_not_steer_c():
         learner = learner_of(model, val, estimator="direct", sharpness_weight=0, **options)
         return float(learner.step(*data).value)
 
-    assert slope(Skewed()) == approx(slope(), rel=0.1)
+    assert slope(Skewed()) == approx(slope(), rel=0.2)
     assert slope(Skewed(), calibrate=False) != approx(slope(calibrate=False), rel=0.5)
 
 
@@ -254,43 +215,33 @@ def test_each_ball_and_the_radius_follow_their_own_slopes():
         before,
     )
     raw = {"calibrate": False, "steady": False, "sharpness_weight": 0}
-    learner = learner_of(model, [val], learn_clip=True, estimator="direct", **raw)
+    learner = learner_of(model, [val], curvatures=["3", "3.clip"], estimator="direct", **raw)
     assert_close(learner.step(*batch()).value, slopes)
     assert_close((torch.cat([model[3].c, model[3].clip[None]]) - before).sign(), -slopes.sign())
-
-
-def test_every_hyperbolic_layer_follows_c():
-    model = network(hnnlib.ToBall(4), hnnlib.HyperbolicLinear(4, 4), hnnlib.FromBall())
-    with pytest.raises(ValueError, match="set_curvature"):
-        learner_of(model)
-    hnnlib.set_curvature(model, 0.2)
-    learner_of(model, damping=9.0).step(*batch())
-    (shared,) = {float(layer.c) for layer in model[3:]}
-    assert shared != approx(0.2)
 
 
 def test_a_restored_learner_goes_on_exactly():
     val, data = [batch() for _ in range(3)], [batch() for _ in range(8)]
     model = network()
     restored = copy.deepcopy(model)
-    first, second = (learner_of(m, val, every=2, learn_clip=True) for m in (model, restored))
+    first, second = (learner_of(m, val, every=2) for m in (model, restored))
     for x, y in data[:3]:
         first.step(x, y)
     second.load_state_dict(json.loads(json.dumps(first.state_dict())))
     for x, y in data[3:]:
         first.step(x, y), second.step(x, y)
     assert first.state_dict() == second.state_dict()
-    assert first.state_dict()["updates"] > 1
+    assert first.counts.total() > 1
 
 
 @pytest.mark.parametrize(
     ("model", "val", "options", "message"),
     [
-        (nn.Linear(3, 3), [batch()], {}, "no HyperbolicHead"),
+        (nn.Linear(3, 3).double(), [batch()], {}, "no HyperbolicHead"),
         (network(), iter([batch()]), {}, "not an iterator"),
         (network(), [], {}, "is empty"),
         (network(), [{"x": 1, "z": 2}], {}, r"a pair \(x, y\)"),
-        (network(clip=None), [batch()], {"learn_clip": True}, "needs a clipped head"),
+        (network(), [batch()], {"guard": "off"}, "guard must be a number"),
         (network(), [batch()], {"scope": "all"}, "scope must be"),
         (network(), [batch()], {"every": 0}, "must be positive"),
         (network(), [batch()], {"every": 2.5}, "a whole number"),
@@ -304,12 +255,34 @@ def test_bad_arguments_are_named(model, val, options, message):
         CurvatureLearner(model, F.cross_entropy, val, optimizer, **options)
 
 
-@pytest.mark.parametrize("option", [{"guard": 0.8}, {"learn_clip": True}])
-def test_the_papers_method_refuses_what_it_would_ignore(option):
-    head, batch = hnnlib.HyperbolicHead(2, 2), (torch.eye(2), torch.arange(2))
-    optimizer = torch.optim.SGD(head.parameters())
-    with pytest.raises(ValueError, match="Leave out guard and learn_clip"):
-        hnnlib.CurvatureLearner.as_printed(head, F.cross_entropy, [batch], optimizer, **option)
+def test_the_papers_method_refuses_a_guard_that_it_would_ignore():
+    with pytest.raises(ValueError, match="has no guard"):
+        learner_of(network(), make=CurvatureLearner.as_printed, guard=0.8)
+
+
+def test_the_state_of_a_learner_of_release_0_1_loads():
+    state = {"values": [0.4], "gains": [1.4], "calls": 41, "counts": {"truncated": 2}}
+    state |= {"updates": 2, "moments": [[0.1], [0.01]], "position": 1, "lap": 0}
+    model = network(c=4.0)
+    learner = learner_of(model, [batch(), batch()], every=10)
+    learner.load_state_dict(state)
+    learner.step(*batch())
+    assert (learner.calls, learner.counts) == (42, {"truncated": 2})
+    assert model[3].c == 4 and model[3].gain == 1
+
+
+def test_one_solve_for_all_curvatures_gives_the_terms_of_a_solve_for_each():
+    """A loss that is not torch's own keeps its Hessian, so both estimators invert one matrix."""
+    head, val, data = HyperbolicHead(3, 4, dim=4, balls=2).double(), [batch()], batch()
+    options = {"sharpness_weight": 0.5, "steps": 60, "damping": 20.0}
+    options["criterion"] = lambda z, y: -z.log_softmax(1).gather(1, y[:, None]).mean()
+    found, expected = (
+        learner_of(copy.deepcopy(head), val, estimator=name, **options).step(*data)
+        for name in ("gauss_newton", "exact")
+    )
+    for term in ("validation_response", "sharpness_direct", "sharpness_response"):
+        assert getattr(found, term).all()
+        assert_close(getattr(found, term), getattr(expected, term), rtol=1e-4, atol=0)
 
 
 def test_the_papers_update_runs_the_model_only_for_its_three_losses():

@@ -13,7 +13,7 @@ from hnnlib import SAM, CurvatureLearner, HyperbolicHead
 from hnnlib._utils.model_state import Copies
 
 LEARNERS = {
-    "learned": lambda *given: CurvatureLearner(*given, every=1, learn_clip=True),
+    "learned": lambda *given: CurvatureLearner(*given, every=1, sharpness_weight=0.1),
     "printed": lambda *given: CurvatureLearner.as_printed(*given, every=1),
     "unrolled": lambda *given: CurvatureLearner(*given, every=1, estimator="unrolled"),
 }
@@ -101,7 +101,9 @@ def test_a_stuck_curvature_is_reported_once_within_100_steps():
         return torch.nan * F.cross_entropy(*given)
 
     optimizer = torch.optim.SGD(model.parameters())
-    learner = CurvatureLearner(model, broken, [data], optimizer, estimator="direct", every=8)
+    learner = CurvatureLearner(
+        model, broken, [data], optimizer, every=8, val_criterion=F.cross_entropy
+    )
     with pytest.warns(RuntimeWarning, match="c is stuck") as caught:
         for _ in range(100):
             learner.step(*data)

@@ -27,7 +27,7 @@ def train_plainly(model, loss, steps, val, dtype=None, learner=LEARNER, **sam):
         optimizer.step(partial(closure, batches))
         with autocast():
             learner.step(*learner.unpack(batches[-1]))
-    assert learner.head.c != 1
+    assert 1 not in learner.curvatures.values()
     return model.state_dict()
 
 

@@ -19,7 +19,7 @@ CLIPS, CURVATURES = (None, 1.0), (0.1, 1.0)
 #: Between a few steps and convergence, conjugate gradients amplify rounding, so none is listed.
 ESTIMATORS: dict[str, dict[str, Any]] = {
     "The dense inverse": {"method": "exact"},
-    "hnnlib's learner: 2 damped conjugate-gradient steps": {"steps": 2, "damping": 1.0},
+    "Four damped conjugate-gradient steps": {"steps": 4, "damping": 0.03},
     "The paper's method: a series with J = 2": {"method": "paper", "steps": 2},
     "No response of the weights": {"method": "direct"},
 }

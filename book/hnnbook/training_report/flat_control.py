@@ -56,15 +56,15 @@ def matched_scale(run: Run) -> tuple[float, str]:
         return own, "Like the model, it learns its own temperature."
     if settings["objective"] in _COSINE_OBJECTIVES:
         return own, "Its logits' scale is not matched, since that would change the loss's margins."
-    if settings["method"] == "learned" and settings["learner_options"].get("steady", True):
-        factor = CLIPPED_SLOPE if settings["geometry"] == "clipped" else 1.0
-        source = "the slope that the learner keeps as c changes"
+    is_clipped_learner = (settings["method"], settings["geometry"]) == ("learned", "clipped")
+    if is_clipped_learner and settings["learner_options"].get("steady", True):
+        factor, source = CLIPPED_SLOPE, "the slope that the learner keeps as c changes"
     elif (found := reach(run)) is not None:
         twice = 2 * min(found, MAX_REACH)
         factor, source = math.sinh(twice) / twice if twice else 1.0, "the ball's slope at the end"
     else:
         return own, "Its logits' scale is not matched: that needs the diagnostic 'embedding'."
-    # The control's name must not hang on the last digits of a measurement.
+    # The control's id must not hang on the last digits of a measurement.
     scale = float(f"{own * factor:.3g}")
     return scale, f"Its logits are multiplied by {scale:g}, to match {source}."
 

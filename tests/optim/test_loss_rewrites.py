@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from scipy.optimize import minimize
 
-from hnnlib.optim.calibration import calibrated
+from hnnlib.optim.loss_rewrites import Calibrating, calibrated
 
 
 def sample(scale):
@@ -33,14 +33,25 @@ def test_ignored_labels_and_absent_classes_leave_it_finite():
     assert F.cross_entropy(calibrated(logits, y), y) < F.cross_entropy(logits, y)
 
 
+@pytest.mark.parametrize("ignored", [-100, 7])
+def test_padded_tokens_give_the_loss_of_the_same_tokens_unpadded(ignored):
+    logits, y = sample(3.0)
+    padded = torch.cat([logits, 50 + logits]).view(8, 500, 4).mT
+    labels = torch.cat([y, torch.full_like(y, ignored)]).view(8, 500)
+    with Calibrating():
+        found = F.cross_entropy(padded, labels, ignore_index=ignored)
+    assert float(found) == pytest.approx(float(F.cross_entropy(calibrated(logits, y), y)))
+
+
 @pytest.mark.parametrize(
-    ("output", "targets"),
+    "loss",
     [
-        (torch.ones(3, 2), torch.ones(3, 2)),
-        (torch.ones(3, 1), torch.ones(3)),
-        (torch.ones(3, 2, 4), torch.ones(3, 4).long()),
-        ({"logits": torch.ones(3, 2)}, torch.ones(3).long()),
+        lambda z, y: F.cross_entropy(z, F.one_hot(y).double()),
+        lambda z, y: F.multi_margin_loss(z, y),
+        lambda z, y: z[y == 0].var(),
     ],
 )
-def test_other_kinds_of_output_and_target_pass_through(output, targets):
-    assert calibrated(output, targets) is output
+def test_only_a_cross_entropy_of_class_labels_is_calibrated(loss):
+    with Calibrating():
+        found = loss(*sample(3.0))
+    assert found == loss(*sample(3.0))
