@@ -15,6 +15,8 @@ from benchmarks import (
     kernels,
     learner,
     mlr,
+    arms,
+    graphs,
     small_data,
     spectrum,
     wordnet,
@@ -141,7 +143,31 @@ def test_only_a_curved_head_cuts_off_a_subtree_that_an_arc_bounds():
     # This circle meets the rim at right angles, so it is a hyperplane of the ball.
     labels = ((points - torch.tensor([1.25, 0])).norm(dim=1) < 0.75).long()
     flat, curved = (
-        wordnet.train(tangents, labels, 150, 0, **wordnet.ARMS[arm], lr=0.1)["f1"]
-        for arm in ("flat", "fixed")
+        wordnet.train(tangents, labels, 150, wordnet.ARMS[arm], 0, 0.1)["test"]
+        for arm in ("c = 0", "c = 1")
     )
     assert flat < 85 < 95 < curved
+
+
+def test_each_arm_gets_its_best_learning_rate_on_validation_or_else_the_learners():
+    def train(arm, seed, lr):
+        return {"validation": -abs(lr - 0.4 * arm.c), "test": lr + seed}
+
+    found = arms.compare(train, arms.rivals(0.25) | arms.changed({"Other": {"lr": 0}}), 0.1)
+    assert {name: arm["lr"] for name, arm in found.items()} == {
+        **dict.fromkeys([arms.LEARNER, "c trained like a weight", "c always rises", "Other"], 0.4),
+        "c = 0.25": 0.1,
+    }
+    assert [run["test"] for run in found["Other"]["seeds"]] == [0.4, 1.4, 2.4]
+
+
+def test_link_prediction_finds_the_held_out_links_of_a_ring_and_draws_none_as_a_non_link():
+    nodes = torch.arange(100)
+    links = torch.cat([torch.stack([nodes, (nodes + gap) % 100], 1) for gap in (1, 2)])
+    x = torch.view_as_real(torch.polar(torch.ones(100), nodes * torch.pi / 50))
+    apart = graphs.non_links(links, 100).diff() % 100
+    assert (apart.min(), apart.max()) == (3, 97)
+    fixed, joint = (
+        graphs.train(x, links, True, 2, 30, arm, 0, 0.03) for arm in (arms.Arm(), arms.Arm(joint=True))
+    )
+    assert fixed["test"] > 90 and fixed["c"] == [1, 1] and 1 not in joint["c"]

@@ -9,8 +9,6 @@ from hnnbook import names
 from hnnlib.errors import RecordError
 from hnnlib.experiments.folders import published_benchmarks
 
-#: The heads of WordNet's task.
-_HEADS = {"flat": "Flat head", "fixed": "Fixed c = 1", "learned": "hnnlib's learner"}
 
 
 def read_benchmark(name: str) -> dict[str, Any]:
@@ -23,15 +21,29 @@ def read_benchmark(name: str) -> dict[str, Any]:
         ) from None
 
 
-def wordnet_runs() -> pd.DataFrame:
-    """Return a row for each head, subtree, dimension and seed, with its test F1 and its final c."""
+def curvature_runs(name: str) -> pd.DataFrame:
+    """Return a row for each task, way to set c and seed, of the benchmark "wordnet" or "graphs".
+
+    `score` is the test F1 or AUC, and `c` has each layer's final c.
+
+    Args:
+        name: The benchmark.
+    """
     return pd.DataFrame(
-        {"subtree": case["subtree"], "dim": case["dim"], "method": name, "seed": seed, **scores}
-        | {"case": f"{case['subtree']}, {case['dim']}", "status": "completed"}
-        for case in read_benchmark("wordnet")["cases"]
-        for head, name in _HEADS.items()
-        for seed, scores in enumerate(case["arms"][head]["seeds"])
+        {"data": case["data"].capitalize(), "dim": case["dim"], "method": method, "seed": seed}
+        | dict.fromkeys(["case", "task"], f"{case['data'].capitalize()}, dimension {case['dim']}")
+        | {"score": run["test"], "val_accuracy": run["validation"], "status": "completed"}
+        | {"c": run["c"], "seconds": run["seconds"]}
+        for case in read_benchmark(name)["cases"]
+        for method, arm in case["arms"].items()
+        for seed, run in enumerate(arm["seeds"])
     )
+
+
+def graph_cost() -> float:
+    """Return the time of a graph network's run with the learner, over that of the whole sweep."""
+    seconds = curvature_runs("graphs").groupby("method").seconds.sum()
+    return float(seconds["hnnlib's learner"] / seconds[seconds.index.str.match(r"c = ")].sum())
 
 
 def default_scores() -> pd.DataFrame:
@@ -50,9 +62,12 @@ def speed_ratios() -> pd.DataFrame:
     for network in read_benchmark("learner")["networks"]:
         name, seconds = names.network(network["backbone"]), network["seconds"]
         rows[f"Time of hnnlib's learner over SAM's, {name}"] = seconds["learned"] / seconds["sam"]
+        peak = network["peak_bytes"]
+        rows[f"Memory of hnnlib's learner over SAM's, {name}"] = peak["learned"] / peak["sam"]
         rows[f"Time of its economy setting over SGD's, {name}"] = (
             seconds["economy"] / seconds["sgd"]
         )
+    rows["Time of one run with the learner over a sweep of six, GCN"] = graph_cost()
     for shape in read_benchmark("mlr")["shapes"]:
         size, seconds = "{rows} × {classes} × {dim}".format(**shape), shape["seconds"]
         for peer, name in {"geoopt": "geoopt", "hypll": "HypLL"}.items():

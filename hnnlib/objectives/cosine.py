@@ -52,7 +52,8 @@ class HyperbolicCosineHead(HyperbolicHead):
     can_steady = False  # a gain would change what its margins mean
 
     def __init__(self, in_features: int, num_classes: int, *, scale: float, **ball: Any) -> None:
-        super().__init__(in_features, num_classes, **{"shift_scale": 1.0} | ball)
+        ball.setdefault("shift_scale", 1.0)  # it has no shifts, and so no scales to measure
+        super().__init__(in_features, num_classes, **ball)
         del self.shift
         self.register_buffer("shift", torch.zeros_like(self.normal))
         self._add_scalar("scale", scale)

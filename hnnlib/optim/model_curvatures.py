@@ -213,7 +213,7 @@ def _balls(holders: list[Holder], calls: list[CurvedModule]) -> list[list[Holder
     Points enter a ball at a `ToBall`, and leave it at a `FromBall`. In between, every layer with
     the same c joins that ball. A head gives logits, and so opens no ball for others.
     """
-    by_layer = {holder.layer: holder for holder in holders}
+    by_layer: dict[Any, Holder] = {holder.layer: holder for holder in holders}
     groups: list[list[Holder]] = []
     entered: list[list[Holder]] = []
     for layer in [*calls, *(it for it in by_layer if it not in calls)]:

@@ -84,13 +84,13 @@ def test_five_shots_beat_one(name):
 
 
 def test_the_learner_validates_on_episodes_of_the_validation_classes(tmp_path, monkeypatch):
-    seen, trace = [], bilevel.trace
+    seen, loss = [], bilevel.Problem.loss
 
-    def watched(model, x, scope, training):
+    def watched(problem, criterion, x, y, training):
         seen.extend([x] * (training is False))
-        return trace(model, x, scope, training)
+        return loss(problem, criterion, x, y, training)
 
-    monkeypatch.setattr(bilevel, "trace", watched)
+    monkeypatch.setattr(bilevel.Problem, "loss", watched)
     hnnlib.run(**SMALL, learner_options=EAGER, results_dir=tmp_path)
     validation = objective().task.data.val
     assert seen

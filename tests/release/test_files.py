@@ -25,15 +25,6 @@ SETTINGS |= {"learner_options": {"every": 2}}
 POINTS = [[0.5, -1.0], [2.0, 3.0]]
 
 
-@pytest.fixture
-def first_learner(monkeypatch):
-    """The learner has changed, and its runs have new names. This is it as it was released."""
-    monkeypatch.setitem(PARTS, "learner", PARTS["learner"]._replace(version=1))
-    released = {"sharpness_weight": 0.3, "calibrate": False, "steady": False}
-    for name, value in released.items():
-        monkeypatch.setitem(hnnlib.CurvatureLearner.__init__.__kwdefaults__, name, value)
-
-
 def record_of(method):
     (path,) = (FILES / method).glob("?" * 16 + ".json")
     return path, json.loads(path.read_bytes())
@@ -64,20 +55,26 @@ def test_a_record_opens_whole_and_is_served_only_if_its_method_is_unchanged(meth
     assert written.items() <= read.items()
 
 
-@pytest.mark.parametrize("method", ["learned", "joint"])
-def test_a_checkpoint_of_format_1_goes_on_to_the_releases_result(method, tmp_path, first_learner):
-    written, _ = with_checkpoint(method, tmp_path)
-    assert_resumed(hnnlib.run(**SETTINGS, method=method, results_dir=tmp_path), written, 9)
+def test_a_checkpoint_of_format_1_goes_on_to_the_releases_result(tmp_path):
+    written, _ = with_checkpoint("joint", tmp_path)
+    assert_resumed(hnnlib.run(**SETTINGS, method="joint", results_dir=tmp_path), written, 9)
 
 
-def test_a_checkpoint_of_format_2_goes_on_from_within_its_epoch(tmp_path):
-    written, _ = with_checkpoint("120b691", tmp_path)
-    assert_resumed(hnnlib.run(**SETTINGS, method="learned", results_dir=tmp_path), written, 13)
+@pytest.mark.parametrize(("folder", "version", "step"), [("learned", 1, 9), ("120b691", 2, 13)])
+def test_an_earlier_learners_checkpoint_loads_whole(folder, version, step, tmp_path, monkeypatch):
+    """The learner has changed, so only a run that is given the old id would go on from it."""
+    monkeypatch.setitem(PARTS, "learner", PARTS["learner"]._replace(version=version))
+    written, _ = with_checkpoint(folder, tmp_path)
+    run = hnnlib.run(**SETTINGS, method="learned", results_dir=tmp_path)
+    assert [attempt["step"] for attempt in run.provenance["earlier_attempts"]] == [step]
+    assert run.curves["train_loss"] == approx(written["curves"]["train_loss"], rel=0.02)
+    assert run.curves["c"][0] == approx(written["curves"]["c"][0])
 
 
-def test_a_checkpoint_of_a_changed_algorithm_opens_but_is_not_resumed(tmp_path):
-    written, path = with_checkpoint("paper", tmp_path)
-    run = hnnlib.run(**SETTINGS, method="paper", results_dir=tmp_path)
+@pytest.mark.parametrize("method", ["learned", "paper"])
+def test_a_checkpoint_of_a_changed_algorithm_opens_but_is_not_resumed(method, tmp_path):
+    written, path = with_checkpoint(method, tmp_path)
+    run = hnnlib.run(**SETTINGS, method=method, results_dir=tmp_path)
     assert "earlier_attempts" not in run.provenance
     fields, tensors = read_tensors(path, CHECKPOINT)
     assert fields["id"] == written["id"] and fields["attempts"][0]["step"] == 9 and tensors

@@ -20,7 +20,6 @@ IDS = [
     ({"method": "sgd"}, ["d4ae09a3a5bd6781", "f32830b781cb4693", "a73d069e0a4ef52b"]),
     ({"method": "sam"}, ["963e3c6647db5abd", "e2f0ffd7e49eef8a", "8b88acbfe612bd3f"]),
     ({"method": "sam", "c": 0.0}, ["5a3cf3e1e3755dc9"]),
-    ({"method": "learned"}, ["2ca2b97decf585c9", "e6783ce472060412", "a66e9268f680c8e4"]),
 ]
 
 

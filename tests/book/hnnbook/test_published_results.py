@@ -22,8 +22,8 @@ SHORT_RUNS = [
     {"method": "learned", "geometry": "hnn", "c": 1.0},
     {"method": "sam", "c": 0.01},
 ]
-# Trained from an unchanged export of e38ad8a, which had no .git to name it. Each costs hours.
-WITHOUT_A_COMMIT = {"963e3c6647db5abd", "2ca2b97decf585c9"}
+# Trained from an unchanged export of e38ad8a, which had no .git to name it. It costs hours.
+WITHOUT_A_COMMIT = {"963e3c6647db5abd"}
 
 
 def published(settings, folder):

@@ -16,8 +16,8 @@ SHORT = {"dataset": "tree", "epochs": 1, "train_size": 100, "device": "cpu"}
 @pytest.mark.parametrize(
     ("settings", "defaults"),
     [
-        ({}, {"every": 20, "lr": 0.1, "guard": 2.5, "estimator": "implicit", "steady": True}),
-        ({"economy": True}, {"every": 40, "damping": 1}),
+        ({}, {"every": 10, "lr": 0.25, "guard": "auto", "estimator": "gauss_newton"}),
+        ({"economy": True}, {"every": 40, "damping": 0.03}),
         ({"method": "paper"}, {"every": 2, "lr": 1e-3, "guard": None, "scope": "network"}),
         ({"method": "paper", "geometry": "hnn"}, {"lr": 1e-5, "steps": 2}),
     ],

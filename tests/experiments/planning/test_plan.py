@@ -26,7 +26,6 @@ def name(**settings):
         ({"learner_options": {"every": "often"}}, r"learner_options\['every'\]"),
         ({"learner_options": {"every": 0}}, "learner_options: every must be positive"),
         ({"learner_options": {"sharpness_order": -1}}, "sharpness_order must be"),
-        ({"learner_options": {"learn_clip": True}, "method": "paper"}, "needs method='learned'"),
         ({"learner_options": {"guard": 1}, "method": "paper"}, "needs method='learned'"),
         ({"learning_rate": 0.1}, "Did you mean 'lr'"),
         ({"curvature": 0.1}, "Did you mean 'c'"),
