@@ -9,14 +9,14 @@ import pytest
 import torch
 
 from benchmarks import (
+    arms,
     defaults,
     epoch,
+    graphs,
     hessian,
     kernels,
     learner,
     mlr,
-    arms,
-    graphs,
     small_data,
     spectrum,
     wordnet,
@@ -168,6 +168,7 @@ def test_link_prediction_finds_the_held_out_links_of_a_ring_and_draws_none_as_a_
     apart = graphs.non_links(links, 100).diff() % 100
     assert (apart.min(), apart.max()) == (3, 97)
     fixed, joint = (
-        graphs.train(x, links, True, 2, 30, arm, 0, 0.03) for arm in (arms.Arm(), arms.Arm(joint=True))
+        graphs.train(x, links, True, 2, 30, arm, 0, 0.03)
+        for arm in (arms.Arm(), arms.Arm(joint=True))
     )
     assert fixed["test"] > 90 and fixed["c"] == [1, 1] and 1 not in joint["c"]

@@ -10,7 +10,6 @@ from hnnlib.errors import RecordError
 from hnnlib.experiments.folders import published_benchmarks
 
 
-
 def read_benchmark(name: str) -> dict[str, Any]:
     path = published_benchmarks() / f"{name}.json"
     try:

@@ -78,9 +78,12 @@ def _require_graph(name: str, made: Sequence[Any], given: Sequence[Any]) -> None
 
     wanted = torch.is_grad_enabled() and any(g is not None and g.requires_grad for g in given)
     if wanted and any(g is not None and not has_graph(g) and g.any() for g in made):
+        advice = "Write its backward in torch's operations, without once_differentiable."
+        if name.startswith("FrechetMean"):
+            advice = "Give HypLL's batch norms and average pooling use_midpoint=True."
         raise SettingsError(
             f"{name.removesuffix('Backward')} has no second derivative, which a Hessian needs. "
-            "Write its backward in torch's operations, without once_differentiable."
+            + advice
         )
 
 

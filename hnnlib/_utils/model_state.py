@@ -11,6 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parameter import is_lazy
 
 from hnnlib._utils.precision import fresh_casts
+from hnnlib._utils.randomness import generator_states
 
 
 def own_tensor(parameter: Tensor) -> Tensor:
@@ -133,7 +134,7 @@ def leaving_no_trace(device: torch.device) -> Iterator[None]:
     """Run passes that touch neither the random state, nor autocast's or the compiler's caches."""
     accelerators = [] if device.type == "cpu" else [device]
     generators = torch.random.fork_rng(accelerators, device_type=device.type)
-    with generators, fresh_casts(), torch.compiler.set_stance("force_eager"):
+    with generators, generator_states([]), fresh_casts(), torch.compiler.set_stance("force_eager"):
         yield
 
 

@@ -40,7 +40,7 @@ class HyperbolicHead(ToBall):
             travel faster, and can throw them to the boundary. With None, a clipped head takes 0.1.
             A plain head then suits itself to its first training batch, whose features have the root
             mean square norm R. It takes 2R/√dim, and divides `gain` by R, so that it trains alike
-            on features of any radius.
+            on features of any radius. For features that are trained too, R is at least 1.
         rescale_gradient: Multiply the features' gradient by (1−c‖x‖²)²/4, as Khrulkov et al.
             (2020) do. It is then no longer the loss's gradient, so use it only as a baseline.
         logit_scale: The logits are multiplied by the buffer `gain`, which starts at this.
@@ -56,6 +56,8 @@ class HyperbolicHead(ToBall):
     measured_shift_scale: Tensor
     #: Whether a learner may use `gain` to undo the effect of c on the logits' scale.
     can_steady: ClassVar[bool] = True
+    #: The first class's normal as it was drawn, or None once other weights have been loaded.
+    first_normal: Tensor | None = None
     _version = 2
 
     def __init__(
@@ -102,6 +104,7 @@ class HyperbolicHead(ToBall):
         bound = self.dim**-0.5
         self.shift.uniform_(-bound, bound)
         self.normal.uniform_(-bound, bound)
+        self.first_normal = None if self.normal.is_meta else self.normal[0].to("cpu", copy=True)
 
     def forward(self, features: Tensor) -> Tensor:
         u = self.tangent(features).reshape(-1, self.dim)
@@ -112,16 +115,18 @@ class HyperbolicHead(ToBall):
         return narrowed(logits, features, self.normal.dtype)
 
     def _measure_scales(self, u: Tensor) -> Tensor:
-        """Set the scales from these features if they are not set yet, and return the gain."""
-        trains = self.training or (is_eager() and torch.is_grad_enabled())
-        if trains and not is_transformed():
-            scale, radius = (
-                self.measured_shift_scale,
-                geometry.squared_norm(u.detach()).mean().sqrt(),
-            )
+        """Set the scales at the first pass that could train the head, and return the gain."""
+        scale = self.measured_shift_scale
+        may_train = torch.is_grad_enabled() and not is_transformed()
+        if may_train and self.training:
+            radius = geometry.squared_norm(u.detach()).mean().sqrt()
+            # Short features that are trained will grow, and a large gain would then blow them up.
+            radius = radius.clamp(min=1) if u.requires_grad else radius
             is_first = (scale == 0) & (radius > 0) & radius.isfinite()
             self.gain.copy_((self.gain / radius).where(is_first, self.gain))
             scale.copy_((2 * radius / self.dim**0.5).where(is_first, scale))
+        elif may_train and is_eager():  # its input may be a dummy, so it keeps the usual scales
+            scale.masked_fill_(scale == 0, SHIFT_SCALE)
         return self.gain.clone()  # the next pass writes to it, while a graph may still hold it
 
     def steepness(self, reach_square: Tensor) -> Tensor:
@@ -132,9 +137,9 @@ class HyperbolicHead(ToBall):
         return sinh_ratio(4 * reach_square.clamp(max=geometry.MAX_REACH**2)).mean()
 
     def is_untrained(self) -> bool:
-        """Return whether the normals still lie in the range that they are drawn from."""
-        bound = self.normal.new_tensor(self.dim**-0.5)
-        return self.normal.is_meta or bool(self.normal.abs().max() <= bound)
+        """Return whether the normals are still exactly as they were drawn."""
+        drawn, normal = self.first_normal, self.normal.detach()[0]
+        return drawn is not None and not normal.is_meta and normal.equal(drawn.to(normal))
 
     def _logits(self, u: Tensor) -> Tensor:
         u, shift, normal, c = at_least_float32(u, self.shift, self.normal, self.c)
@@ -163,6 +168,8 @@ class HyperbolicHead(ToBall):
         if whole and self.measures_scales:  # it was saved by a head that measured nothing
             state.setdefault(f"{prefix}measured_shift_scale", torch.tensor(SHIFT_SCALE))
         super()._load_from_state_dict(state, prefix, metadata, *rest)
+        if not self.is_untrained():
+            self.first_normal = None
 
     def extra_repr(self) -> str:
         clip = self.clip if self.clip is None or self.clip.is_meta else f"{self.clip:.4g}"

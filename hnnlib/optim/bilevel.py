@@ -21,7 +21,7 @@ from hnnlib._utils.model_state import Copies, own_tensor, preserved, return_to_m
 from hnnlib._utils.precision import autocasts, fresh_casts, true_float32
 from hnnlib.nn.layers import CurvedModule, ToBall, curved_modules
 from hnnlib.optim.loss_rewrites import Calibrating, GaussNewton
-from hnnlib.optim.model_curvatures import ModelCurvatures
+from hnnlib.optim.model_curvatures import Call, ModelCurvatures
 
 Criterion = Callable[[Any, Any], Tensor]
 Scope = Literal["head", "network"]
@@ -69,7 +69,7 @@ class Problem:
                 if isinstance(layer := holder.layer, ToBall):
                     hook = partial(self._note_radius, radius)
                     stack.enter_context(layer.register_forward_hook(hook, with_kwargs=True))
-            mode = preserved(self.model, training=training)
+            mode = _preserved(self.model, criterion, training)
             for context in (mode, fresh_casts(), self._autocast(), twice_differentiable()):
                 stack.enter_context(context)
             value = criterion(Caller(self.model, criterion)(x), y)
@@ -147,13 +147,26 @@ def _requiring_grad(tensors: Iterable[Tensor], flag: bool) -> Iterator[None]:
             tensor.requires_grad_(not flag)
 
 
+def _preserved(model: nn.Module, criterion: Criterion, training: bool | None) -> ExitStack:
+    """Keep the model's state, and that of a criterion with a memory, until the stack is closed."""
+    stack = ExitStack()
+    for module in (model, criterion):
+        if isinstance(module, nn.Module):
+            stack.enter_context(preserved(module, training=training))
+    return stack
+
+
 @torch.no_grad()
-def layer_calls(model: nn.Module, criterion: Criterion, x: Any) -> list[CurvedModule]:
-    """Run the model once, and return hnnlib's layers in the order of their calls."""
-    calls: list[Any] = []
-    with ExitStack() as hooks, preserved(model, training=False):
+def layer_calls(model: nn.Module, criterion: Criterion, x: Any) -> list[Call]:
+    """Run the model once, and return the calls of hnnlib's layers."""
+    calls: list[Call] = []
+
+    def keep(layer: Any, args: Any, kwargs: dict[str, Any], output: Any) -> None:
+        calls.append(Call(layer, (*args, *kwargs.values())[0], output))
+
+    with preserved(model, training=False), ExitStack() as hooks:
         for layer in curved_modules(model):
-            hooks.enter_context(layer.register_forward_pre_hook(lambda it, _: calls.append(it)))
+            hooks.enter_context(layer.register_forward_hook(keep, with_kwargs=True))
         Caller(model, criterion)(x)
     return calls
 
@@ -162,10 +175,11 @@ def order_of_use(
     model: nn.Module, curvatures: ModelCurvatures, criterion: Criterion, x: Any, y: Any
 ) -> dict[int, int]:
     """Return when the loss first uses each weight and curvature, by the `id` of the tensor."""
-    with (
-        _requiring_grad(curvatures.tensors, True),
+    weights = [own_tensor(p) for p in model.parameters() if not is_lazy(p)]
+    with (  # frozen weights count too, since they may be thawed later
+        _requiring_grad([*filter(torch.is_floating_point, weights), *curvatures.tensors], True),
         torch.enable_grad(),
-        preserved(model, training=False),
+        _preserved(model, criterion, training=False),
         without_checkpointing(),
         # Only the graph's shape is wanted, so it keeps no activations.
         torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: torch.empty(0)),

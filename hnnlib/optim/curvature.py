@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self, get_args
@@ -21,9 +20,15 @@ from hnnlib.optim import bilevel, hypergradients
 from hnnlib.optim.bilevel import Criterion, Problem, Scope
 from hnnlib.optim.cycle import Cycle
 from hnnlib.optim.estimators import Estimator, EstimatorName, Paper, as_estimator
-from hnnlib.optim.head_care import Guard, HeadCare
+from hnnlib.optim.head_care import Guard, HeadCare, is_untrained
 from hnnlib.optim.hypergradients import Hypergradient, Sharpness
-from hnnlib.optim.learner_checks import Tally, check_curvatures, check_numbers, first_batch
+from hnnlib.optim.learner_checks import (
+    Tally,
+    check_numbers,
+    check_use,
+    first_batch,
+    refuse_trained_curvatures,
+)
 from hnnlib.optim.model_curvatures import ModelCurvatures, Named
 from hnnlib.optim.sharpness import sharpest_perturbation
 from hnnlib.optim.solvers import DIVERGED, INDEFINITE, unread
@@ -52,16 +57,16 @@ class CurvatureLearner:
     changes nothing in the model. A step leaves the other weights, the gradients and the random
     state alone, and never waits for the device.
 
-    It steps in the *reach* √c·R, which says how much of the ball the data fills. For hnnlib's
-    layers, R is the 90th percentile of the features' norms. For other curvatures it is 1.
+    It steps in the *reach* √c·R. For hnnlib's layers, R is the 90th percentile of the features'
+    norms, so the reach says how much of the ball they fill. For other curvatures, R is 1.
 
     Args:
         model: Any module with a curvature, or DDP's wrapper of it.
         criterion: The training loss, as `criterion(model(x), y)`. torch's own losses are given
             the logits out of a larger output.
         val_batches: Held-out pairs `(x, y)` or dicts, such as a DataLoader's. They are cycled.
-        optimizer: The weights' optimiser. The learner reads its weight decay, and the learning
-            rate of its first group. It must not train the curvatures too.
+        optimizer: The weights' optimiser, whose weight decay and learning rate are read.
+            It must not train the curvatures too.
         curvatures: The curvatures to learn, if not all of the model's. Each entry is a layer, a
             manifold, a tensor that holds c, or its dotted name. An inner list shares one c.
         lr: The largest relative change of the reach in one update. It shrinks as the weights'
@@ -82,7 +87,7 @@ class CurvatureLearner:
         val_criterion: The validation loss, if it differs from `criterion`.
         calibrate: Fit a temperature and class biases to each validation batch, so that c is not
             spent on them. It applies wherever the loss calls `cross_entropy` or `nll_loss`.
-        steady: Keep the slope of a clipped head's logits as c changes, through the head's `gain`.
+        steady: Keep a clipped head's logits equally steep as c changes, through its `gain`.
             Otherwise c also acts as a learning rate.
         unpack: Turns a batch into `(x, y)`. The default, kept as `unpack`, knows the usual forms.
     """
@@ -115,6 +120,11 @@ class CurvatureLearner:
             | {"sharpness_weight": sharpness_weight, "sharpness_radius": sharpness_radius}
             | {"sharpness_order": sharpness_order}
         )
+        if not isinstance(estimator, Estimator) and estimator not in get_args(LearnerEstimator):
+            raise ValueError(
+                f"The estimator must be one of {get_args(LearnerEstimator)}, or an instance of "
+                f"hnnlib.optim.Estimator, not {estimator!r}."
+            )
         if scope not in get_args(Scope):
             raise ValueError(f"scope must be one of {get_args(Scope)}, not {scope!r}.")
         refuse_sharded(model)
@@ -132,6 +142,8 @@ class CurvatureLearner:
         self.calls = 0
 
         device = device_of(self.model)
+        held = [weight for group in optimizer.param_groups for weight in group["params"]]
+        criteria = {"criterion": self.criterion, "val_criterion": self.val_criterion}
         with leaving_no_trace(device):
             x, y = sent(first_batch(val_batches, self.unpack), device)
             try:
@@ -139,20 +151,22 @@ class CurvatureLearner:
             except Exception as error:
                 error.add_note(f"CurvatureLearner gave the model a {type(x).__name__}. {FORMS}")
                 raise
-            self._curvatures = ModelCurvatures(self.model, calls, curvatures)
-            order = bilevel.order_of_use(self.model, self._curvatures, self.val_criterion, x, y)
-            check_curvatures(self._curvatures, order, optimizer)
-            held = [weight for group in optimizer.param_groups for weight in group["params"]]
-            self._weights = bilevel.responding_weights(
-                self.model, self._curvatures, held, order, scope
+            found = self._curvatures = ModelCurvatures(
+                self.model, calls, curvatures, criteria, held
             )
-            self._tally = Tally(self._curvatures.radius.device)
+            refuse_trained_curvatures(found, optimizer)
+            order = bilevel.order_of_use(self.model, found, self.val_criterion, x, y)
+            check_use(found, order)
+            self._weights = bilevel.responding_weights(self.model, found, held, order, scope)
+            self._tally = Tally(found.radius.device)
             self._try_a_batch(x, y)
-        radius = self._curvatures.radius
-        radius.copy_(self._shared(radius))
-        self._heads = HeadCare(self._curvatures, guard, steady)
+        self._heads, self._started = HeadCare(found, guard, steady), False
+        # Under DDP, only the first rank's head has the weights that it drew itself.
+        self._untrained = [
+            group[0] for group in found.groups if self._on_any_rank(is_untrained(group))
+        ]
         #: None for the paper's plain descent.
-        self._steps: SignSteps | None = SignSteps(radius)
+        self._steps: SignSteps | None = SignSteps(found.radius)
 
     @classmethod
     def as_printed(cls, *args: Any, **options: Any) -> Self:
@@ -173,7 +187,7 @@ class CurvatureLearner:
         learner = cls(*args, **AS_PRINTED | options)
         is_clipped = getattr(find_ball(learner.model), "clip", None) is not None
         learner.lr = options.get("lr", CLIPPED_STEP_SIZE if is_clipped else PLAIN_STEP_SIZE)
-        learner._steps, learner._heads.untrained = None, {}
+        learner._steps, learner._untrained = None, []
         return learner
 
     @property
@@ -192,18 +206,20 @@ class CurvatureLearner:
         return self._tally.read()
 
     def step(self, x: Any, y: Any) -> Hypergradient | None:
-        """Call it after each optimiser step, with that step's batch. It returns any estimate.
+        """Call it after each optimiser step, with that step's batch.
 
-        Under autocast, its passes through the backbone are in reduced precision too.
+        It returns the hypergradient, or None between updates. Under autocast, its passes through
+        the backbone are in reduced precision too.
 
         Args:
             x: The model's input. A dict or a tuple is spread over its arguments, if they fit.
             y: The targets. `step(*learner.unpack(batch))` takes both from a batch.
         """
+        result, device = None, self._follow_the_model()
         self.start()
         self.calls += 1
-        result, device = None, self._curvatures.radius.device
         if self.calls % self.every == 0:
+            refuse_trained_curvatures(self._curvatures, self.optimizer)
             with leaving_no_trace(device):
                 result = self.update(x, y, *sent(self.unpack(next(self._validation)), device))
         if self.calls % STEPS_BETWEEN_LOOKS == 0:
@@ -213,18 +229,30 @@ class CurvatureLearner:
     def start(self) -> None:
         """Give each untrained `HyperbolicHead` a c that it can train from.
 
-        A reach above 1 is lowered to 1, and a clipped head gets the slope that it has at c = 1. The
-        first `step` does this. Call it before training if a single step at a far too large c would
-        do harm. A trained head is left alone, and so is one that was loaded after this learner was
-        built.
+        A reach above 1 is lowered to 1, and a clipped head's logits get the steepness that they
+        have at c = 1. A trained head is left alone. The first `step` calls this. Call it before
+        training if even one step at a far too large c would do harm.
         """
-        self._heads.start()
+        found = self._curvatures
+        if not self._started and (self._heads.guard or found.steadied or self._untrained):
+            with leaving_no_trace(found.radius.device), self._problem() as problem, torch.no_grad():
+                x, y = sent(self.unpack(next(Cycle(self._validation.batches))), found.radius.device)
+                try:  # the features' radius as training sees it
+                    problem.loss(self.val_criterion, x, y, training=None)
+                except ValueError:  # in training mode, BatchNorm refuses a single sample
+                    problem.loss(self.val_criterion, x, y, training=False)
+            found.radius.copy_(self._shared(found.radius))
+            self._heads.start(self._untrained)
+        self._started = True
 
     def update(self, x: Any, y: Any, val_x: Any, val_y: Any) -> Hypergradient:
-        """The part of `step` that changes only tensors, in place, so a CUDA graph can hold it."""
-        rate, estimator = self.optimizer.param_groups[0]["lr"], self.estimator
+        """Update c from a training batch and a validation batch, once `start` has been called.
+
+        This part of `step` changes only tensors, in place, so a CUDA graph can hold it.
+        """
+        estimator = self.estimator
         if isinstance(estimator, Paper):
-            estimator = replace(estimator, step_size=rate)
+            estimator = replace(estimator, step_size=self.optimizer.param_groups[0]["lr"])
         estimate = hypergradients.estimate
         if self._name == "gauss_newton":
             estimate = hypergradients.estimate_by_gauss_newton
@@ -233,7 +261,7 @@ class CurvatureLearner:
             train = partial(problem.expand, self.criterion, x, y, decays=decays)
             val = partial(self._validate, problem, val_x, val_y)
             result = estimate(train, val, estimator, self._sharpness)
-        self._move(result, rate)
+        self._move(result)
         return result
 
     def _problem(self) -> Problem:
@@ -246,7 +274,7 @@ class CurvatureLearner:
         self._tally.note_validation(val.value, self._curvatures.radius)
         return val
 
-    def _move(self, result: Hypergradient, weights_lr: float | Tensor) -> None:
+    def _move(self, result: Hypergradient) -> None:
         found, status = self._curvatures, unread(result, "status", result.value)
         # Algorithm 1 does not check its series.
         sound = status <= (DIVERGED if self._steps is None else INDEFINITE)
@@ -255,9 +283,12 @@ class CurvatureLearner:
         found.radius.copy_(self._shared(found.radius))
         before, radius = _widened(found.read()), _widened(found.radius)
         if self._steps is None:
-            c = plain_descent(before, slope, self.lr)
+            c = plain_descent(before, slope, self.lr).maximum(found.lowest())
         else:
-            c = self._steps.move(before, slope, radius, self.lr, weights_lr)
+            group = self._last_group()
+            # A scheduler notes its base rate, so that a warm-up need not look like the peak.
+            self._steps.peak_weights_lr.clamp_(min=group.get("initial_lr", 0.0) / 2)
+            c = self._steps.move(before, slope, radius, self.lr, group["lr"])
         highest = self._heads.highest_c()
         usable = slope.isfinite().all() & c.isfinite().all() & (radius > 0).all()
         found.write(c.minimum(highest).where(usable, before), self.optimizer)
@@ -275,11 +306,29 @@ class CurvatureLearner:
                     'hyperbolic layers and, under scope="network", through every layer before them.'
                 )
                 raise
-            # Features differ in training mode, where BatchNorm refuses a single sample.
-            with suppress(ValueError), torch.no_grad():
-                problem.loss(self.val_criterion, x, y, training=None)
         if not self._curvatures.radius.is_meta:
             self._tally.read()
+
+    def _last_group(self) -> dict[str, Any]:
+        """Return the optimiser's group that trains the model's last responding weight."""
+        groups = self.optimizer.param_groups
+        of_weight = {id(weight): group for group in groups for weight in group["params"]}
+        held = [of_weight[id(weight)] for weight in self._weights if id(weight) in of_weight]
+        return held[-1] if held else groups[-1]
+
+    def _follow_the_model(self) -> torch.device:
+        """Move the learner's own tensors to the device of the curvatures, and return it."""
+        found = self._curvatures
+        if (device := found.holders[0].tensor.device) != found.radius.device:
+            owners = filter(None, (found, self._heads, self._steps, self._tally))
+            for table in (found.steadied, *map(vars, owners)):
+                table.update({k: v.to(device) for k, v in table.items() if isinstance(v, Tensor)})
+        return device
+
+    def _on_any_rank(self, flag: bool) -> bool:
+        if self._ddp is None:
+            return flag
+        return bool(self._shared(self._curvatures.radius.new_full((), flag)))
 
     def _shared(self, value: Tensor) -> Tensor:
         return value if self._ddp is None else distributed.average(value, self._ddp.process_group)
@@ -295,7 +344,7 @@ class CurvatureLearner:
     def state_dict(self) -> dict[str, Any]:
         """Return its state as plain numbers and lists. Load it after the model's own."""
         return {
-            "tensors": [tensor.tolist() for tensor in self._state()] if self._heads.started else [],
+            "tensors": [tensor.tolist() for tensor in self._state()] if self._started else [],
             "calls": self.calls,
             "counts": dict(self.counts),
             "position": self._validation.position,
@@ -311,17 +360,17 @@ class CurvatureLearner:
                 raise ValueError("The state is from a learner with other curvatures or options.")
             for tensor, value in zip(tensors, values, strict=True):
                 tensor.data.copy_(value)
-        self._heads.started = bool(saved)
+        self._started = bool(saved)
         self.calls = state["calls"]
         if self.calls:
-            self._heads.untrained = {}
+            self._untrained = []
         self._tally.load(state["counts"])
         self._validation.seek(state["position"], state.get("lap", 0))
 
     def _state(self) -> list[Tensor]:
         found = self._curvatures
         tensors = [holder.tensor for holder in found.holders]
-        tensors += [tensor for head, slope in found.slopes.items() for tensor in (head.gain, slope)]
+        tensors += [tensor for head, kept in found.steadied.items() for tensor in (head.gain, kept)]
         if self._steps is not None:
             tensors += [self._steps.mean_sign, self._steps.peak_weights_lr, self._heads.limit]
         return tensors

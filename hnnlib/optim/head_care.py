@@ -1,6 +1,6 @@
 """What the learner does for hnnlib's own layers, whose features it can measure.
 
-It lowers the c of an untrained head, holds the slope of a clipped head's logits, and keeps the
+It lowers the c of an untrained head, holds the steepness of a clipped head's logits, and keeps the
 features off the ball's boundary.
 """
 
@@ -22,6 +22,12 @@ STARTING_REACH, COSINE_STARTING_REACH = 1.0, 0.3
 CLIPPED_GUARD, PLAIN_GUARD = 1.5, 3.5
 
 
+def is_untrained(group: list[Holder]) -> bool:
+    """Return whether these holders are a single head, which has never been trained."""
+    head = group[0].layer
+    return len(group) == 1 and isinstance(head, HyperbolicHead) and head.is_untrained()
+
+
 class HeadCare:
     """It changes nothing in the model until `start`."""
 
@@ -29,33 +35,32 @@ class HeadCare:
         self.curvatures, self.guard = curvatures, guard
         #: For each entry of c, the largest reach that it may take.
         self.limit = torch.full_like(curvatures.radius, math.inf)
-        #: Each untrained head, with the version of its c, which loading a state would raise.
-        self.untrained: dict[Holder, int] = {}
-        self.started = False
         for holder in curvatures.holders:
-            if isinstance(head := holder.layer, HyperbolicHead):
-                if steady and head.can_steady and head.clip is not None:
-                    curvatures.slopes[head] = head.gain.clone()
-                if [holder] in curvatures.groups and head.is_untrained():
-                    self.untrained[holder] = head.c._version
+            head = holder.layer
+            if (
+                steady
+                and isinstance(head, HyperbolicHead)
+                and head.can_steady
+                and head.clip is not None
+            ):
+                curvatures.steadied[head] = head.gain.clone()
 
-    def start(self) -> None:
-        """Lower the c of untrained heads, and settle the slope and the limit that each keeps."""
-        if self.started:
-            return
-        found, c, self.started = self.curvatures, self.curvatures.read(), True
-        fresh = [it for it, version in self.untrained.items() if it.tensor._version == version]
+    def start(self, untrained: list[Holder]) -> None:
+        """Lower the c of untrained heads, and settle the steepness and the limit of each."""
+        found, c = self.curvatures, self.curvatures.read()
+        # A head that has been loaded in the meantime has forgotten its first normal.
+        fresh = [it for it in untrained if getattr(it.layer, "first_normal", None) is not None]
         parts, radii = found.parts(c), found.parts(found.radius)
         for holder in fresh:
             is_cosine = not getattr(holder.layer, "can_steady", True)
             reach = COSINE_STARTING_REACH if is_cosine else STARTING_REACH
             parts[holder].copy_(parts[holder].fmin((reach / radii[holder]) ** 2))
             holder.tensor.copy_(parts[holder])
-        for head, slope in found.slopes.items():
+        for head, kept in found.steadied.items():
             steepness = found.steepness(head, c).nan_to_num(1.0)
             if any(holder.layer is head for holder in fresh):
                 head.gain.copy_(head.logit_scale * CLIPPED_SLOPE / steepness)
-            slope.copy_(head.gain * steepness)
+            kept.copy_(head.gain * steepness)
         reaches = found.parts((c.sqrt() * found.radius).nan_to_num())
         for holder, limit in found.parts(self.limit).items():
             if isinstance(layer := holder.layer, ToBall) and self.guard is not None:

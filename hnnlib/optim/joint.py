@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from hnnlib._utils import distributed
-from hnnlib.nn.layers import curved_modules
 from hnnlib.optim.bilevel import Criterion, Problem
 from hnnlib.optim.model_curvatures import ModelCurvatures
 
@@ -19,7 +18,7 @@ class JointCurvature:
 
     def __init__(self, model: nn.Module, criterion: Criterion, optimizer: Optimizer) -> None:
         self.model, self.criterion, self.optimizer = model, criterion, optimizer
-        self._curvatures = ModelCurvatures(model, curved_modules(model))
+        self._curvatures = ModelCurvatures(model, [])
         c = self._curvatures.read().double()
         self.theta = c + (-torch.expm1(-c)).log()
         self.velocity = torch.zeros_like(self.theta)

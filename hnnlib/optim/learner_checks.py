@@ -58,32 +58,31 @@ def first_batch(batches: Iterable[Any], unpack: Callable[[Any], tuple[Any, Any]]
         _, y = unpack(next(cycle))
     if len(classes) == 1:
         warnings.warn(
-            f"The validation batches that were read hold only one class, {min(classes)}, so c "
-            "cannot learn to tell classes apart. Give val_batches every class, shuffled.",
+            f"The validation batches that were read hold only one class, {min(classes)}. Unless "
+            "your loss always has that label, give val_batches every class, shuffled.",
             RuntimeWarning,
             stacklevel=3,
         )
     return first
 
 
-def check_curvatures(
-    curvatures: ModelCurvatures, used: Iterable[int], optimizer: Optimizer
-) -> None:
-    """Refuse curvatures that the optimiser trains too, and name those that the loss ignores.
-
-    `used` has the `id` of each tensor that the validation loss depends on.
-    """
+def refuse_trained_curvatures(curvatures: ModelCurvatures, optimizer: Optimizer) -> None:
     trained = {id(weight) for weight in weights_of(optimizer) if weight.requires_grad}
     if both := [holder.name for holder in curvatures.holders if id(holder.tensor) in trained]:
         raise ValueError(
             f"The optimiser also trains the curvature of {', '.join(both)}. Call "
             "requires_grad_(False) on it, or name only the other curvatures in curvatures=[...]."
         )
+
+
+def check_use(curvatures: ModelCurvatures, used: Iterable[int]) -> None:
+    """Name the curvatures that the loss ignores. `used` has the `id` of each that it uses."""
     groups, used = curvatures.groups, set(used)
     unused = [group[0].name for group in groups if used.isdisjoint(id(h.tensor) for h in group)]
     message = (
         f"The validation loss does not depend on the curvature of {', '.join(unused)}. The model "
-        "never calls that layer, or it reads c as a plain number or without a gradient."
+        "never calls that layer, or it reads c as a plain number. In curvatures=[...], name a "
+        "manifold itself, and not the value that its .c computes."
     )
     if len(unused) == len(groups):
         raise ValueError(message)

@@ -1,6 +1,6 @@
 """Two changes that the learner makes to torch's own losses, wherever a criterion calls them.
 
-Looking at the call, and not at the model's output, tells logits from embeddings with certainty.
+Looking at the call, and not at the model's output, tells logits from embeddings.
 """
 
 from collections.abc import Callable
@@ -18,10 +18,12 @@ _CONVEX_LOSSES = _CLASS_LOSSES | {
     *(F.mse_loss, F.huber_loss, F.smooth_l1_loss),
 }
 _CALIBRATION_ROUNDS = 10
+#: A logit below this, such as −∞ or −10⁴, is taken to rule its class out.
+_MASKED = -5e3
 
 
 class Calibrating(TorchFunctionMode):
-    """Within this context, a cross-entropy is taken of calibrated logits.
+    """Within this context, a cross-entropy with integer labels is taken of calibrated logits.
 
     A larger c makes the logits steeper, so a raw validation loss would use c as a temperature. It
     would lower c under a margin or a bias towards large classes, and raise it under noisy labels.
@@ -52,22 +54,24 @@ def calibrated(logits: Tensor, labels: Tensor) -> Tensor:
     >>> calibrated(logits, torch.tensor([0, 0, 0, 1, 0, 1, 1, 1])).softmax(1)[[0, -1], 0]
     tensor([0.7500, 0.2500])
     """
-    if len(logits) == 1:  # a fit would explain all of it away
-        return logits
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
     one_hot = (labels[:, None] == torch.arange(logits.shape[1], device=logits.device)).to(logits)
-    wanted, counted = one_hot.sum(0).log1p(), one_hot.sum(1, keepdim=True)
-    z = logits.detach().log_softmax(1).clamp(min=-1e4)  # a masked class has a logit of −∞
-    z = (z - z.mean(1, keepdim=True)).where(counted > 0, 0.0)
-    spread = (z.square().mean(1).sum() / counted.sum()).sqrt()
-    scale, bias = 1 / spread.clamp(min=1), z.new_zeros(z.shape[1])
+    sizes, counted = one_hot.sum(0), one_hot.sum(1, keepdim=True)
+    masked = logits < _MASKED
+    live, penalty = counted * ~masked, masked * _MASKED
+    z = logits.detach().where(live > 0, 0.0)
+    z = (z - z.sum(1, keepdim=True) / live.sum(1, keepdim=True).clamp(min=1)) * live
+    scale, bias = (z.square().sum() / live.sum()).clamp(min=1).rsqrt(), torch.zeros_like(sizes)
     for _ in range(_CALIBRATION_ROUNDS):
-        bias = bias + wanted - ((scale * z + bias).log_softmax(1) + counted.log()).logsumexp(0)
-        p = (scale * z + bias).softmax(1) * counted
+        given = ((scale * z + bias + penalty).log_softmax(1) + counted.log()).logsumexp(0)
+        bias = bias + (sizes.log1p() - given).where(live.any(0), 0.0)
+        p = (scale * z + bias + penalty).softmax(1) * counted
         centred = z - (p * z).sum(1, keepdim=True)
         newton = (one_hot * centred).sum() / ((p * centred**2).sum() + 1e-12)
         scale = (scale + newton).clamp(scale / 2, scale * 2)
-    return (scale * logits + bias).log_softmax(1)  # which suits nll_loss too
+    fitted = scale * logits.masked_fill(masked, 0.0) + bias + penalty
+    # With a single label, as when the positive always comes first, a bias would explain it all.
+    return fitted.where((sizes > 0).sum() > 1, logits).log_softmax(1)  # which suits nll_loss too
 
 
 class GaussNewton(TorchFunctionMode):

@@ -1,9 +1,9 @@
 """Finding, reading and writing a model's curvatures, whichever library holds them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -19,6 +19,8 @@ from hnnlib.nn.numerics import scaled_asinh, sinh_ratio
 #: A layer, a manifold or a tensor that holds c, or its dotted name in the model.
 Named = nn.Module | Tensor | str
 
+#: Below this c, the hyperboloid loses its precision.
+LEAST_POSITIVE_C = 1e-4
 #: For each way to store c, the function that gives c from the stored value, and its inverse.
 _FORMS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
     "c": (torch.clone, torch.clone),
@@ -27,6 +29,14 @@ _FORMS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]]
     "negative": (torch.neg, torch.neg),
     "inverse": (torch.reciprocal, torch.reciprocal),
 }
+
+
+class Call(NamedTuple):
+    """A call of one of hnnlib's layers."""
+
+    layer: CurvedModule
+    given: Any
+    output: Any
 
 
 @dataclass(eq=False)
@@ -62,17 +72,23 @@ class ModelCurvatures:
 
     Args:
         model: The model to search.
-        calls: hnnlib's layers, in the order in which the model calls them.
+        calls: The calls of hnnlib's layers in one pass.
         named: The curvatures to take, or None for all. Those in an inner list share one c.
+        criteria: Losses, which may hold manifolds and points too.
+        weights: The optimiser's parameters, which may be such points.
     """
 
     def __init__(
         self,
         model: nn.Module,
-        calls: list[CurvedModule],
+        calls: list[Call],
         named: Sequence[Named | Sequence[Named]] | None = None,
+        criteria: Mapping[str, object] | None = None,
+        weights: Iterable[Tensor] = (),
     ) -> None:
-        found = _find(model)
+        modules = {name: it for name, it in (criteria or {}).items() if isinstance(it, nn.Module)}
+        stored = _stored_points({"": model} | modules, weights)
+        found = _find({"": model} | modules, stored)
         own = [holder for holder in found if holder.layer is not None]
         groups = _balls(own, calls) + [[holder] for holder in found if holder not in own]
         #: Each group of holders has one c, or one for each ball of a product.
@@ -84,23 +100,31 @@ class ModelCurvatures:
                 "hold c in curvatures=[...]."
             )
         self.holders = list(chain(*self.groups))
-        self._points = _points(model, self.holders)
+        self._points = _following(stored, self.holders)
         geometry.check_curvature(self.read())
         #: For each entry of c, the radius of the features in its ball, which `bilevel` measures.
         #: Only hnnlib's layers show their features, so for other curvatures it stays at 1.
         self.radius = torch.ones_like(self.read())
-        #: The heads whose gain follows c, each with the slope that it keeps for its logits.
-        self.slopes: dict[HyperbolicHead, Tensor] = {}
+        #: The heads whose gain follows c, each with the steepness that it keeps for its logits.
+        self.steadied: dict[HyperbolicHead, Tensor] = {}
 
     @property
     def tensors(self) -> list[Tensor]:
         """Every tensor that changes with c: the holders, the stored points and the gains."""
         points = (own_tensor(point) for point, _ in self._points)
-        gains = (head.gain for head in self.slopes)
+        gains = (head.gain for head in self.steadied)
         return [*(holder.tensor for holder in self.holders), *points, *gains]
 
     def read(self) -> Tensor:
         return torch.cat([group[0].read() for group in self.groups])
+
+    def lowest(self) -> Tensor:
+        """Return the least c that each entry may fall to. Only some forms can store c = 0."""
+        lowest = self.read().clamp(max=LEAST_POSITIVE_C)
+        for holder, part in self.parts(lowest).items():
+            if holder.form in ("c", "negative"):
+                part.zero_()
+        return lowest
 
     def parts(self, vector: Tensor) -> dict[Holder, Tensor]:
         """Return a view of each holder's part of a vector that is shaped like c."""
@@ -115,7 +139,10 @@ class ModelCurvatures:
 
     @torch.no_grad()
     def write(self, c: Tensor, optimizer: Optimizer | None = None) -> None:
-        """Set c, and move the stored points with it. Their momentum in `optimizer` follows."""
+        """Set c, and move the stored points with it.
+
+        On the hyperboloid, their momentum in `optimizer` is made tangent again.
+        """
         moved = (c != self.read().to(c)).any()  # or rounding would shift a c that has not changed
         for tensor, value in zip(self.tensors, self._placed(c), strict=True):
             tensor.data.copy_(value.where(moved.to(value.device), tensor))
@@ -137,7 +164,7 @@ class ModelCurvatures:
         return [
             *(_FORMS[holder.form][1](part).to(holder.tensor) for holder, part in new.items()),
             *(_carried(point, holder, new[holder]) for point, holder in self._points),
-            *((kept / self.steepness(it, c)).to(it.gain) for it, kept in self.slopes.items()),
+            *((kept / self.steepness(it, c)).to(it.gain) for it, kept in self.steadied.items()),
         ]
 
 
@@ -178,24 +205,34 @@ def _holder(name: str, module: nn.Module) -> Holder | None:
     )
 
 
-def _find(model: nn.Module) -> list[Holder]:
+def _stored_points(roots: Mapping[str, nn.Module], weights: Iterable[Tensor]) -> dict[Any, str]:
+    """Return each parameter or buffer that lies on a manifold, with its name."""
+    named = [
+        pair
+        for prefix, root in roots.items()
+        for pair in chain(root.named_parameters(prefix), root.named_buffers(prefix))
+    ]
+    points: dict[Any, str] = {}
+    for name, tensor in [*named, *(("A parameter of the optimiser", w) for w in weights)]:
+        if "manifold" in vars(tensor):
+            points.setdefault(tensor, name)
+    return points
+
+
+def _find(roots: Mapping[str, nn.Module], points: Mapping[Any, str]) -> list[Holder]:
     """Search the submodules, and the manifolds that only a stored point refers to."""
-    modules = {module: name for name, module in model.named_modules()}
-    for name, point in _stored_points(model):
-        for inner, module in point.manifold.named_modules(prefix=f"{name}.manifold"):
-            modules.setdefault(module, inner)
+    manifolds = ((f"{name}.manifold", point.manifold) for point, name in points.items())
+    modules: dict[nn.Module, str] = {}
+    for prefix, root in chain(roots.items(), manifolds):
+        for name, module in root.named_modules(prefix=prefix):
+            modules.setdefault(module, name)
     return [holder for module, name in modules.items() if (holder := _holder(name, module))]
 
 
-def _stored_points(model: nn.Module) -> Iterable[tuple[str, Any]]:
-    tensors = chain(model.named_parameters(), model.named_buffers())
-    return [(name, tensor) for name, tensor in tensors if "manifold" in vars(tensor)]
-
-
-def _points(model: nn.Module, holders: list[Holder]) -> list[tuple[Any, Holder]]:
+def _following(stored: Mapping[Any, str], holders: list[Holder]) -> list[tuple[Any, Holder]]:
     """Return each tensor of points on a learned manifold, with that manifold's holder."""
     points = []
-    for name, point in _stored_points(model):
+    for point, name in stored.items():
         parts = list(point.manifold.modules())
         if own := [holder for holder in holders if holder.owner in parts]:
             if any(type(part).__name__.endswith("ProductManifold") for part in parts):
@@ -207,41 +244,44 @@ def _points(model: nn.Module, holders: list[Holder]) -> list[tuple[Any, Holder]]
     return points
 
 
-def _balls(holders: list[Holder], calls: list[CurvedModule]) -> list[list[Holder]]:
-    """Group hnnlib's layers, so that those which may hand each other points share one c.
-
-    Points enter a ball at a `ToBall`, and leave it at a `FromBall`. In between, every layer with
-    the same c joins that ball. A head gives logits, and so opens no ball for others.
-    """
+def _balls(holders: list[Holder], calls: list[Call]) -> list[list[Holder]]:
+    """Group hnnlib's layers, so that those which may hand each other points share one c."""
     by_layer: dict[Any, Holder] = {holder.layer: holder for holder in holders}
-    groups: list[list[Holder]] = []
-    entered: list[list[Holder]] = []
-    for layer in [*calls, *(it for it in by_layer if it not in calls)]:
-        holder, is_called = by_layer[layer], layer in calls
-        known = [group for group in groups if holder in group]
-        known = known or _with_same_c(entered if is_called else groups, holder)
-        if is_called and entered and not known and not isinstance(layer, ToBall):
+    #: For each layer, the first layer of its group.
+    first: dict[Any, Any] = {}
+    for index, (layer, given, _) in enumerate(calls):
+        makers = [call for call in calls[:index] if _gives_points(call.layer)]
+        if isinstance(layer, HyperbolicHead):
+            sources = []
+        elif isinstance(layer, ToBall):
+            # Points that no layer has taken yet may be compared with its own, as in two towers.
+            taken = {id(call.given) for call in calls[:index]}
+            sources = [call.layer for call in makers if id(call.output) not in taken]
+        else:
+            sources = [call.layer for call in makers if call.output is given]
+            sources = sources or [call.layer for call in makers]
+        same = _with_same_c(sources, layer)
+        if sources and not same and not isinstance(layer, ToBall):
             raise ValueError(
-                f"The layer {holder.name} has c = {holder.tensor.tolist()}, but its points come "
-                f"from {entered[-1][0].name}, whose c is {entered[-1][0].tensor.tolist()}. "
+                f"The layer {by_layer[layer].name} has c = {layer.c.tolist()}, but its points come "
+                f"from {by_layer[sources[-1]].name}, whose c is {sources[-1].c.tolist()}. "
                 "Call hnnlib.set_curvature to give them the same c."
             )
-        if not known:
-            groups.append([])
-        group = (known or groups[-1:])[0]
-        if holder not in group:
-            group.append(holder)
-        if isinstance(layer, FromBall):
-            if group in entered:
-                entered.remove(group)
-        elif type(layer).forward is ToBall.forward or not (isinstance(layer, ToBall) or known):
-            entered.append(group)
-    return groups
+        first.setdefault(layer, first[same[-1]] if same else layer)
+    for layer in by_layer:  # those that were not called, such as a head that only training uses
+        first.setdefault(layer, next(iter(_with_same_c(first.values(), layer)), layer))
+    return [
+        [by_layer[layer] for layer in first if first[layer] is leader]
+        for leader in dict.fromkeys(first.values())
+    ]
 
 
-def _with_same_c(groups: list[list[Holder]], holder: Holder) -> list[list[Holder]]:
-    c = holder.tensor
-    return [group for group in groups if c.is_meta or group[0].tensor.equal(c)]
+def _gives_points(layer: CurvedModule) -> bool:
+    return not isinstance(layer, FromBall | HyperbolicHead)
+
+
+def _with_same_c(others: Iterable[CurvedModule], layer: CurvedModule) -> list[CurvedModule]:
+    return [other for other in others if layer.c.is_meta or other.c.equal(layer.c)]
 
 
 def _chosen(
@@ -287,7 +327,9 @@ def _named_groups(
         return known or [[Holder(label, None, entry, "c")]]
     if not isinstance(entry, nn.Module):
         raise TypeError(f"{label} must be a module or a tensor, not a {type(entry).__name__}.")
-    inside = {holder.owner: holder for holder in _find(entry)}
+    inside = {
+        holder.owner: holder for holder in _find({"": entry}, _stored_points({"": entry}, ()))
+    }
     if not inside:
         raise ValueError(f"{label} is a {type(entry).__name__}, which has no hyperbolic curvature.")
     known = [group for group in groups if any(holder.owner in inside for holder in group)]

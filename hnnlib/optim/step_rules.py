@@ -30,6 +30,7 @@ class SignSteps:
 
     def __init__(self, like: Tensor) -> None:
         self.mean_sign = torch.zeros_like(like)
+        #: The learner takes full steps while the weights' learning rate is at least this.
         self.peak_weights_lr = like.new_zeros(())
 
     def move(

@@ -69,10 +69,10 @@ def test_every_stage_takes_real_steps(tmp_path, moved, name, geometry, method):
 @pytest.mark.parametrize("name", BASELINES)
 def test_batch_norm_a_projection_and_several_balls(tmp_path, moved, name):
     head = {"geometry": "clipped", "dim": 8, "balls": 2, "rescale_gradient": True}
-    learner = {"method": "learned", "learner_options": LEARNER | {"learn_clip": True}}
+    learner = {"method": "learned", "learner_options": LEARNER}
     run = hnnlib.run(**baseline(tmp_path, name, backbone="convnet", **head, **learner))
     assert run.status == "completed"
-    assert {"head.c", "head.clip", "head.projection.weight", "backbone.0.weight"} <= moved["train"]
+    assert {"head.c", "head.projection.weight", "backbone.0.weight"} <= moved["train"]
 
 
 @pytest.mark.parametrize("name", BASELINES)

@@ -55,3 +55,19 @@ def test_only_a_cross_entropy_of_class_labels_is_calibrated(loss):
     with Calibrating():
         found = loss(*sample(3.0))
     assert found == loss(*sample(3.0))
+
+
+@pytest.mark.parametrize("mask", [-torch.inf, -1e9, -1e4])
+def test_a_masked_class_changes_neither_the_loss_nor_its_gradient(mask):
+    logits, y = sample(3.0)
+    found, expected = (
+        F.cross_entropy(calibrated(z, y), y)
+        for z in (F.pad(logits.requires_grad_(), (0, 1), value=mask), logits)
+    )
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, logits) for each in (found, expected)))
+
+
+def test_a_loss_whose_positive_always_comes_first_is_left_as_it_is():
+    logits, y = sample(3.0)
+    torch.testing.assert_close(calibrated(logits, 0 * y), logits.log_softmax(1))

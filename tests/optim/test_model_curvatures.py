@@ -335,3 +335,69 @@ def test_a_curvature_that_the_loss_never_uses_is_named_and_stays():
     before = model[0].spare.c
     learner.step(X, Y)
     assert model[0].spare.c == approx(float(before)) and model[2].c != 0.3
+
+
+def test_points_that_two_layers_take_keep_all_of_them_in_one_ball():
+    class Skip(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.into, self.linear, self.out = block(0.5)
+            self.short = FromBall(c=0.5)
+
+        def forward(self, x):
+            points = self.into(x)
+            return self.short(points) + self.out(self.linear(points))
+
+    model = Skip().double()
+    learner_of(model, val=(X, Y % 2)).step(X, Y % 2)
+    assert model.into.c == model.linear.c == model.out.c == model.short.c != 0.5
+
+
+def test_a_criterions_points_follow_c_and_its_memory_sees_no_validation_data():
+    class Proxies(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.stored, self.seen = Stored("lorentz"), nn.Buffer(torch.zeros(()))
+
+        def forward(self, u, y):
+            space, self.seen = self.stored.space, self.seen + len(y)
+            x = space.expmap0(F.pad(u, (1, 0)))
+            return F.cross_entropy(-space.dist(x[:, None], self.stored.points[:3]), y)
+
+    criterion = Proxies()
+    learner = learner_of(nn.Linear(2, 2).double(), criterion)
+    learner.step(X, Y)
+    assert list(learner.curvatures) == ["criterion.stored.space"] and criterion.seen == 0
+    assert criterion.stored.space.k != approx(1 / 0.7)
+    criterion.stored.space.assert_check_point_on_manifold(criterion.stored.points)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_papers_descent_stops_at_a_c_that_the_library_can_store(kind):
+    model = Stored(kind)
+    learner = learner_of(model, BCE, (PAIRS, LINKED), CurvatureLearner.as_printed, lr=0)
+    learner.lr = 1e3 / float(learner.step(PAIRS, LINKED).value)
+    learner.step(PAIRS, LINKED)
+    assert_close(model(PAIRS), link_logits(PAIRS, 0.0), rtol=1e-2, atol=1e-2)
+
+
+def test_weights_that_are_thawed_later_respond_and_a_thawed_curvature_is_refused():
+    model, expected = mixed(), learner_of(mixed()).step(-X, Y).value
+    learner = learner_of(model.requires_grad_(False))
+    for name, weight in model.named_parameters():
+        weight.requires_grad_("ball" not in name)
+    assert_close(learner.step(-X, Y).value, expected)
+    model.requires_grad_()
+    with pytest.raises(ValueError, match="also trains the curvature"):
+        learner.step(-X, Y)
+
+
+@pytest.mark.parametrize(("warmed", "share"), [(1.0, 1.0), (0.05, 0.1)])
+def test_c_keeps_pace_with_the_last_layer_and_waits_during_a_warm_up(warmed, share):
+    model = mixed()
+    groups = [{"params": model[:2].parameters(), "lr": 0.0}, {"params": model[2].parameters()}]
+    optimizer = torch.optim.SGD(groups, 0.1)
+    torch.optim.lr_scheduler.LinearLR(optimizer, warmed)
+    CurvatureLearner(model, F.cross_entropy, [(X, Y)], optimizer, every=1).step(X, Y)
+    step = (model[0].ball.c.sqrt() + 0.3) / (0.5**0.5 + 0.3)
+    assert float(step.log().abs()) == approx(share * 0.25 * 0.4**2, rel=1e-4)

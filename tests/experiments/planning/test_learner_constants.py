@@ -53,7 +53,15 @@ def test_a_record_holds_the_constants_that_a_learner_has_by_itself(method, tmp_p
     own |= {"lr": 1e-3} if method == "paper" else {}
     recorded = run.settings["learner_options"]
     assert recorded.items() <= own.items()
-    objects = {"model", "criterion", "val_batches", "optimizer", "val_criterion", "unpack"}
+    objects = {
+        "model",
+        "criterion",
+        "val_batches",
+        "optimizer",
+        "val_criterion",
+        "unpack",
+        "curvatures",
+    }
     assert own.keys() - recorded.keys() == objects
     assert make_plan(run.settings).id == run.id
 
