@@ -1,5 +1,7 @@
 """The six lessons. nbval runs them as published, with their own assertions."""
 
+import re
+
 import nbformat
 import pytest
 import torch
@@ -37,6 +39,8 @@ LESSONS = {
         "math.isclose(g, math.sinh(3) / 3)",
     ),
 }
+#: So many characters of a line of code are in sight on a screen of 390 px.
+PHONE_COLUMNS = 37
 
 
 def cells(name):
@@ -71,13 +75,20 @@ def test_the_parameters_cell_holds_the_values_that_the_prose_describes(name):
 
 
 @pytest.mark.parametrize("name", LESSONS)
-def test_every_exercise_has_a_folded_solution(name):
+def test_every_exercise_has_a_folded_answer_and_a_folded_check(name):
     page = cells(name)
     start = next(i for i, cell in enumerate(page) if "## Exercises" in cell.source)
     questions, solutions = page[start::2], page[start + 1 :: 2]
     for number, (question, solution) in enumerate(zip(questions, solutions, strict=True), 1):
-        assert f"**{number}.**" in question.source
+        assert f"**{number}.**" in question.source and "<details>" in question.source
         assert tags(solution) == ["hide-cell"]
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_every_comment_fits_a_phone(name):
+    code = "\n".join(cell.source for cell in cells(name) if cell.cell_type == "code")
+    commented = re.findall(r"^.*# .*$", code, re.MULTILINE)
+    assert [line for line in commented if len(line) > PHONE_COLUMNS] == []
 
 
 @pytest.mark.slow

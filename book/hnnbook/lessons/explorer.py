@@ -12,7 +12,7 @@ from hnnbook.report.markup import Html
 #: A label, and the least, greatest and step. Together they stay short of hnnlib's margin.
 _SLIDERS = {"c": ("Curvature c", 0, 2, 0.05), "r": ("Clipping radius r", 0.2, 2.5, 0.05)}
 _CAPTION = (
-    "The classifier of the first lesson, with clipping. The first panel shades each feature by its "
+    "The classifier of lesson 1, with clipping. The first panel shades each feature by its "
     "class, and the dashed circle is the clipping radius. The second follows a feature of length r "
     "as it turns across a hyperplane through the origin, whose normal has length 1."
 )

@@ -96,8 +96,8 @@ def boundaries_in_ball(
         panels.append(axes)
     return figure(
         *panels,
-        caption="One set of weights, seen in the ball. Each line is where a class's logit is zero, "
-        "and the shading is the predicted class.",
+        caption="One set of weights, seen in the ball. Each line is a class's hyperplane, where "
+        "its logit is zero. The shading is the predicted class.",
         alt=[f"Three hyperplanes and class regions in the ball of c = {c:g}." for c in curvatures],
     )
 
@@ -133,7 +133,7 @@ def rescaled(head: HyperbolicHead, c: float) -> Html:
     return figure(
         *panels,
         caption=f"Class regions of three {'plain' if head.clip is None else 'clipped'} heads, "
-        "over the same inputs.",
+        "over the same inputs. The second is the first, rescaled for another c.",
         alt=[f"Class regions of the head with {row['Head']}." for row in rows],
     ) + table(pd.DataFrame(rows[1:]), caption="Against the original, over the square shown.")
 
