@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from hnnbook import published
-from hnnbook.benchmark_records import wordnet_runs
+from hnnbook.benchmark_records import curvature_runs
 from hnnbook.causes import LEARNERS, step_gains
 from hnnbook.chapter import Chapter
 from hnnbook.claims import CLAIMS, Finding
@@ -60,7 +60,7 @@ def _sams_gain(chapter: Chapter) -> tuple[str, bool]:
 def index(chapter: Chapter) -> Written:
     sentence, holds = _sams_gain(chapter)
     found = [_tested(chapter, f"table{number}") for number in (3, 4, 7, 8)]
-    ball = compare(wordnet_runs().query("dim == 2"), "Fixed c = 1", "Flat head", "f1")
+    ball = compare(curvature_runs("wordnet").query("dim == 2"), "c = 1", "c = 0", "score")
     return Written(
         "We find a gain of the paper's size, but SAM alone gives it.",
         f"{sentence} We have not yet run the paper's own method at that scale. In short runs of "
@@ -204,7 +204,7 @@ def sweep(chapter: Chapter) -> Written:
 
 
 def hierarchies(chapter: Chapter) -> Written:
-    nouns = wordnet_runs()
+    nouns = curvature_runs("wordnet")
     fixed = compare(nouns, "Fixed c = 1", "Flat head", "f1")
     learned = compare(nouns, "hnnlib's learner", "Fixed c = 1", "f1")
     images = compare(_at(chapter, "hierarchies", FROZEN), "SAM+C-HNNs", "SAM+flat C-HNNs")

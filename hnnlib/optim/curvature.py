@@ -83,7 +83,8 @@ class CurvatureLearner:
         scope: The weights whose response to c is counted. "head" is those from the first
             hyperbolic layer on. "network" is all, and costs several passes for each update.
         guard: The largest reach of hnnlib's layers, or None for no limit. "auto" is 1.5 with
-            clipping and 3.5 without. A trained model keeps any larger reach that it starts with.
+            clipping. Without, it is 2.5 under SGD and 3.5 under Adam and its kin. A trained model
+            keeps any larger reach that it starts with.
         val_criterion: The validation loss, if it differs from `criterion`.
         calibrate: Fit a temperature and class biases to each validation batch, so that c is not
             spent on them. It applies wherever the loss calls `cross_entropy` or `nll_loss`.
@@ -160,7 +161,8 @@ class CurvatureLearner:
             self._weights = bilevel.responding_weights(self.model, found, held, order, scope)
             self._tally = Tally(found.radius.device)
             self._try_a_batch(x, y)
-        self._heads, self._started = HeadCare(found, guard, steady), False
+        adaptive = "eps" in self._last_group()  # as Adam and its kin have
+        self._heads, self._started = HeadCare(found, guard, steady, adaptive), False
         # Under DDP, only the first rank's head has the weights that it drew itself.
         self._untrained = [
             group[0] for group in found.groups if self._on_any_rank(is_untrained(group))

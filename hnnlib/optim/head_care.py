@@ -20,6 +20,8 @@ Guard = float | Literal["auto"] | None
 STARTING_REACH, COSINE_STARTING_REACH = 1.0, 0.3
 #: The guard's defaults. At a reach of 3.8, float32 can no longer tell points from the boundary.
 CLIPPED_GUARD, PLAIN_GUARD = 1.5, 3.5
+#: Unlike Adam's, SGD's steps grow with the logits' steepness, and beyond this reach they overshoot.
+PLAIN_SGD_GUARD = 2.5
 
 
 def is_untrained(group: list[Holder]) -> bool:
@@ -31,8 +33,11 @@ def is_untrained(group: list[Holder]) -> bool:
 class HeadCare:
     """It changes nothing in the model until `start`."""
 
-    def __init__(self, curvatures: ModelCurvatures, guard: Guard, steady: bool) -> None:
+    def __init__(
+        self, curvatures: ModelCurvatures, guard: Guard, steady: bool, adaptive: bool
+    ) -> None:
         self.curvatures, self.guard = curvatures, guard
+        self._plain_guard = PLAIN_GUARD if adaptive else PLAIN_SGD_GUARD
         #: For each entry of c, the largest reach that it may take.
         self.limit = torch.full_like(curvatures.radius, math.inf)
         for holder in curvatures.holders:
@@ -64,7 +69,7 @@ class HeadCare:
         reaches = found.parts((c.sqrt() * found.radius).nan_to_num())
         for holder, limit in found.parts(self.limit).items():
             if isinstance(layer := holder.layer, ToBall) and self.guard is not None:
-                usual = PLAIN_GUARD if layer.clip is None else CLIPPED_GUARD
+                usual = self._plain_guard if layer.clip is None else CLIPPED_GUARD
                 guard = usual if self.guard == "auto" else self.guard
                 # A trained model keeps the reach that it came with.
                 limit.copy_(reaches[holder] * (holder not in fresh)).clamp_(min=guard)

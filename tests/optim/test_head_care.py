@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from pytest import approx
+from torch.optim import SGD, Adam
 from torch.testing import assert_close
 
 from hnnlib import CurvatureLearner, HyperbolicHead
@@ -22,8 +23,8 @@ def seeded():
     torch.manual_seed(0)
 
 
-def learner_of(head, lr=0.1, scale=1.0, **options):
-    optimizer = torch.optim.Adam(head.parameters(), lr)
+def learner_of(head, lr=0.1, scale=1.0, kind=Adam, **options):
+    optimizer = kind(head.parameters(), lr)
     return CurvatureLearner(head, F.cross_entropy, [(scale * VAL[0], VAL[1])], optimizer, **options)
 
 
@@ -87,11 +88,17 @@ def test_the_first_step_lowers_the_reach_of_a_fresh_head(build, c):
 
 
 @pytest.mark.parametrize(
-    ("clip", "guard", "reach"), [(1.0, "auto", 1.5), (None, "auto", 3.5), (None, 0.7, 0.7)]
+    ("clip", "guard", "kind", "reach"),
+    [
+        (1.0, "auto", Adam, 1.5),
+        (None, "auto", Adam, 3.5),
+        (None, "auto", SGD, 2.5),
+        (None, 0.7, SGD, 0.7),
+    ],
 )
-def test_the_guard_stops_a_rising_c(clip, guard, reach):
+def test_the_guard_stops_a_rising_c(clip, guard, kind, reach):
     head = HyperbolicHead(2, 4, clip=clip)
-    learner = learner_of(head, every=1, estimator="rising", guard=guard)
+    learner = learner_of(head, kind=kind, every=1, estimator="rising", guard=guard)
     for _ in range(10):
         learner.step(*VAL)
     assert float(head.c.sqrt() * (clip or RADIUS)) == approx(reach, rel=1e-5)

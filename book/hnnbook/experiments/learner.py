@@ -50,12 +50,10 @@ SWEEP = Experiment(
 
 CHANGES: dict[str, Settings] = {
     "No calibration": {"calibrate": False},
-    "No steady slope": {"steady": False},
+    "No steady logits": {"steady": False},
     "No guard": {"guard": None},
-    "The Hessian": {"estimator": "implicit"},
     "Direct gradient only": {"estimator": "direct"},
     "Sharpness at the paper's weight": {"sharpness_weight": 1.0},
-    "No gradient": {"lr": 0.0},
 }
 #: The validation loss is at its most misleading on a long tail.
 LONG_TAIL = Task(
@@ -70,7 +68,7 @@ ABLATION = Experiment(
     | {name: LEARNER | {"learner_options": options} for name, options in CHANGES.items()},
     controls={"c trained like a weight": {"method": "joint"}, "SAM alone": SAM},
     tasks=[
-        *(FROZEN_100.showing(**start) for start in WRONG_STARTS),
+        *(FROZEN[0].showing(**start) for start in WRONG_STARTS),
         LONG_TAIL.showing(geometry="clipped", c=1.0),
         TREE.showing(c=1e-4),
     ],
