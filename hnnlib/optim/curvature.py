@@ -20,7 +20,7 @@ from hnnlib.optim import bilevel, hypergradients
 from hnnlib.optim.bilevel import Criterion, Problem, Scope
 from hnnlib.optim.cycle import Cycle
 from hnnlib.optim.estimators import Estimator, EstimatorName, Paper, as_estimator
-from hnnlib.optim.head_care import Guard, HeadCare, is_untrained
+from hnnlib.optim.head_care import Guard, HeadCare, is_untrained, start_before_first_step
 from hnnlib.optim.hypergradients import Hypergradient, Sharpness
 from hnnlib.optim.learner_checks import (
     Tally,
@@ -167,6 +167,8 @@ class CurvatureLearner:
         self._untrained = [
             group[0] for group in found.groups if self._on_any_rank(is_untrained(group))
         ]
+        if self._untrained and not adaptive:
+            start_before_first_step(optimizer, self.start, found)
         #: None for the paper's plain descent.
         self._steps: SignSteps | None = SignSteps(found.radius)
 
@@ -232,8 +234,8 @@ class CurvatureLearner:
         """Give each untrained `HyperbolicHead` a c that it can train from.
 
         A reach above 1 is lowered to 1, and a clipped head's logits get the steepness that they
-        have at c = 1. A trained head is left alone. The first `step` calls this. Call it before
-        training if even one step at a far too large c would do harm.
+        have at c = 1. A trained head is left alone. It happens by itself at the first step of
+        training, so call it only to see the result sooner.
         """
         found = self._curvatures
         if not self._started and (self._heads.guard or found.steadied or self._untrained):

@@ -5,7 +5,9 @@ features off the ball's boundary.
 """
 
 import math
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
+from weakref import WeakMethod
 
 import torch
 from torch import Tensor
@@ -13,6 +15,7 @@ from torch import Tensor
 from hnnlib.nn.head import CLIPPED_SLOPE, HyperbolicHead
 from hnnlib.nn.layers import ToBall
 from hnnlib.optim.model_curvatures import Holder, ModelCurvatures
+from hnnlib.optim.second_pass import gradients_of
 
 Guard = float | Literal["auto"] | None
 
@@ -76,3 +79,26 @@ class HeadCare:
 
     def highest_c(self) -> Tensor:
         return (self.limit / self.curvatures.radius) ** 2
+
+
+def start_before_first_step(
+    optimizer: Any, start: Callable[[], None], curvatures: ModelCurvatures
+) -> None:
+    """Have `optimizer` call `start` before its first step, and drop gradients that this outdates.
+
+    One step of SGD at a far too large c can throw the weights where training does not recover.
+    """
+    weak_start, is_done = WeakMethod(start), False
+
+    def hook(*_: Any) -> None:
+        nonlocal is_done
+        if not is_done and (method := weak_start()) is not None:
+            before, is_done = curvatures.read(), True
+            method()
+            is_current = (curvatures.read() >= before / 2).all()
+            for gradient in gradients_of(optimizer):
+                gradient.mul_(is_current.to(gradient.device))
+
+    while hasattr(optimizer, "optimizer"):  # SAM and the trainers wrap the one that steps
+        optimizer = optimizer.optimizer
+    optimizer.register_step_pre_hook(hook)

@@ -10,7 +10,7 @@ from pytest import approx
 from torch.optim import SGD, Adam
 from torch.testing import assert_close
 
-from hnnlib import CurvatureLearner, HyperbolicHead
+from hnnlib import SAM, CurvatureLearner, HyperbolicHead
 from hnnlib.datasets.tree import planted_tree
 from hnnlib.objectives.cosine import HyperbolicCosineHead
 
@@ -131,3 +131,19 @@ def test_a_float16_head_learns_on_long_features():
     learner = CurvatureLearner(head, F.cross_entropy, [(x, VAL[1])], optimizer, every=1)
     assert all(learner.step(x, VAL[1]).value.isfinite() for _ in range(3))
     assert not learner.counts["non_finite"]
+
+
+@pytest.mark.parametrize("rho", [0.0, 0.05])
+@pytest.mark.parametrize(("c", "moves"), [(30.0, False), (0.1, True)])
+def test_sgd_takes_no_step_with_a_gradient_from_a_far_too_large_c(rho, c, moves):
+    head = HyperbolicHead(2, 4, c=c, clip=None)
+    before, sgd = head.normal.clone(), SGD(head.parameters(), 0.1)
+    optimizer = SAM(sgd, head, rho) if rho else sgd
+    learner = CurvatureLearner(head, F.cross_entropy, [VAL], optimizer)
+    if rho:
+        optimizer.step(lambda: F.cross_entropy(head(X), Y).backward())
+    else:
+        F.cross_entropy(head(X), Y).backward()
+        optimizer.step()
+    assert head.normal.equal(before) != moves and learner.calls == 0
+    assert float(head.c) == approx(min(c, float(RADIUS) ** -2), rel=1e-5)
