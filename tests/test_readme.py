@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from hnnbook.answers import README_BLOCK, readme_findings
+from hnnbook.commands.notebooks import README_PICTURE, front_picture
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text("utf-8")
@@ -30,5 +31,6 @@ def test_it_links_every_manual_page_and_no_missing_file():
     assert set((ROOT / "book" / "manual").glob("*.md")) - linked == set()
 
 
-def test_its_findings_are_those_of_the_records():
+def test_its_findings_and_its_picture_are_those_of_the_records():
     assert README_BLOCK.search(README)[0] == readme_findings(), "Run make notebooks."
+    assert README_PICTURE.read_bytes() == front_picture()

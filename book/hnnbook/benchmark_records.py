@@ -9,6 +9,11 @@ from hnnbook import names
 from hnnlib.errors import RecordError
 from hnnlib.experiments.folders import published_benchmarks
 
+FLAT, BEST, LEARNER = "A flat model", "The best fixed c", "hnnlib's learner"
+JOINT, RISING = "c trained like a weight", "c always rises"
+#: The ways to set c that the chapters put side by side.
+WAYS = [FLAT, BEST, JOINT, RISING, LEARNER]
+
 
 def read_benchmark(name: str) -> dict[str, Any]:
     path = published_benchmarks() / f"{name}.json"
@@ -23,26 +28,36 @@ def read_benchmark(name: str) -> dict[str, Any]:
 def curvature_runs(name: str) -> pd.DataFrame:
     """Return a row for each task, way to set c and seed, of the benchmark "wordnet" or "graphs".
 
-    `score` is the test F1 or AUC, and `c` has each layer's final c.
+    `score` is the test F1 or AUC, and `c` has each layer's final c. The sweep's first value appears
+    again as "A flat model", and its best on validation data as "The best fixed c".
 
     Args:
         name: The benchmark.
     """
-    return pd.DataFrame(
-        {"data": case["data"].capitalize(), "dim": case["dim"], "method": method, "seed": seed}
-        | dict.fromkeys(["case", "task"], f"{case['data'].capitalize()}, dimension {case['dim']}")
-        | {"score": run["test"], "val_accuracy": run["validation"], "status": "completed"}
-        | {"c": run["c"], "seconds": run["seconds"]}
-        for case in read_benchmark(name)["cases"]
-        for method, arm in case["arms"].items()
-        for seed, run in enumerate(arm["seeds"])
-    )
+    rows = []
+    for case in read_benchmark(name)["cases"]:
+        sweep = [arm for method, arm in case["arms"].items() if method.startswith("c = ")]
+        best = max(sweep, key=lambda arm: sum(run["validation"] for run in arm["seeds"]))
+        data, dim = case["data"].capitalize(), case["dim"]
+        task = dict.fromkeys(["case", "task"], f"{data}, dimension {dim}")
+        rows += [
+            {"data": data, "dim": dim, **task, "method": method, "seed": seed}
+            | {
+                "score": run["test"],
+                "c": run["c"],
+                "seconds": run["seconds"],
+                "status": "completed",
+            }
+            for method, arm in ({FLAT: sweep[0], BEST: best} | case["arms"]).items()
+            for seed, run in enumerate(arm["seeds"])
+        ]
+    return pd.DataFrame(rows)
 
 
 def graph_cost() -> float:
     """Return the time of a graph network's run with the learner, over that of the whole sweep."""
     seconds = curvature_runs("graphs").groupby("method").seconds.sum()
-    return float(seconds["hnnlib's learner"] / seconds[seconds.index.str.match(r"c = ")].sum())
+    return float(seconds[LEARNER] / seconds[seconds.index.str.match(r"c = ")].sum())
 
 
 def default_scores() -> pd.DataFrame:

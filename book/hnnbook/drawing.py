@@ -21,6 +21,8 @@ COLOURS = {
     **{"SAM+flat HNNs": "#000000", "SAM+flat C-HNNs": "#000000"},
     **{"Ours+HNNs": "#AA4499", "Ours+C-HNNs": "#EE7733", "Ours": "#CC3311"},
     **{"SGD, c = 0.01": "#88CCEE", "SAM, c = 0.01": "#44AA99", "hnnlib's learner": "#CC6677"},
+    **{"A flat model": "#999999", "The best fixed c": "#332288"},
+    **{"c trained like a weight": "#88CCEE", "c always rises": "#DDCC77"},
 }
 #: A line is the mean over seeds, and its band spans them.
 LINES: dict[str, Any] = {

@@ -1,5 +1,6 @@
 """`notebooks`: execute the book's notebooks through papermill, and keep their outputs."""
 
+import base64
 import json
 import os
 import textwrap
@@ -24,6 +25,7 @@ from hnnlib.experiments.planning.validation import nearest
 from hnnlib.experiments.store.records import pack_records, read_record
 
 BOOK = data_root().parent / "book"
+README_PICTURE = BOOK / "_static" / "results.png"
 LINE_LENGTH, LEAST_COMMENT = 100, 20
 
 
@@ -47,6 +49,14 @@ def notebooks(pages: Sequence[str] = ()) -> None:
         readme = BOOK.parent / "README.md"
         text = README_BLOCK.sub(lambda _: readme_findings(), readme.read_text("utf-8"))
         readme.write_text(text, "utf-8", newline="\n")
+        README_PICTURE.write_bytes(front_picture())
+
+
+def front_picture() -> bytes:
+    """Return the front page's first picture, as a PNG file."""
+    cells = nbformat.read(BOOK / "index.ipynb", as_version=4).cells
+    shown = (output.get("data", {}) for cell in cells for output in cell.get("outputs", ()))
+    return base64.b64decode(next(data["image/png"] for data in shown if "image/png" in data))
 
 
 def execute_all(paths: Iterable[Path], parameters: dict[str, Any], cwd: Path) -> None:
