@@ -1,1 +1,1 @@
-"""What `nn`, `optim` and `measure` share. None of it is public."""
+"""Helpers that the rest of the project shares. None of them is public."""

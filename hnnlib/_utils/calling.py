@@ -1,4 +1,4 @@
-"""How a batch of any usual form is taken apart, and given to a model."""
+"""Splitting a batch of any usual form into inputs and targets, and calling a model on it."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ FORMS = (
 
 
 def unpacked(model: nn.Module, batch: Any) -> tuple[Any, Any]:
-    """The model's inputs, and the targets.
+    """Split a batch into the model's inputs and the targets.
 
     >>> unpacked(nn.Bilinear(1, 1, 1), ("a", "b", "y", "index"))
     (('a', 'b'), 'y')
@@ -40,7 +40,10 @@ def unpacked(model: nn.Module, batch: Any) -> tuple[Any, Any]:
 
 
 class Caller(nn.Module):
-    """`model`, called with one x. For one of torch's own losses, it gives the logits alone."""
+    """Calls `model` on one argument x, which it unpacks if `forward` needs several.
+
+    If `criterion` is one of torch's own losses, it returns only the logits.
+    """
 
     def __init__(self, model: nn.Module, criterion: Any) -> None:
         super().__init__()
@@ -64,7 +67,7 @@ class Caller(nn.Module):
 
 
 def sent(part: Any, device: torch.device) -> Any:
-    """`part` on `device`, with whatever is nested in it."""
+    """Return `part` with everything that is nested in it moved to `device`."""
 
     def send(leaf: Any) -> Any:
         if isinstance(leaf, Tensor):
@@ -75,7 +78,7 @@ def sent(part: Any, device: torch.device) -> Any:
 
 
 def logits_of(output: Any) -> Any:
-    """The logits out of a dict, a tuple or an object that holds more."""
+    """Return the logits from a dict, a tuple or an object, or else the output as it is."""
     if isinstance(output, list | tuple):  # such as (loss, logits)
         tables = [part for part in output if isinstance(part, Tensor) and part.ndim > 1]
         output = tables[0] if len(tables) == 1 else output
@@ -85,7 +88,7 @@ def logits_of(output: Any) -> Any:
 
 
 def _needs(model: nn.Module, arguments: Sequence[Any]) -> bool:
-    """Whether the model takes these arguments, and cannot do with one."""
+    """Return whether `forward` accepts these as separate arguments, and not as a single one."""
     bind = inspect.signature(model.forward).bind
     return _binds(bind, *arguments) and not _binds(bind, arguments)
 

@@ -18,12 +18,12 @@ _NORMS = {"NormBackward1": "_saved_p", "LinalgVectorNormBackward0": "_saved_ord"
 
 
 def as_real(tensor: Tensor) -> Tensor:
-    """A complex number counts as two real ones."""
+    """Return a complex tensor as pairs of real numbers, and a real tensor as it is."""
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
 def flatten(tensors: Sequence[Tensor], like: Tensor) -> Tensor:
-    """One real vector, which is empty and of the type of `like` when there are no tensors."""
+    """Join the tensors into one real vector. With none, return an empty one of `like`'s type."""
     return torch.cat([as_real(t).reshape(-1) for t in tensors]) if tensors else like.new_zeros(0)
 
 
@@ -47,10 +47,11 @@ def graph_nodes(tensor: Tensor) -> Iterator[Any]:
 
 
 def require_second_derivatives(loss: Tensor) -> None:
-    """Prepare the graph of `loss`, so that its Hessian is right or is refused.
+    """Add hooks to the graph of `loss`, so that a Hessian product is right or raises an error.
 
-    autograd takes a custom function's gradient for a constant if that has no graph. It also gives
-    NaN for a norm at 0, which geoopt and HypLL take of the distance from a point to itself.
+    They cover two faults. If a custom function's backward pass builds no graph, autograd silently
+    treats its gradient as a constant. And autograd's second derivative of a norm is NaN at 0, which
+    geoopt and HypLL meet in the distance from a point to itself.
     """
     for node in graph_nodes(loss):
         name = type(node).__name__
@@ -88,7 +89,7 @@ def _require_graph(name: str, made: Sequence[Any], given: Sequence[Any]) -> None
 
 
 class Expansion:
-    """A loss's derivatives at one point, with the graph kept for Hessian products.
+    """A loss f's first derivatives at one point, with the graph that second derivatives need.
 
     Args:
         value: The loss, which was computed from `params` and `holders`.
@@ -96,7 +97,7 @@ class Expansion:
         holders: The tensors through which c enters the loss.
         to_slope: Turns derivatives in the holders into the derivative in c.
         offset: How far the weights were moved for this evaluation, as a flat vector.
-        second_order: Whether to keep the graph.
+        second_order: Whether to keep the graph. The methods that give second derivatives need it.
     """
 
     def __init__(
@@ -147,8 +148,9 @@ class Expansion:
         return torch.stack([flatten(row, self.slope) for row in rows])
 
 
-#: Evaluates one loss, given the keywords `offset` and `second_order` of `expand`. Finish with one
-#: expansion before asking for the next, because a model's own weights may be moved for it.
+#: A function that returns one loss's `Expansion`, and takes the keywords `offset` and
+#: `second_order` of `expand`. Finish with one expansion before asking for the next, because that
+#: may move the model's own weights.
 Expander = Callable[..., Expansion]
 
 
@@ -177,7 +179,7 @@ def check_scalar(loss: object) -> None:
 def _grad(
     outputs: Sequence[Tensor], inputs: Sequence[Tensor], weights: Sequence[Tensor] | None
 ) -> list[Tensor]:
-    """autograd.grad, with zeros wherever an output is constant or an input unused."""
+    """Return `autograd.grad`, with zeros wherever an output is constant or an input is unused."""
     return or_zeros(_grad_or_none(outputs, inputs, weights, retain_graph=True), inputs)
 
 
@@ -200,6 +202,6 @@ def _grad_or_none(
 
 
 def or_zeros(gradients: Sequence[Tensor | None], inputs: Sequence[Tensor]) -> list[Tensor]:
-    """The gradients as dense tensors."""
+    """Return the gradients as dense tensors, with zeros in place of None."""
     pairs = zip(gradients, inputs, strict=True)
     return [torch.zeros_like(t) if g is None else g.to_dense() for g, t in pairs]

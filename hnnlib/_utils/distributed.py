@@ -1,4 +1,4 @@
-"""The little that the method needs to know of torch.distributed."""
+"""Helpers for torch.distributed that also work in a single process."""
 
 import torch.distributed as dist
 from torch import Tensor
@@ -13,7 +13,7 @@ def world_size() -> int:
 
 
 def average(tensor: Tensor, group: "dist.ProcessGroup | None" = None) -> Tensor:
-    """The mean over ranks, identical on each. Every rank must call it."""
+    """Return the tensor's mean over the ranks, which is the same on each. All must call it."""
     if world_size() == 1:
         return tensor
     total = tensor.detach().clone()

@@ -1,4 +1,4 @@
-"""Steering round the fast kernels whose second derivative is missing, wrong or slow."""
+"""Avoiding the kernels of torch whose second derivative is missing, wrong or slow."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -31,7 +31,7 @@ def _embedding_bag(
     else:
         count = len(offsets) - options["include_last_offset"]
         bags = torch.bucketize(places, offsets, right=True) - 1
-    if padding is not None:  # it goes to a spare bag
+    if padding is not None:  # padding goes to an extra bag, which is dropped
         bags = bags.masked_fill(flat == padding % len(weight), count)
     empty, how = rows.new_zeros(count + 1, rows.shape[1]), mode.replace("max", "amax")
     return empty.scatter_reduce(0, bags[:, None].expand_as(rows), rows, how, include_self=False)[
@@ -42,7 +42,7 @@ def _embedding_bag(
 _REWRITTEN: dict[object, Callable[..., Tensor]] = {
     F.embedding_bag: _embedding_bag,
     F.hardsigmoid: lambda x, inplace=False: F.hardtanh(x / 6 + 0.5, 0, 1, inplace),
-    # The fused kernel's second derivative takes the norms for constants.
+    # The fused kernel's second derivative wrongly treats the norms as constants.
     torch._weight_norm: lambda v, g, dim=0: v * (g / torch.norm_except_dim(v, 2, dim)),
 }
 _FASTER: dict[object, Callable[..., Tensor]] = {
@@ -59,12 +59,12 @@ class _PlainKernels(TorchFunctionMode):
         kwargs = kwargs or {}
         if func in _FASTER and args and second_order.suits(args[0]):
             return _FASTER[func](*args, **kwargs)
-        if func in _ATTENTION:  # call by call, since a model may ask for a kernel itself
+        if func in _ATTENTION:  # set for each call, since a model may choose a kernel itself
             with sdpa_kernel(SDPBackend.MATH):
                 return func(*args, **kwargs)
         if func not in _RECURRENT:
             return _REWRITTEN.get(func, func)(*args, **kwargs)
-        # In evaluation mode, cuDNN's RNNs have not even a first derivative.
+        # cuDNN's RNNs have no second derivative, and in evaluation mode not even a first.
         enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
         try:
             return func(*args, **kwargs)
@@ -74,10 +74,10 @@ class _PlainKernels(TorchFunctionMode):
 
 @contextmanager
 def without_checkpointing() -> Iterator[None]:
-    """Keep every activation. torch has no switch for it.
+    """Turn activation checkpointing off, by patching it, since torch has no switch for it.
 
-    A recomputation would not see the weights, c or modes that a pass was lent, and the reentrant
-    kind refuses `autograd.grad`.
+    A recomputation would not see the temporary weights, c or modes of the original pass. Reentrant
+    checkpointing also refuses `autograd.grad`.
     """
     with (
         patch.object(checkpoint.CheckpointFunction, "apply", lambda run, _, *args: run(*args)),
@@ -88,7 +88,7 @@ def without_checkpointing() -> Iterator[None]:
 
 @contextmanager
 def twice_differentiable() -> Iterator[None]:
-    """Run a forward pass uncompiled and whole, in kernels that have a second derivative."""
+    """Run forward passes without compiling or checkpointing, in twice-differentiable kernels."""
     with (
         torch.compiler.set_stance("force_eager"),
         sdpa_kernel(SDPBackend.MATH),

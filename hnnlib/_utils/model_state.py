@@ -1,4 +1,4 @@
-"""Looking at a model without changing it."""
+"""Saving and restoring a model's state, so that an extra pass leaves it unchanged."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,15 +29,15 @@ def return_to_manifold(parameter: Any) -> None:
 
 
 class Copies:
-    """The values that some tensors have now.
+    """Saves the current values of some tensors, so that they can be restored.
 
-    Those of one device and type are joined in one block, so that one kernel serves them all.
+    Tensors of one device and type are joined in one block, so that one kernel copies them all.
     """
 
     def __init__(self, tensors: Iterable[Tensor]) -> None:
         groups: dict[object, list[Tensor]] = {}
         for tensor in tensors:
-            # Through .data, so that a graph which saved the tensor earlier stays valid.
+            # Use .data, so that a restore does not invalidate a graph that saved the tensor.
             if not is_lazy(tensor) and _is_writable(data := _flat_view(tensor.data)):
                 kind = (data.device, data.dtype) if data.ndim == 1 else id(data)
                 groups.setdefault(kind, []).append(data)
@@ -48,12 +48,12 @@ class Copies:
         self._write(self.blocks)
 
     def restore_if(self, flag: Tensor) -> None:
-        """Restore them if `flag` is true, without reading it from its device."""
+        """Restore the tensors if `flag` is true, without waiting for its device."""
         pairs = zip(self.blocks, self._joined(), strict=True)
         self._write([torch.where(flag.to(now.device), old, now, out=now) for old, now in pairs])
 
     def _joined(self) -> list[Tensor]:
-        return [  # `out` keeps autocast away
+        return [  # with `out`, autocast does not change the type
             torch.cat(group, out=group[0].new_empty(sum(sizes), *group[0].shape[1:]))
             for group, sizes in self._groups
         ]
@@ -73,7 +73,10 @@ def _flat_view(tensor: Tensor) -> Tensor:
 
 
 def _is_writable(tensor: Tensor) -> bool:
-    """Sparse and expanded tensors, such as a graph's edges or a mask, are constants."""
+    """Return False for a sparse or expanded tensor, which is taken to be constant.
+
+    Examples are a graph's edges and an attention mask.
+    """
     if tensor.layout != torch.strided:
         return False
     return tensor.is_contiguous() or 0 not in tensor.stride()
@@ -81,7 +84,7 @@ def _is_writable(tensor: Tensor) -> bool:
 
 @contextmanager
 def restored(model: nn.Module, weights: Iterable[Tensor] = ()) -> Iterator[None]:
-    """Restore `weights`, and `model`'s buffers, be they changed in place or replaced."""
+    """On exit, restore `weights` and `model`'s buffers, even buffers that were replaced."""
     tables = [(module._buffers, dict(module._buffers.items())) for module in model.modules()]
     buffers = [buffer for _, table in tables for buffer in table.values() if buffer is not None]
     copies = Copies([*weights, *buffers])
@@ -97,10 +100,11 @@ def restored(model: nn.Module, weights: Iterable[Tensor] = ()) -> Iterator[None]
 
 @contextmanager
 def preserved(model: nn.Module | None, *, training: bool | None = None) -> Iterator[None]:
-    """Restore `model`'s buffers and each submodule's mode on exit, running in `training` mode.
+    """Restore `model`'s buffers and each submodule's mode on exit.
 
-    Differentiate inside the block: BatchNorm's backward pass reads the buffers. SyncBatchNorm
-    uses this rank's batch alone there, since its collectives have no second derivative.
+    If `training` is given, the model runs in that mode meanwhile. Differentiate inside the block,
+    because BatchNorm's backward pass reads the buffers. In the block, SyncBatchNorm uses only this
+    rank's batch, since its communication between ranks has no second derivative.
 
     >>> norm = nn.BatchNorm1d(1)
     >>> with preserved(norm):
@@ -121,7 +125,8 @@ def preserved(model: nn.Module | None, *, training: bool | None = None) -> Itera
         with restored(model):
             yield
     finally:
-        if training is not None:  # its own `train` may do more, as LoRA's merging of weights does
+        # Call `train` itself, since a model's own may do more, such as merging LoRA's weights.
+        if training is not None:
             model.train(modes[0][1])
         for module, mode in modes:
             module.training = mode
@@ -131,7 +136,7 @@ def preserved(model: nn.Module | None, *, training: bool | None = None) -> Itera
 
 @contextmanager
 def leaving_no_trace(device: torch.device) -> Iterator[None]:
-    """Run passes that touch neither the random state, nor autocast's or the compiler's caches."""
+    """Run passes without changing the random state, autocast's cache or the compiler's cache."""
     accelerators = [] if device.type == "cpu" else [device]
     generators = torch.random.fork_rng(accelerators, device_type=device.type)
     with generators, generator_states([]), fresh_casts(), torch.compiler.set_stance("force_eager"):
@@ -139,5 +144,5 @@ def leaving_no_trace(device: torch.device) -> Iterator[None]:
 
 
 def device_of(model: nn.Module) -> torch.device:
-    """Where the model's first parameter or buffer lives."""
+    """Return the device of the model's first parameter or buffer, or the CPU if it has none."""
     return next((t.device for t in (*model.parameters(), *model.buffers())), torch.device("cpu"))

@@ -5,13 +5,13 @@ from torch.nn.parallel import DistributedDataParallel
 
 
 def find_ddp(model: nn.Module) -> DistributedDataParallel | None:
-    """The DDP wrapper that `model` is, compiled or not."""
+    """Return `model` if it is a DDP wrapper, and otherwise None. It sees through torch.compile."""
     model = getattr(model, "_orig_mod", model)
     return model if isinstance(model, DistributedDataParallel) else None
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
-    """The model itself, whose forward pass involves no other rank."""
+    """Return the model without the wrappers of DDP, DataParallel and torch.compile."""
     ddp = find_ddp(model)
     model = model if ddp is None else ddp.module
     model = model.module if isinstance(model, nn.DataParallel) else model

@@ -1,4 +1,4 @@
-"""Keeping hyperbolic arithmetic out of half precision, which cannot resolve the boundary."""
+"""Control of autocast and TF32. Their rounding is too coarse near the ball's boundary."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-#: How to read and write a flag, and the value to give it.
+#: A flag's getter, its setter, and the value to give it.
 _Switch = tuple[Callable[[], Any], Callable[[Any], None], object]
 _BACKENDS: Any = torch.backends
 #: torch 2.9 added a second set of flags, and raises an error wherever the two disagree.
@@ -20,7 +20,7 @@ def _flag(owner: Any, name: str, value: object) -> _Switch:
 
 
 def _cudnn_switches(tf32: bool) -> list[_Switch]:
-    """The flags that let cuDNN's float32 kernels round, or forbid it."""
+    """Return the switches that allow or forbid TF32 in cuDNN's kernels."""
     cudnn = _BACKENDS.cudnn
     owners = [cudnn.conv, cudnn.rnn] if _HAS_NEW_FLAGS else []
     newer = (_flag(owner, "fp32_precision", "tf32" if tf32 else "ieee") for owner in owners)
@@ -28,7 +28,7 @@ def _cudnn_switches(tf32: bool) -> list[_Switch]:
 
 
 def _other_switches() -> list[_Switch]:
-    """The flags that forbid all other float32 kernels to round."""
+    """Return the switches that keep all float32 kernels outside cuDNN in full precision."""
     cuda, mkldnn = _BACKENDS.cuda, _BACKENDS.mkldnn
     owners = [cuda.matmul, mkldnn.matmul, mkldnn.conv, mkldnn.rnn] if _HAS_NEW_FLAGS else []
     return [
@@ -41,7 +41,7 @@ def _other_switches() -> list[_Switch]:
 def _switched(switches: list[_Switch]) -> Iterator[None]:
     changes = []
     for read, write, value in switches:
-        with suppress(RuntimeError):  # an old flag, after the user has set its successor
+        with suppress(RuntimeError):  # reading an old flag fails once its successor is set
             changes.append((write, read(), value))
     try:
         for write, _, value in changes:
@@ -59,7 +59,11 @@ def tf32_convolutions() -> AbstractContextManager[None]:
 
 @contextmanager
 def fresh_casts() -> Iterator[None]:
-    """An enclosing autocast block keeps its casts of the weights, and serves them again unmoved."""
+    """Clear autocast's cache on entry and on exit.
+
+    Autocast keeps half-precision copies of the weights, and would reuse them after the weights have
+    been perturbed or restored.
+    """
     torch.clear_autocast_cache()
     try:
         yield
@@ -69,9 +73,10 @@ def fresh_casts() -> Iterator[None]:
 
 @contextmanager
 def true_float32(device: torch.device, *, convolutions: bool = True) -> Iterator[None]:
-    """Turn autocast and TF32 off. Differentiate inside the block: the flags are read then too.
+    """Turn autocast and TF32 off.
 
-    With `convolutions=False`, cuDNN keeps the caller's choice.
+    Differentiate inside the block, because the backward pass reads the flags too. With
+    `convolutions=False`, cuDNN's flags stay as the caller set them.
     """
     with (
         _switched(_other_switches() + (_cudnn_switches(tf32=False) if convolutions else [])),
@@ -91,6 +96,6 @@ def autocasts(x: Tensor) -> bool:
 
 
 def at_least_float32(*tensors: Tensor) -> tuple[Tensor, ...]:
-    """The tensors in their widest floating type, and no narrower than float32."""
+    """Return the tensors in their widest floating type, and in at least float32."""
     dtype = reduce(torch.promote_types, (t.dtype for t in tensors), torch.float32)
     return tuple(t if t.dtype == dtype else t.to(dtype) for t in tensors)

@@ -1,4 +1,4 @@
-"""Putting random number generators back, so that they draw the same numbers again."""
+"""Restoring random number generators, so that they draw the same numbers again."""
 
 import random
 import sys
@@ -14,9 +14,9 @@ _GENERATORS = {torch.Generator, np.random.Generator, np.random.RandomState, rand
 
 
 def generator_states(own: Iterable[Any] = (), device: torch.device | None = None) -> ExitStack:
-    """Return a stack that, once closed, puts generators back to their present states.
+    """Return a stack that restores generators to their present states when it is closed.
 
-    They are `own`, the device's, and the global ones of torch, NumPy and Python.
+    It covers those in `own`, the device's, and the global ones of torch, NumPy and Python.
     """
     stack = ExitStack()
     for generator in (torch.default_generator, np.random, random, *own):
@@ -36,7 +36,7 @@ def _restorer(generator: Any) -> Callable[[], None]:
 
 
 def generators_of(owners: Iterable[object]) -> list[Any]:
-    """Return the generators among their attributes, and the globals of their classes' files."""
+    """Return the generators among the owners' attributes, and the globals of their modules."""
     owners = list(owners)
     files = {sys.modules.get(type(owner).__module__) for owner in owners} - {None}
     values = (value for holder in (*owners, *files) for value in vars(holder).values())

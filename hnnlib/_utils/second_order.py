@@ -1,7 +1,7 @@
 """Convolution, BatchNorm and ReLU with fast second derivatives.
 
-torch's own take four gradient passes for a Hessian product of a ResNet, where two would do. Each
-function here returns what its namesake in `torch.nn.functional` does.
+With torch's own, a Hessian product of a ResNet costs as much as four gradients, where two would do.
+Each function here returns what its namesake in `torch.nn.functional` does.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ aten: Any = torch.ops.aten
 
 
 def suits(x: object) -> bool:
-    """Whether `x` is a batch of images, outside `torch.func` and forward-mode derivatives."""
+    """Return whether `x` is a batch of images, outside `torch.func` and forward-mode autograd."""
     transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
     return type(x) is Tensor and x.ndim == 4 and x.is_floating_point() and not transformed
 
@@ -42,7 +42,7 @@ def conv2d(
 
 
 class _Convolution(Function):
-    """`form` holds the last six arguments of `aten.convolution`."""
+    """A convolution without a bias. `form` holds the last six arguments of `aten.convolution`."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, form: Any) -> Tensor:
@@ -57,7 +57,11 @@ class _Convolution(Function):
 
 
 class _ConvolutionGradients(Function):
-    """A convolution is bilinear, so its second derivative is made of its own three kernels."""
+    """A convolution's gradients in x and in the weight, given the output's gradient g.
+
+    A convolution is bilinear, so its second derivative needs only its forward kernel and its two
+    backward kernels.
+    """
 
     @staticmethod
     def forward(ctx: Any, g: Tensor, x: Tensor, weight: Tensor, form: Any, wanted: Any) -> Any:
@@ -68,7 +72,7 @@ class _ConvolutionGradients(Function):
 
     @staticmethod
     def backward(ctx: Any, u: Tensor | None, v: Tensor | None) -> Any:
-        """`u` weighs the gradient of x, and `v` that of the weight."""
+        """`u` and `v` are the incoming gradients for the two outputs of `forward`."""
         g, x, weight = ctx.saved_tensors
         pairs = [pair for pair in ((u, weight), (x, v)) if all(t is not None for t in pair)]
         parts = [_Convolution.apply(*pair, ctx.form) for pair in pairs]
@@ -84,7 +88,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 class _Relu(Function):
-    """torch's own sends a tensor of zeros back through its mask, and adds it up."""
+    """A ReLU whose second derivative skips the tensor of zeros that torch's own would add."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, inplace: bool) -> Tensor:
@@ -109,7 +113,7 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     running = running_mean, running_var
-    is_single = input.numel() <= input.shape[1]  # torch has the message for that
+    is_single = input.numel() <= input.shape[1]  # torch raises its own error for this
     learns_statistics = any(t is not None and t.requires_grad for t in running)
     if weight is None or bias is None or is_single or learns_statistics:
         return F.batch_norm(input, *running, weight, bias, training, momentum, eps)
@@ -117,7 +121,7 @@ def batch_norm(
 
 
 class _BatchNorm(Function):
-    """y = γ·x̂ + β, where x̂ = (x − mean)·r and r is the inverse standard deviation."""
+    """Computes y = γ·x̂ + β, where x̂ = (x − mean)·r and r is the inverse standard deviation."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, gain: Tensor, bias: Tensor, running: Any, *how: Any) -> Tensor:
@@ -134,7 +138,10 @@ class _BatchNorm(Function):
 
 
 class _BatchNormGradients(Function):
-    """In training, x's gradient is γ·r·P(g), where P removes the parts along 1 and x̂."""
+    """BatchNorm's gradients in x, γ and β, given the output's gradient g.
+
+    In training, the gradient in x is γ·r·P(g), where P removes g's components along 1 and x̂.
+    """
 
     @staticmethod
     def forward(ctx: Any, g: Tensor, x: Tensor, gain: Tensor, statistics: Any) -> Any:
@@ -145,7 +152,7 @@ class _BatchNormGradients(Function):
 
     @staticmethod
     def backward(ctx: Any, u: Tensor, a: Tensor, b: Tensor) -> Any:
-        """`u`, `a` and `b` weigh the gradients of x, γ and β."""
+        """`u`, `a` and `b` are the incoming gradients for the three outputs of `forward`."""
         g, x, gain, g_along, g_sum = ctx.saved_tensors
         running_mean, running_var, mean, r, training, eps = ctx.statistics
         if torch.is_grad_enabled():
@@ -169,8 +176,11 @@ class _BatchNormGradients(Function):
 
 
 def _to_any_order(g: Tensor, x: Tensor, gain: Tensor, statistics: Any, weights: Any) -> Any:
-    """The same second derivative by autograd, for a loss that itself holds a gradient."""
-    # As views they count as independent, though g was computed from x.
+    """Return the same second derivative by autograd, so that it can be differentiated again.
+
+    A loss that itself contains a gradient needs that.
+    """
+    # Taking views makes autograd treat them as independent, though g was computed from x.
     g, x, gain = inputs = [t.view_as(t).requires_grad_() for t in (g, x, gain)]
     mean, variance, _, _, training, eps = statistics
     if training:
@@ -181,13 +191,13 @@ def _to_any_order(g: Tensor, x: Tensor, gain: Tensor, statistics: Any, weights: 
 
 
 def _sums(u: Tensor, x: Tensor, mean: Tensor, r: Tensor) -> tuple[Tensor, Tensor]:
-    """Σ u·(x − mean)·r and Σ u for each channel, in one pass."""
+    """Return Σ u·(x − mean)·r and Σ u for each channel, in one pass."""
     mask = False, True, True
     return aten.native_batch_norm_backward(u, x, r, None, None, mean, r, True, 0.0, mask)[1:]
 
 
 def _combination(constant: Tensor, *terms: tuple[Tensor, Tensor]) -> Tensor:
-    """constant + Σ factor·images, where the constant and the factors vary by channel."""
+    """Return constant + Σ factor·images, where the constant and the factors vary by channel."""
     (factor, images), *others = terms
     total = torch.addcmul(_by_channel(constant), images, _by_channel(factor))
     for factor, images in others:

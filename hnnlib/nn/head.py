@@ -14,36 +14,43 @@ from hnnlib.nn.layers import ToBall
 from hnnlib.nn.mlr import tangent_mlr_logits
 from hnnlib.nn.numerics import is_eager, is_transformed, narrowed, sinh_ratio
 
-#: How much steeper than flat ones the logits are at c = 1, with features clipped to norm 1.
+#: At c = 1 and features of norm 1, the logits are this many times as steep as at c = 0.
 CLIPPED_SLOPE = math.sinh(2) / 2
-#: The scale of the shifts, unless it is given or measured.
+#: The default `shift_scale` of a head that does not measure its own.
 SHIFT_SCALE = 0.1
 
 
 class HyperbolicHead(ToBall):
-    """Features → optional projection to `dim` → clipping → exp₀ → MLR logits (Eq. 7).
+    """A hyperbolic classifier, which replaces a network's last linear layer.
 
-    Parameters live in the tangent space at the origin, so any optimiser trains them and c can
-    change freely. The head computes in float32 or wider, also under autocast and TF32. Only a
-    head that was cast to half precision returns that type, and only outside autocast.
+    It clips the features, and takes them into the Poincaré ball by the exponential map exp₀. Its
+    logits are those of hyperbolic multinomial logistic regression (MLR, Eq. 7), which gives each
+    class a hyperplane with a `normal` a and a `shift`.
+
+    The parameters are tangent vectors at the origin, so any optimiser can train them and c can
+    change freely. The head computes in float32 or wider, also under autocast and TF32. It returns
+    half precision only outside autocast, when both it and its input are in that type.
 
     Args:
         in_features: The length of a feature vector, which is the input's last axis.
         num_classes: The number of logits.
         dim: Project the features to this many dimensions first, by a linear layer. With None the
             ball has `in_features` dimensions.
-        c: The ball's curvature is −c. At 0 the logits are exactly 4⟨x−p, a⟩.
-        clip: The largest feature norm (Guo et al., 2022), or None for a plain HNN.
+        c: The ball's curvature is −c. At 0 the head is linear. Its logits are then exactly
+            4⟨x−p, a⟩ times `gain`, where the hyperplane passes through p.
+        clip: Longer features are shortened to this norm (Guo et al., 2022). None gives a *plain*
+            head, which does not clip.
         balls: Split the coordinates over a product of this many balls, each with its own c,
             and add their logits.
-        shift_scale: Hyperplanes pass through exp₀(shift_scale·shift). A larger scale lets them
-            travel faster, and can throw them to the boundary. With None, a clipped head takes 0.1.
-            A plain head then suits itself to its first training batch, whose features have the root
-            mean square norm R. It takes 2R/√dim, and divides `gain` by R, so that it trains alike
-            on features of any radius. For features that are trained too, R is at least 1.
+        shift_scale: Each hyperplane passes through p = exp₀(shift_scale·shift). A larger scale
+            moves the hyperplanes faster, but can throw them to the ball's boundary. With None, a
+            clipped head uses 0.1, and a plain head measures the root mean square norm R of the
+            features in its first training batch. It then uses 2R/√dim and divides `gain` by R, so
+            that it trains alike on features of any size. If the features require a gradient, R is
+            at least 1. If its first pass with gradients is in evaluation mode, it keeps 0.1.
         rescale_gradient: Multiply the features' gradient by (1−c‖x‖²)²/4, as Khrulkov et al.
             (2020) do. It is then no longer the loss's gradient, so use it only as a baseline.
-        logit_scale: The logits are multiplied by the buffer `gain`, which starts at this.
+        logit_scale: The starting value of the buffer `gain`, which multiplies the logits.
 
     >>> head = HyperbolicHead(512, 100, c=0.1)
     >>> head(torch.randn(8, 512)).shape
@@ -54,9 +61,10 @@ class HyperbolicHead(ToBall):
 
     gain: Tensor
     measured_shift_scale: Tensor
-    #: Whether a learner may use `gain` to undo the effect of c on the logits' scale.
+    #: Whether the curvature learner may change `gain` to keep the logits' scale as c changes.
     can_steady: ClassVar[bool] = True
-    #: The first class's normal as it was drawn, or None once other weights have been loaded.
+    #: The first class's normal as it was initialised, which `is_untrained` compares with. It is
+    #: None once other weights have been loaded.
     first_normal: Tensor | None = None
     _version = 2
 
@@ -88,7 +96,8 @@ class HyperbolicHead(ToBall):
         self.shift_scale, self.logit_scale = shift_scale or SHIFT_SCALE, logit_scale
         self.measures_scales = clip is None and shift_scale is None
         if self.measures_scales:
-            self._add_scalar("measured_shift_scale", 0.0)  # which means not measured yet
+            # A scale of 0 means that it has not been measured yet.
+            self._add_scalar("measured_shift_scale", 0.0)
         self._add_scalar("gain", logit_scale)
         self.rescale_gradient = rescale_gradient
         self.shift = nn.Parameter(torch.empty(num_classes, self.dim))
@@ -120,24 +129,25 @@ class HyperbolicHead(ToBall):
         may_train = torch.is_grad_enabled() and not is_transformed()
         if may_train and self.training:
             radius = geometry.squared_norm(u.detach()).mean().sqrt()
-            # Short features that are trained will grow, and a large gain would then blow them up.
+            # Small features grow in training, and a large gain would then blow the logits up.
             radius = radius.clamp(min=1) if u.requires_grad else radius
             is_first = (scale == 0) & (radius > 0) & radius.isfinite()
             self.gain.copy_((self.gain / radius).where(is_first, self.gain))
             scale.copy_((2 * radius / self.dim**0.5).where(is_first, scale))
-        elif may_train and is_eager():  # its input may be a dummy, so it keeps the usual scales
+        elif may_train and is_eager():  # an evaluation may be on dummy input, so use the defaults
             scale.masked_fill_(scale == 0, SHIFT_SCALE)
-        return self.gain.clone()  # the next pass writes to it, while a graph may still hold it
+        # The next pass writes to `gain`, while autograd may still need this pass's value.
+        return self.gain.clone()
 
     def steepness(self, reach_square: Tensor) -> Tensor:
-        """Return how much steeper than flat ones the logits are, at their hyperplanes.
+        """Return how many times as steep the logits are as at c = 0, at their hyperplanes.
 
-        For features u at the reach θ = √c‖u‖, that is sinh 2θ / 2θ.
+        For features u at the reach θ = √c‖u‖, that is sinh 2θ / 2θ. The argument is θ².
         """
         return sinh_ratio(4 * reach_square.clamp(max=geometry.MAX_REACH**2)).mean()
 
     def is_untrained(self) -> bool:
-        """Return whether the normals are still exactly as they were drawn."""
+        """Return whether the first class's normal is still exactly as it was initialised."""
         drawn, normal = self.first_normal, self.normal.detach()[0]
         return drawn is not None and not normal.is_meta and normal.equal(drawn.to(normal))
 
@@ -178,7 +188,7 @@ class HyperbolicHead(ToBall):
 
 @contextmanager
 def true_gradients(model: nn.Module) -> Iterator[None]:
-    """Switch `rescale_gradient` off in every head, for measuring the loss itself."""
+    """Switch `rescale_gradient` off in every head, so that gradients are those of the loss."""
     heads = [m for m in model.modules() if isinstance(m, HyperbolicHead) and m.rescale_gradient]
     try:
         for head in heads:

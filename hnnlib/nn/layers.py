@@ -1,4 +1,4 @@
-"""Layers into, within and out of the ball. Each holds its curvature as a buffer."""
+"""Layers that map into, within and out of the ball. Each holds its curvature as a buffer."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,14 +14,15 @@ from hnnlib.nn.numerics import narrowed, product, projected
 
 
 class CurvedModule(nn.Module):
-    """A layer that depends on c. It is saved in `state_dict`, and no optimiser sees it.
+    """The base class of layers that depend on c.
 
-    In a half-precision model c and the clipping radius stay in float32: rounding would swallow a
+    c is a buffer, so it is saved in `state_dict` and no optimiser sees it. In a half-precision
+    model, c and the other scalar buffers stay in float32. Otherwise rounding would swallow the
     learner's small steps, and their gradients would overflow.
     """
 
     c: Tensor
-    #: The type that the layer was built in or cast to, which c does not show.
+    #: The type that the layer was built in or converted to. c may be in a wider one.
     _dtype = torch.float32
 
     def __init__(self, c: float | Sequence[float] | Tensor) -> None:
@@ -32,7 +33,8 @@ class CurvedModule(nn.Module):
         own = torch.as_tensor(c, dtype=wide, device="cpu").detach().clone()
         geometry.check_curvature(own)
         self.register_buffer("c", own.to(torch.get_default_device()))
-        #: What `reset_parameters` gives the buffers, as numbers, which the meta device cannot lose.
+        #: The buffers' starting values, for `reset_parameters`. They are plain numbers, because a
+        #: tensor on the meta device holds no values.
         self._first_values: dict[str, Any] = {"c": own.flatten().tolist()}
         self._built_empty = self.c.is_meta
 
@@ -42,14 +44,15 @@ class CurvedModule(nn.Module):
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
-        """Draw fresh weights, and give c and the other buffers the values they were built with."""
+        """Initialise the weights again, and give c and the other buffers their starting values."""
         for name, values in self._first_values.items():
             buffer = self.get_buffer(name)
             buffer.view(-1).copy_(buffer.new_tensor(values))
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        # `from_pretrained` initialises only the layers that it knows, and just marks the others.
+        # Hugging Face's `from_pretrained` initialises only the layers that it knows. On the others
+        # it just sets this flag, so this layer must initialise itself.
         if name == "_is_hf_initialized" and value and self._built_empty:
             self._reset_unloaded()
 
@@ -72,7 +75,7 @@ class CurvedModule(nn.Module):
         return self
 
     def _narrowed_points(self, points: Tensor, x: Tensor) -> Tensor:
-        """`narrowed`, with a margin that bfloat16's rounding cannot cross."""
+        """Return the points in the layer's own type, safely inside the ball in bfloat16."""
         if x.dtype == self._dtype == torch.bfloat16 and not autocasts(x):
             c = self.c.view(-1, 1) / (1 - torch.finfo(x.dtype).eps) ** 2
             points = geometry.project(points.unflatten(-1, (len(c), -1)), c).flatten(-2)
@@ -105,7 +108,11 @@ def set_curvature(model: nn.Module, c: float | Sequence[float] | Tensor) -> None
 
 
 class ToBall(CurvedModule):
-    """Features → optional linear projection to `dim` → clipping to norm `clip` → exp₀."""
+    """Maps features to points of the ball.
+
+    It projects them to `dim` dimensions if that is given, shortens them to a norm of at most
+    `clip`, and applies the exponential map exp₀.
+    """
 
     clip: Tensor | None
 
@@ -138,7 +145,7 @@ class ToBall(CurvedModule):
             self.projection.reset_parameters()
 
     def tangent(self, features: Tensor) -> Tensor:
-        """The vectors that the exponential map receives, in float32 or wider."""
+        """Return the projected and clipped features that exp₀ receives, in float32 or wider."""
         if features.shape[-1] != self.in_features:
             raise ValueError(
                 f"Expected {self.in_features} features on the last axis, "
@@ -148,11 +155,11 @@ class ToBall(CurvedModule):
         return u if self.clip is None else geometry.clip_features(u, self.clip.to(u.dtype))
 
     def by_ball(self, vectors: Tensor) -> Tensor:
-        """(..., dim) as (..., balls, dim/balls), with one ball for each entry of c."""
+        """Reshape (..., dim) to (..., balls, dim/balls), with one ball for each entry of c."""
         return vectors.unflatten(-1, (self.c.numel(), -1))
 
     def embed(self, features: Tensor) -> Tensor:
-        """The features as points of the ball, in float32 or wider."""
+        """Return the features as points of the ball, in float32 or wider."""
         u = self.by_ball(self.tangent(features))
         return geometry.expmap0(u, self.c.view(-1, 1)).flatten(-2)
 
@@ -161,12 +168,12 @@ class ToBall(CurvedModule):
 
 
 def find_ball(model: nn.Module) -> ToBall | None:
-    """The first layer that takes features into the ball, or None in a flat model."""
+    """Return the first layer that takes features into the ball, or None if there is none."""
     return next((module for module in model.modules() if isinstance(module, ToBall)), None)
 
 
 class FromBall(CurvedModule):
-    """log₀, which turns points back into features for a Euclidean layer or a head."""
+    """Maps points of the ball back to features by log₀, for a Euclidean layer or a head."""
 
     def __init__(self, *, c: float | Tensor = 1.0) -> None:
         super().__init__(c)
@@ -176,7 +183,7 @@ class FromBall(CurvedModule):
 
 
 class HyperbolicLinear(CurvedModule):
-    """exp₀(W·log₀ x) ⊕ exp₀(b), from ball to ball (Eq. 6). At c = 0 it is Wx + b.
+    """A linear layer from ball to ball: exp₀(W·log₀ x) ⊕ exp₀(b) (Eq. 6). At c = 0 it is Wx + b.
 
     >>> HyperbolicLinear(3, 2, c=0.5)(torch.full((5, 3), 0.1)).shape
     torch.Size([5, 2])

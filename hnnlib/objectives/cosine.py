@@ -14,7 +14,10 @@ from hnnlib.objectives.task import Architecture
 
 
 class CosineHead(nn.Module):
-    """Features → optional projection to `dim` → `scale` times the cosine to each class's weight."""
+    """A flat head whose logits are `scale` times the cosine between a feature and a class's weight.
+
+    If `dim` is given, a linear layer first projects the features to that many dimensions.
+    """
 
     scale: Tensor
 
@@ -30,26 +33,27 @@ class CosineHead(nn.Module):
         nn.init.kaiming_uniform_(self.normal, a=5**0.5)  # as `nn.Linear` does
 
     def forward(self, features: Tensor) -> Tensor:
-        # Half precision would blur the margins.
+        # Half precision is too coarse for the margins that the losses subtract from the cosines.
         u, normal = at_least_float32(projected(features, self.projection), self.normal)
         logits = product(u * (self.scale / _norm(u)), (normal / _norm(normal)).mT)
         return narrowed(logits, features, self.normal.dtype)
 
 
 class HyperbolicCosineHead(HyperbolicHead):
-    """`scale` times the hyperbolic counterpart of the cosine.
+    """A head whose logits are `scale` times the hyperbolic counterpart of the cosine.
 
-    A cosine is a point's signed distance from a hyperplane through the origin, over its distance
-    from the origin. On the ball, for a tangent vector u at angle θ to the normal, that ratio is
+    A cosine is a point's signed distance from a hyperplane through the origin, divided by its
+    distance from the origin. On the ball, for a tangent vector u at angle θ to the normal a, that
+    ratio is
 
         asinh(sinh(t)·cos θ) / t,  with t = 2√c‖u‖.
 
     It lies in [−1, 1], so margins keep their meaning, and it is cos θ at c = 0. It equals the MLR's
-    logit (Eq. 7) with no shift, over 4‖a‖‖u‖.
+    logit (Eq. 7) with no shift, divided by 4‖a‖‖u‖.
     """
 
     scale: Tensor
-    can_steady = False  # a gain would change what its margins mean
+    can_steady = False  # changing the gain would change what the loss's margins mean
 
     def __init__(self, in_features: int, num_classes: int, *, scale: float, **ball: Any) -> None:
         ball.setdefault("shift_scale", 1.0)  # it has no shifts, and so no scales to measure
@@ -80,5 +84,5 @@ def make_cosine_classifier(
 
 
 def _norm(vectors: Tensor) -> Tensor:
-    """With a floor under the root, so that second derivatives are finite at 0."""
+    """Return the vectors' norms, with a floor that keeps second derivatives finite at 0."""
     return vectors.square().sum(-1, keepdim=True).clamp(min=1e-12).sqrt()

@@ -1,6 +1,8 @@
-"""The training: SAM for the weights, and the hypergradient for the curvature.
+"""Training: SAM moves the weights, and the hypergradient moves the curvature.
 
-Equation numbers are those of Fan et al. The model is in `hnnlib.nn`.
+The hypergradient is the derivative in c of the validation loss, allowing for how the trained
+weights w follow c. The paper's objective F adds a sharpness term to that loss. The table leads from
+each equation of Fan et al. to its code. The model is in `hnnlib.nn`.
 
 ===============  =====================================  =================================
 Eqs. 116 to 125  The sharpness measure ŝn               `sharpness.sharpness_measure`
@@ -19,10 +21,10 @@ Eqs. 142 to 144  The paper's hypergradient              `estimators.Paper`
 Algorithm 1      All of it, while a model trains        `curvature.CurvatureLearner`
 ===============  =====================================  =================================
 
-The learner has four helpers. `model_curvatures` finds and sets c in any library's layers, `bilevel`
-differentiates a model's loss, `loss_rewrites` calibrates that loss or gives its Gauss-Newton
-matrix, and `head_care` looks after hnnlib's own heads. `joint` trains c like a weight. The paper's
-theorems are in `hnnbook.theory`.
+Start with `curvature`. It uses `model_curvatures` to find and set c in any library's layers,
+`bilevel` to differentiate a model's loss, `loss_rewrites` to calibrate that loss or get its
+Gauss-Newton matrix, and `head_care` to start and limit the c of hnnlib's own heads. `joint` is a
+baseline that trains c like a weight. The paper's theorems are in `hnnbook.theory`.
 """
 
 from hnnlib.optim.curvature import CurvatureLearner

@@ -1,7 +1,7 @@
-"""A model's loss on a batch, differentiated in its own weights and curvatures.
+"""Differentiating a model's loss on a batch, in its weights and its curvatures.
 
-The tensors are used where they are, and are not swapped for copies. So a criterion that reads c
-for itself is differentiated too, as are the wrapped parameters of geoopt and HypLL.
+The model's own tensors are used, and are not swapped for copies. So the derivatives also cover a
+criterion that reads c for itself, and the wrapped parameters of geoopt and HypLL.
 """
 
 import math
@@ -31,9 +31,9 @@ RADIUS_QUANTILE = 0.9
 
 
 class Problem:
-    """A context in which only the curvatures and `weights` of a model require a gradient.
+    """A context in which only a model's curvatures and the given `weights` require a gradient.
 
-    On leaving it, the weights and their flags are as they were.
+    On exit, it restores the weights' values and every `requires_grad` flag.
     """
 
     def __init__(self, model: nn.Module, curvatures: ModelCurvatures, weights: list[Any]) -> None:
@@ -60,9 +60,10 @@ class Problem:
         self._stack.close()
 
     def loss(self, criterion: Criterion, x: Any, y: Any, training: bool | None) -> Tensor:
-        """Return `criterion(model(x), y)`, and note the radius of the features on the way.
+        """Return `criterion(model(x), y)`, and record the features' radius in `curvatures.radius`.
 
-        With `training=None`, each module keeps its mode.
+        The model runs in training or evaluation mode, as `training` says. With None, each module
+        keeps its mode.
         """
         with ExitStack() as stack:
             for holder, radius in self.curvatures.parts(self.curvatures.radius).items():
@@ -122,9 +123,10 @@ class Problem:
 def _callers_autocast(
     c: Tensor, curvatures: ModelCurvatures, params: list[Tensor]
 ) -> Callable[[], AbstractContextManager[object]]:
-    """Return the autocast to run the model under.
+    """Return a function that makes the autocast context for the model's passes.
 
-    Derivatives in float16 would need scaling, so it is kept only if none pass through it.
+    The caller's bfloat16 is always kept. Derivatives in float16 would need loss scaling, so float16
+    is kept only if they all stay within hnnlib's layers, which compute in float32.
     """
     if not autocasts(c):
         return nullcontext
@@ -148,7 +150,7 @@ def _requiring_grad(tensors: Iterable[Tensor], flag: bool) -> Iterator[None]:
 
 
 def _preserved(model: nn.Module, criterion: Criterion, training: bool | None) -> ExitStack:
-    """Keep the model's state, and that of a criterion with a memory, until the stack is closed."""
+    """Return a stack that restores the model's and the criterion's buffers and modes on exit."""
     stack = ExitStack()
     for module in (model, criterion):
         if isinstance(module, nn.Module):
@@ -174,9 +176,9 @@ def layer_calls(model: nn.Module, criterion: Criterion, x: Any) -> list[Call]:
 def order_of_use(
     model: nn.Module, curvatures: ModelCurvatures, criterion: Criterion, x: Any, y: Any
 ) -> dict[int, int]:
-    """Return when the loss first uses each weight and curvature, by the `id` of the tensor."""
+    """Return the order in which the loss first uses each weight and curvature, keyed by `id()`."""
     weights = [own_tensor(p) for p in model.parameters() if not is_lazy(p)]
-    with (  # frozen weights count too, since they may be thawed later
+    with (  # frozen weights count too, since they may be unfrozen later
         _requiring_grad([*filter(torch.is_floating_point, weights), *curvatures.tensors], True),
         torch.enable_grad(),
         _preserved(model, criterion, training=False),
@@ -203,9 +205,10 @@ def responding_weights(
 ) -> list[Any]:
     """Return the weights whose response to c is counted.
 
-    The "head" is every weight that is used after the first curvature. It also has the layer that
-    makes the features: a `ToBall` with weights of its own, or else the last layer before it.
-    `others` are weights outside the model, such as a criterion's.
+    The scope "head" takes every weight that is used after the first curvature, and those of the
+    layer that makes the features. That layer is the `ToBall` if it has weights of its own, and
+    otherwise the last layer before the curvature. `others` may add weights from outside the model,
+    such as a criterion's.
     """
 
     def when(tensor: Any) -> float:

@@ -36,12 +36,13 @@ from hnnlib.optim.step_rules import SignSteps, plain_descent
 
 LearnerEstimator = Literal["gauss_newton", "rising", EstimatorName]
 
-#: Whether to warn is read from the device once in this many steps.
+#: The learner checks for warnings once in this many steps, because that waits for the device.
 STEPS_BETWEEN_LOOKS = 100
-#: Eq. 132's default η for each head, as validation data chose it in the chapter on sensitivity.
-#: A plain head's features are longer, so its hypergradient is far larger.
+#: The default step size η of the paper's method (Eq. 132), for a clipped and a plain head. Both
+#: were chosen on validation data, in the chapter on sensitivity. A plain head's features are
+#: longer, so its hypergradient is far larger.
 CLIPPED_STEP_SIZE, PLAIN_STEP_SIZE = 1e-3, 1e-5
-#: Where the paper's method departs from the defaults of `CurvatureLearner`.
+#: The keywords in which the paper's method differs from the defaults of `CurvatureLearner`.
 AS_PRINTED: dict[str, Any] = {
     **{"estimator": "paper", "steps": 2, "damping": 1.0, "sharpness_weight": 1.0},
     **{"every": 2, "scope": "network"},
@@ -52,45 +53,54 @@ AS_PRINTED: dict[str, Any] = {
 class CurvatureLearner:
     """Learns each curvature of a model, by descending the hypergradient of the validation loss.
 
-    It finds the curvatures of hnnlib's layers, of geoopt's `PoincareBall`, `Stereographic` and
-    `Lorentz`, and of HypLL. Points that are stored on those manifolds move with c. Building it
-    changes nothing in the model. A step leaves the other weights, the gradients and the random
-    state alone, and never waits for the device.
+    The hypergradient is that loss's derivative in c, allowing for how the weights would follow c.
+    The learner finds the curvatures of hnnlib's layers, of geoopt's `PoincareBall`, `Stereographic`
+    and `Lorentz`, and of HypLL. Points that are stored on those manifolds move with c.
 
-    It steps in the *reach* √c·R. For hnnlib's layers, R is the 90th percentile of the features'
-    norms, so the reach says how much of the ball they fill. For other curvatures, R is 1.
+    Building it changes nothing in the model. A step leaves the other weights, the gradients and the
+    random state alone. It waits for the device only once in 100 steps, to check for warnings.
+
+    It takes its steps in the *reach* √c·R. For hnnlib's layers, R is the 90th percentile of the
+    features' norms, so the reach says how much of the ball they fill. For other curvatures, R is 1.
 
     Args:
         model: Any module with a curvature, or DDP's wrapper of it.
-        criterion: The training loss, as `criterion(model(x), y)`. torch's own losses are given
-            the logits out of a larger output.
-        val_batches: Held-out pairs `(x, y)` or dicts, such as a DataLoader's. They are cycled.
-        optimizer: The weights' optimiser, whose weight decay and learning rate are read.
-            It must not train the curvatures too.
+        criterion: The training loss, as `criterion(model(x), y)`. If the model returns more than
+            logits, torch's own losses are given only the logits.
+        val_batches: Held-out pairs `(x, y)` or dicts, such as a DataLoader's. Each update takes the
+            next one, and starts again after the last.
+        optimizer: The weights' optimiser. The learner reads its weight decay and learning rate. It
+            must not train the curvatures too.
         curvatures: The curvatures to learn, if not all of the model's. Each entry is a layer, a
-            manifold, a tensor that holds c, or its dotted name. An inner list shares one c.
-        lr: The largest relative change of the reach in one update. It shrinks as the weights'
+            manifold, a tensor that holds c, or the dotted name of one of these. The members of an
+            inner list share one c.
+        lr: The largest change of log(reach + 0.3) in one update. The steps shrink as the weights'
             learning rate falls from its peak.
-        every: Update c on every such call of `step`.
-        estimator: "gauss_newton" takes conjugate-gradient steps on the Gauss-Newton matrix, once
-            for all curvatures. Any `method` of `hypergradient` uses the Hessian, once for each.
+        every: Update c once in this many calls of `step`.
+        estimator: How to find the weights' response to c. "gauss_newton" takes conjugate-gradient
+            steps on the Gauss-Newton matrix, and one solve serves all curvatures. You can also give
+            any `method` of `hypergradient`. Those use the Hessian, with a solve for each curvature.
             "rising" is a control for experiments: it raises c whatever the data says.
         steps: The estimator's iterations, such as conjugate-gradient steps.
-        damping: Added to that matrix's diagonal. Raise it if solves diverge.
+        damping: Added to the diagonal of the matrix in the solve. Raise it if solves diverge.
         sharpness_weight: The weight of the paper's sharpness term, which is 1 in Eq. 130.
         sharpness_radius: The norm ρ of the perturbation at which sharpness is taken (Eq. 128).
-        sharpness_order: K in Eq. 129.
-        scope: The weights whose response to c is counted. "head" is those from the first
-            hyperbolic layer on. "network" is all, and costs several passes for each update.
-        guard: The largest reach of hnnlib's layers, or None for no limit. "auto" is 1.5 with
-            clipping. Without, it is 2.5 under SGD and 3.5 under Adam and its kin. A trained model
-            keeps any larger reach that it starts with.
+        sharpness_order: The order K of the sharpness measure (Eq. 129).
+        scope: The weights whose response to c is counted. "head" takes those from the first
+            hyperbolic layer on, and the layer that makes its features. "network" takes all of them,
+            and costs several passes for each update.
+        guard: The largest reach of a `HyperbolicHead` or `ToBall`, or None for no limit. "auto" is
+            1.5 if the layer clips its features. Otherwise it is 2.5 under SGD, and 3.5 under
+            adaptive optimisers such as Adam. If a trained model starts at a larger reach, that is
+            its limit.
         val_criterion: The validation loss, if it differs from `criterion`.
-        calibrate: Fit a temperature and class biases to each validation batch, so that c is not
-            spent on them. It applies wherever the loss calls `cross_entropy` or `nll_loss`.
-        steady: Keep a clipped head's logits equally steep as c changes, through its `gain`.
-            Otherwise c also acts as a learning rate.
-        unpack: Turns a batch into `(x, y)`. The default, kept as `unpack`, knows the usual forms.
+        calibrate: Fit a temperature and class biases to each validation batch, so that c does not
+            move just to rescale the logits or favour a class. It applies wherever the validation
+            loss calls `cross_entropy` or `nll_loss` with class labels.
+        steady: Adjust a clipped head's `gain` as c changes, so that its logits stay equally steep.
+            Otherwise a larger c also acts as a larger learning rate.
+        unpack: Turns a batch into `(x, y)`. The default handles the usual tuples and dicts. Either
+            is available as `learner.unpack`.
     """
 
     def __init__(
@@ -161,23 +171,25 @@ class CurvatureLearner:
             self._weights = bilevel.responding_weights(self.model, found, held, order, scope)
             self._tally = Tally(found.radius.device)
             self._try_a_batch(x, y)
-        adaptive = "eps" in self._last_group()  # as Adam and its kin have
+        adaptive = "eps" in self._last_group()  # only adaptive optimisers, such as Adam, have it
         self._heads, self._started = HeadCare(found, guard, steady, adaptive), False
-        # Under DDP, only the first rank's head has the weights that it drew itself.
+        # DDP gives every rank the first rank's weights, so only that rank can tell that its head is
+        # untrained.
         self._untrained = [
             group[0] for group in found.groups if self._on_any_rank(is_untrained(group))
         ]
         if self._untrained and not adaptive:
             start_before_first_step(optimizer, self.start, found)
-        #: None for the paper's plain descent.
+        #: The rule for c's steps. It is None in the paper's method, which uses plain descent.
         self._steps: SignSteps | None = SignSteps(found.radius)
 
     @classmethod
     def as_printed(cls, *args: Any, **options: Any) -> Self:
-        """Return a learner that follows the paper: Eq. 144's estimate, and Eq. 132's plain descent.
+        """Return a learner that follows the paper's method (Algorithm 1).
 
-        The estimate has the two corrections of `estimators.Paper`. The step size of its series is
-        the optimiser's current learning rate, in the first parameter group.
+        It estimates the hypergradient by Eq. 144, with the two corrections of `estimators.Paper`,
+        and moves c by plain gradient descent (Eq. 132). The step size of the series in that
+        estimate is the current learning rate of the optimiser's first parameter group.
 
         Args:
             args: The class's first four arguments.
@@ -202,21 +214,23 @@ class CurvatureLearner:
 
     @property
     def counts(self) -> Counter[str]:
-        """How many updates ended in each solver status, and how many were "guarded".
+        """How many updates ended in each solver status, and how many `guard` capped ("guarded").
 
-        After a "diverged" or "non_finite" solve, c stays as it was. Ten of those in a row give a
-        warning, within 100 steps or when this is read.
+        c stays as it was after a "non_finite" solve, and after a "diverged" one except in the
+        paper's method. Ten such failures in a row give a warning, within 100 steps or when this is
+        read.
         """
         return self._tally.read()
 
     def step(self, x: Any, y: Any) -> Hypergradient | None:
-        """Call it after each optimiser step, with that step's batch.
+        """Update c if an update is due, and return the hypergradient. Otherwise return None.
 
-        It returns the hypergradient, or None between updates. Under autocast, its passes through
-        the backbone are in reduced precision too.
+        Call it after each optimiser step, with that step's batch. Under autocast, the learner's
+        passes through the backbone are in reduced precision too.
 
         Args:
-            x: The model's input. A dict or a tuple is spread over its arguments, if they fit.
+            x: The model's input. A dict or a tuple is unpacked into the arguments of `forward`, if
+                it matches them.
             y: The targets. `step(*learner.unpack(batch))` takes both from a batch.
         """
         result, device = None, self._follow_the_model()
@@ -233,15 +247,16 @@ class CurvatureLearner:
     def start(self) -> None:
         """Give each untrained `HyperbolicHead` a c that it can train from.
 
-        A reach above 1 is lowered to 1, and a clipped head's logits get the steepness that they
-        have at c = 1. A trained head is left alone. It happens by itself at the first step of
-        training, so call it only to see the result sooner.
+        A reach above 1 is lowered to 1, and a cosine head's is lowered to 0.3. With `steady`, a
+        clipped head's logits get the steepness that they have at c = 1. A trained head is left
+        alone. The first step of training calls this, so call it yourself only to see the result
+        sooner.
         """
         found = self._curvatures
         if not self._started and (self._heads.guard or found.steadied or self._untrained):
             with leaving_no_trace(found.radius.device), self._problem() as problem, torch.no_grad():
                 x, y = sent(self.unpack(next(Cycle(self._validation.batches))), found.radius.device)
-                try:  # the features' radius as training sees it
+                try:  # measure the features' radius in the model's current mode
                     problem.loss(self.val_criterion, x, y, training=None)
                 except ValueError:  # in training mode, BatchNorm refuses a single sample
                     problem.loss(self.val_criterion, x, y, training=False)
@@ -252,7 +267,8 @@ class CurvatureLearner:
     def update(self, x: Any, y: Any, val_x: Any, val_y: Any) -> Hypergradient:
         """Update c from a training batch and a validation batch, once `start` has been called.
 
-        This part of `step` changes only tensors, in place, so a CUDA graph can hold it.
+        This part of `step` keeps its state in tensors and changes them in place, so it can be
+        captured as a CUDA graph.
         """
         estimator = self.estimator
         if isinstance(estimator, Paper):
@@ -280,7 +296,7 @@ class CurvatureLearner:
 
     def _move(self, result: Hypergradient) -> None:
         found, status = self._curvatures, unread(result, "status", result.value)
-        # Algorithm 1 does not check its series.
+        # The paper's Algorithm 1 steps even when its series has diverged.
         sound = status <= (DIVERGED if self._steps is None else INDEFINITE)
         slope = -torch.ones_like(result.value) if self._name == "rising" else result.value
         slope = _widened(self._shared(slope.where(sound, torch.nan)))  # a NaN stops every rank
@@ -290,7 +306,8 @@ class CurvatureLearner:
             c = plain_descent(before, slope, self.lr).maximum(found.lowest())
         else:
             group = self._last_group()
-            # A scheduler notes its base rate, so that a warm-up need not look like the peak.
+            # A scheduler stores its base learning rate. The peak is taken to be at least half of
+            # that, so that c moves slowly early in a warm-up.
             self._steps.peak_weights_lr.clamp_(min=group.get("initial_lr", 0.0) / 2)
             c = self._steps.move(before, slope, radius, self.lr, group["lr"])
         highest = self._heads.highest_c()
@@ -299,7 +316,7 @@ class CurvatureLearner:
         self._tally.note_update(status, (c > highest).any(), usable)
 
     def _try_a_batch(self, x: Any, y: Any) -> None:
-        """See that the loss has a second derivative, and measure the radius of the features."""
+        """Check that the loss has a second derivative, and measure the radius of the features."""
         with self._problem() as problem:
             try:
                 val = self._validate(problem, x, y)
@@ -314,7 +331,7 @@ class CurvatureLearner:
             self._tally.read()
 
     def _last_group(self) -> dict[str, Any]:
-        """Return the optimiser's group that trains the model's last responding weight."""
+        """Return the optimiser's parameter group for the last of the weights in `scope`."""
         groups = self.optimizer.param_groups
         of_weight = {id(weight): group for group in groups for weight in group["params"]}
         held = [of_weight[id(weight)] for weight in self._weights if id(weight) in of_weight]
@@ -346,7 +363,7 @@ class CurvatureLearner:
         return [decays.get(id(weight), 0.0) for weight in params]
 
     def state_dict(self) -> dict[str, Any]:
-        """Return its state as plain numbers and lists. Load it after the model's own."""
+        """Return the learner's state as plain numbers and lists. Load it after the model's."""
         return {
             "tensors": [tensor.tolist() for tensor in self._state()] if self._started else [],
             "calls": self.calls,
@@ -356,7 +373,7 @@ class CurvatureLearner:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        # A state of release 0.1 has no "tensors". The model's own state has its c and its gain.
+        # A state from release 0.1 has no "tensors". Its c and gain are in the model's own state.
         saved, tensors = state.get("tensors"), self._state()
         if saved:
             values = [torch.tensor(value, dtype=torch.float64) for value in saved]
@@ -381,5 +398,5 @@ class CurvatureLearner:
 
 
 def _widened(tensor: Tensor) -> Tensor:
-    """Return it in float64, on any device that has the type."""
+    """Return the tensor in float64, except on MPS, which lacks that type."""
     return tensor if tensor.is_mps else tensor.double()

@@ -1,4 +1,4 @@
-"""Going round a collection of batches for ever, from a position that can be saved."""
+"""Cycling through a collection of batches without end, from a position that can be saved."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,9 +15,11 @@ from hnnlib._utils.randomness import generator_states
 
 
 class Cycle:
-    """Unlike itertools.cycle it keeps no batch, and a DataLoader reshuffles on each lap.
+    """An endless iterator over `batches`. One pass through them is a *lap*.
 
-    What a loader draws at random depends on the lap and the position alone.
+    Unlike itertools.cycle, it stores no batch, and a DataLoader reshuffles on each lap. The
+    loader's random draws depend only on the lap and the position, so a resumed run sees the same
+    batches.
     """
 
     def __init__(self, batches: Iterable[Any]) -> None:
@@ -70,7 +72,10 @@ class Cycle:
 
 
 def _without_workers(batches: Iterable[Any]) -> Iterable[Any]:
-    """Persistent workers cannot be copied, and would share a lap with the loader's other users."""
+    """Return the batches, or a copy of a DataLoader without its persistent workers.
+
+    Those workers cannot be copied, and would share their position with the loader's other users.
+    """
     if isinstance(batches, DataLoader) and batches.persistent_workers:
         batches = copy(batches)
         batches._iterator = None
@@ -78,7 +83,7 @@ def _without_workers(batches: Iterable[Any]) -> Iterable[Any]:
 
 
 def _seeded(seed: int, generators: list[torch.Generator]) -> ExitStack:
-    """Seed these, NumPy's and Python's generators, until the stack is closed."""
+    """Seed `generators` and those of NumPy and Python. Closing the returned stack restores them."""
     stack = generator_states(generators)
     for generator in generators:
         generator.manual_seed(seed)

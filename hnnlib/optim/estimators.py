@@ -1,4 +1,9 @@
-"""Ways to find how the trained weights follow the curvature: dw/dc = −H⁻¹·∂²L/∂w∂c (Eq. 136)."""
+"""Ways to find how the trained weights w follow the curvature c.
+
+That *response* is dw/dc = −H⁻¹·∂²L/∂w∂c (Eq. 136), where L is the training loss and H is its
+Hessian. U₁ and U₂ are the changes that the response makes to the validation loss and to the
+sharpness ŝn.
+"""
 
 import math
 from dataclasses import dataclass
@@ -17,10 +22,11 @@ EstimatorName = Literal["implicit", "paper", "direct", "exact", "unrolled"]
 
 @dataclass(frozen=True)
 class Response:
-    """dw/dc and ∂²L/∂c∂w, with a solution and a row for each entry of c."""
+    """The response dw/dc, as one solution for each entry of c."""
 
     solutions: list[Solution]
-    #: None if the estimator had no use for it.
+    #: The mixed derivative ∂²L/∂c∂w, with a row for each entry of c, or None if the estimator does
+    #: not keep it.
     mixed: Tensor | None = None
 
     @property
@@ -29,10 +35,10 @@ class Response:
 
 
 class Estimator:
-    """How a hypergradient applies the inverse of the training Hessian H.
+    """The base class of ways to apply the inverse of the training Hessian H.
 
     To use your own, override `solve`, and pass an instance as the `method` of `hypergradient` or
-    the `estimator` of `CurvatureLearner`. This one takes H to be the identity:
+    the `estimator` of `CurvatureLearner`. This example takes H to be the identity:
 
     >>> class Identity(Estimator):
     ...     def solve(self, hessian, b):
@@ -44,11 +50,12 @@ class Estimator:
         raise NotImplementedError(f"{type(self).__name__} must define solve(hessian, b).")
 
     def respond(self, loss: Expander) -> tuple[Expansion, Response]:
-        """Return the training loss at the weights that count as trained, and dw/dc there.
+        """Return the training loss's derivatives at the trained weights, and dw/dc there.
 
-        Solving against the mixed derivative, and not against ∂F/∂w, serves U₁ and U₂ at once. It
-        also keeps the system consistent: a model's symmetries make H singular, and this vector
-        respects them where the perturbed sharpness does not.
+        The right-hand side of the solve is the mixed derivative, and not ∂F/∂w, so that one solve
+        serves both U₁ and U₂. That also keeps the system solvable. A model's symmetries make H
+        singular, and the mixed derivative lies in H's range, while the gradient of the perturbed
+        sharpness need not.
         """
         train = loss()
         mixed = train.mixed()
@@ -64,7 +71,7 @@ class Estimator:
 
 @dataclass(frozen=True)
 class Implicit(Estimator):
-    """`steps` conjugate-gradient steps on H + `damping`·I."""
+    """Takes `steps` conjugate-gradient steps on H + `damping`·I."""
 
     steps: int = 2
     damping: float = 0.0
@@ -75,7 +82,7 @@ class Implicit(Estimator):
 
 @dataclass(frozen=True)
 class Exact(Estimator):
-    """The dense inverse of H + `damping`·I, for small models."""
+    """Inverts H + `damping`·I as a dense matrix, which only a small model allows."""
 
     damping: float = 0.0
 
@@ -87,9 +94,10 @@ class Exact(Estimator):
 class Paper(Estimator):
     """The paper's estimate (Eq. 144), with J = `steps` and two corrections that keep it finite.
 
-    The series has a step size α, as in Lorraine et al. (2020), whom the paper cites for it.
-    Eq. 143's factor is the slope of `sharpness_measure`, which is the paper's up to ‖g‖² = 1/2.
-    Beyond that the paper's polynomial grows without limit, and one such batch can ruin a run.
+    First, the series has a step size α, as in Lorraine et al. (2020), whom the paper cites for it.
+    Second, the factor in Eq. 143 is the slope of `sharpness_measure`, which equals the paper's
+    polynomial up to ‖g‖² = 1/2. That polynomial is unbounded, so one batch with a large gradient g
+    could ruin a run.
     """
 
     steps: int = 2
@@ -109,7 +117,7 @@ class Paper(Estimator):
 
 @dataclass(frozen=True)
 class Direct(Estimator):
-    """No response at all, as if the weights did not follow c."""
+    """Ignores the response, as if the weights did not follow c."""
 
     def respond(self, loss: Expander) -> tuple[Expansion, Response]:
         train = loss()
@@ -119,7 +127,7 @@ class Direct(Estimator):
 
 @dataclass(frozen=True)
 class Unrolled(Estimator):
-    """The derivative of `steps` gradient steps of `step_size`, carried forward with them."""
+    """Differentiates through `steps` gradient steps of `step_size`, in forward mode (Eq. 135)."""
 
     steps: int = 2
     step_size: float = 1.0

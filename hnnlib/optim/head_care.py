@@ -1,7 +1,7 @@
-"""What the learner does for hnnlib's own layers, whose features it can measure.
+"""What the learner does only for hnnlib's own layers, whose features it can measure.
 
-It lowers the c of an untrained head, holds the steepness of a clipped head's logits, and keeps the
-features off the ball's boundary.
+It lowers the c of an untrained head, keeps a clipped head's logits equally steep, and keeps the
+features away from the ball's boundary. The *reach* is √c times the radius of the features.
 """
 
 import math
@@ -21,20 +21,24 @@ Guard = float | Literal["auto"] | None
 
 #: The largest reach that an untrained head starts at. A cosine head needs a flatter start.
 STARTING_REACH, COSINE_STARTING_REACH = 1.0, 0.3
-#: The guard's defaults. At a reach of 3.8, float32 can no longer tell points from the boundary.
+#: The default limits on the reach. `expmap0` saturates at 3.8, which is `geometry.MAX_REACH`.
 CLIPPED_GUARD, PLAIN_GUARD = 1.5, 3.5
-#: Unlike Adam's, SGD's steps grow with the logits' steepness, and beyond this reach they overshoot.
+#: A plain head's limit under SGD. Unlike Adam's, SGD's steps grow with the logits' steepness, and
+#: beyond this reach they overshoot.
 PLAIN_SGD_GUARD = 2.5
 
 
 def is_untrained(group: list[Holder]) -> bool:
-    """Return whether these holders are a single head, which has never been trained."""
+    """Return whether the group is a single `HyperbolicHead` that has never been trained."""
     head = group[0].layer
     return len(group) == 1 and isinstance(head, HyperbolicHead) and head.is_untrained()
 
 
 class HeadCare:
-    """It changes nothing in the model until `start`."""
+    """Sets each head's starting c, its gain and the limit on its reach.
+
+    It changes nothing in the model until `start` is called.
+    """
 
     def __init__(
         self, curvatures: ModelCurvatures, guard: Guard, steady: bool, adaptive: bool
@@ -54,9 +58,9 @@ class HeadCare:
                 curvatures.steadied[head] = head.gain.clone()
 
     def start(self, untrained: list[Holder]) -> None:
-        """Lower the c of untrained heads, and settle the steepness and the limit of each."""
+        """Lower the c of untrained heads, and record each head's steepness and largest reach."""
         found, c = self.curvatures, self.curvatures.read()
-        # A head that has been loaded in the meantime has forgotten its first normal.
+        # Leave out any head whose weights were loaded after the learner was built.
         fresh = [it for it in untrained if getattr(it.layer, "first_normal", None) is not None]
         parts, radii = found.parts(c), found.parts(found.radius)
         for holder in fresh:
@@ -74,7 +78,7 @@ class HeadCare:
             if isinstance(layer := holder.layer, ToBall) and self.guard is not None:
                 usual = self._plain_guard if layer.clip is None else CLIPPED_GUARD
                 guard = usual if self.guard == "auto" else self.guard
-                # A trained model keeps the reach that it came with.
+                # If a trained model is already beyond the guard, its present reach is the limit.
                 limit.copy_(reaches[holder] * (holder not in fresh)).clamp_(min=guard)
 
     def highest_c(self) -> Tensor:
@@ -84,9 +88,11 @@ class HeadCare:
 def start_before_first_step(
     optimizer: Any, start: Callable[[], None], curvatures: ModelCurvatures
 ) -> None:
-    """Have `optimizer` call `start` before its first step, and drop gradients that this outdates.
+    """Make `optimizer` call `start` just before its first step.
 
-    One step of SGD at a far too large c can throw the weights where training does not recover.
+    One step of SGD at a far too large c can throw the weights so far that training does not
+    recover. So if `start` more than halves a c, that step's gradients, which were computed at the
+    old c, are set to zero.
     """
     weak_start, is_done = WeakMethod(start), False
 
@@ -99,6 +105,6 @@ def start_before_first_step(
             for gradient in gradients_of(optimizer):
                 gradient.mul_(is_current.to(gradient.device))
 
-    while hasattr(optimizer, "optimizer"):  # SAM and the trainers wrap the one that steps
+    while hasattr(optimizer, "optimizer"):  # unwrap SAM and the trainers' wrappers
         optimizer = optimizer.optimizer
     optimizer.register_step_pre_hook(hook)

@@ -1,4 +1,7 @@
-"""The derivative in c of F = validation loss + scope sharpness at the trained weights (Eq. 130)."""
+"""The hypergradient dF/dc, where F is the validation loss plus the scope sharpness (Eq. 130).
+
+Both terms are taken at the trained weights, which themselves depend on c.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,13 +21,16 @@ from hnnlib.optim.solvers import NON_FINITE, STATUSES, ReadLate, Solution, Statu
 
 @dataclass(frozen=True)
 class Hypergradient:
-    """dF/dc by its terms, each shaped like c. The sharpness terms include their weight."""
+    """The four terms of dF/dc, each shaped like c, and how the solve ended.
 
-    #: ∂L_V/∂c at fixed weights.
+    `value` is their sum. The two sharpness terms are already multiplied by `sharpness_weight`.
+    """
+
+    #: The validation loss's derivative in c, at fixed weights.
     validation_direct: Tensor
     #: The change of the validation loss as the weights follow c, which is U₁ of Eq. 138.
     validation_response: Tensor
-    #: ∂ŝn/∂c at fixed weights, which the paper takes to be 0.
+    #: The sharpness's derivative in c, at fixed weights. The paper takes it to be 0.
     sharpness_direct: Tensor
     #: The change of the sharpness as the weights follow c, which is U₂ of Eq. 139.
     sharpness_response: Tensor
@@ -47,7 +53,7 @@ class Hypergradient:
 
     @property
     def ok(self) -> bool:
-        """Whether `value` is fit to step along."""
+        """Whether the status is "converged" or "truncated", so that `value` can be trusted."""
         return self.status in ("converged", "truncated")
 
 
@@ -66,26 +72,31 @@ def hypergradient(
     sharpness_order: int = 2,
     step_size: float = 1.0,
 ) -> Hypergradient:
-    """Estimate dF/dc, where `params` minimise `train_loss`.
+    """Estimate dF/dc, where F is `val_loss` plus the scope sharpness (Eq. 130).
+
+    `params` are taken to minimise `train_loss`, and the estimate allows for how that minimum moves
+    with c.
 
     Args:
         train_loss, val_loss: Each is f(params, c), and returns a scalar.
         params: The weights, at or near that minimum.
-        c: It may be a vector of any hyper-parameters, at the cost of one solve for each entry.
+        c: The curvature. It may also be a vector of any hyper-parameters, at the cost of one solve
+            for each entry.
         method: How dw/dc = −H⁻¹·∂²L/∂w∂c is found, for the training Hessian H.
             "implicit": `steps` conjugate-gradient steps on H + `damping`·I.
             "exact": the dense inverse of the same matrix (Eq. 136), for small models.
             "unrolled": through `steps` gradient steps of `step_size` from `params` (Eq. 135).
-            "direct": not at all, as if the weights did not follow c.
-            "paper": the paper's estimate (Eq. 144), by a series of J = `steps` and `step_size`.
-            An `hnnlib.optim.Estimator`: in its own way, with its own constants.
-        steps: The number of conjugate-gradient steps, gradient steps or terms of the series.
+            "direct": it is taken to be 0, as if the weights did not follow c.
+            "paper": the paper's series (Eq. 144), with J = `steps` and the step size `step_size`.
+            An `hnnlib.optim.Estimator` ignores `steps`, `damping` and `step_size`.
+        steps: The number of conjugate-gradient steps, gradient steps or steps of the series.
         damping: Added to H's diagonal. More makes the solve more stable, and its answer less exact.
         step_size: The learning rate of the unrolled steps, or of the paper's series.
         sharpness_weight: F is the validation loss plus this times the scope sharpness.
-        perturbation: ε̂, shaped like `params`. It is a constant when differentiating.
-        sharpness_radius: The norm of the default ε̂, which is Eq. 128's.
-        sharpness_order: K in Eq. 129.
+        perturbation: The offset ε̂ from `params` at which sharpness is measured, shaped like them.
+            It counts as a constant when differentiating. The default is that of Eq. 128.
+        sharpness_radius: The norm ρ of the default perturbation.
+        sharpness_order: The order K of the sharpness measure (Eq. 129).
 
     Here the minimum is w = c, so the validation loss w² has derivative 2c:
 
@@ -120,7 +131,7 @@ def hypergradient(
 
 
 class Sharpness(NamedTuple):
-    """The sharpness term of F: its weight, K in Eq. 129, and how the training loss gives ε̂."""
+    """The sharpness term of F: its weight, its order K, and the function that finds ε̂."""
 
     weight: float
     order: int
@@ -151,8 +162,9 @@ def estimate_by_gauss_newton(
 ) -> Hypergradient:
     """Estimate dF/dc with the Gauss-Newton matrix G in place of the training loss's Hessian.
 
-    The Hessian is indefinite away from a minimum, and G is not. The solve is G⁻¹·∂F/∂w, so one
-    serves any number of curvatures. `train_loss` must take the keyword `gauss_newton`.
+    Away from a minimum the Hessian can have negative eigenvalues, and G cannot. The solve is
+    G⁻¹·∂F/∂w, so one for each term of F serves any number of curvatures. `train_loss` must take the
+    keyword `gauss_newton`.
     """
     val = val_loss(second_order=False)
     direct = u2 = torch.zeros_like(val.slope)
@@ -182,7 +194,7 @@ def _summed(
 
 
 def _check_dependence(train_ignores_params: bool, train_ignores_c: bool, val: Expansion) -> None:
-    """Losses that call a model as it stands would give a derivative of 0, which looks sound."""
+    """Raise ValueError if the losses ignore their arguments, which would silently give 0."""
     if train_ignores_params:
         fault = "train_loss does not use the params that it is given"
     elif train_ignores_c and val.ignores_c:

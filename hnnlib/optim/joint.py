@@ -14,7 +14,10 @@ from hnnlib.optim.model_curvatures import ModelCurvatures
 
 
 class JointCurvature:
-    """Trains θ under the weights' SGD schedule, where c = softplus(θ) as in geoopt's ball."""
+    """Trains c on the training loss, by SGD with the weights' learning rate and momentum.
+
+    The trained parameter is θ, where c = softplus(θ) as in geoopt's ball.
+    """
 
     def __init__(self, model: nn.Module, criterion: Criterion, optimizer: Optimizer) -> None:
         self.model, self.criterion, self.optimizer = model, criterion, optimizer
@@ -33,7 +36,7 @@ class JointCurvature:
         self.update(x, y)
 
     def update(self, x: Tensor, y: Any) -> None:
-        """It changes only tensors, in place, so a CUDA graph can hold it."""
+        """Take one step. It changes only tensors, in place, so a CUDA graph can capture it."""
         with Problem(self.model, self._curvatures, []) as problem:
             slope = problem.expand(self.criterion, x, y, second_order=False).slope
         slope = distributed.average(slope).double()

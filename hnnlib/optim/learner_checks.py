@@ -1,4 +1,4 @@
-"""What the curvature learner makes sure of when it is built, and what it warns of later."""
+"""The checks that the curvature learner makes when it is built, and its later warnings."""
 
 import math
 import warnings
@@ -15,12 +15,12 @@ from hnnlib.optim.model_curvatures import ModelCurvatures
 from hnnlib.optim.second_pass import weights_of
 from hnnlib.optim.solvers import STATUSES
 
-#: The validation batches that are searched for a second class.
+#: At most this many validation batches are read in search of a second class.
 BATCHES_SEARCHED = 100
 FAILURES_BEFORE_WARNING = 10
 
 _EVENTS = (*STATUSES, "guarded")
-#: Causes come before their effect, since only the first that holds is reported.
+#: Only the first of these that applies is reported, so causes come before their effect.
 _FAULTS = (
     "The loss of a validation batch is not finite, so c cannot learn from it. Look for NaN "
     "or inf in val_batches, and in the model's weights.",
@@ -47,7 +47,7 @@ def check_numbers(options: dict[str, Any]) -> None:
 
 
 def first_batch(batches: Iterable[Any], unpack: Callable[[Any], tuple[Any, Any]]) -> Any:
-    """Return the first validation batch as (x, y), and warn if no second class is to be found."""
+    """Return the first validation batch as (x, y), and warn if the batches hold only one class."""
     cycle = Cycle(batches)
     _, y = first = unpack(next(cycle))
     classes: set[int] = set()
@@ -76,7 +76,10 @@ def refuse_trained_curvatures(curvatures: ModelCurvatures, optimizer: Optimizer)
 
 
 def check_use(curvatures: ModelCurvatures, used: Iterable[int]) -> None:
-    """Name the curvatures that the loss ignores. `used` has the `id` of each that it uses."""
+    """Warn if the loss ignores some of the curvatures, and raise ValueError if it ignores all.
+
+    `used` holds the `id()` of each tensor that the loss uses.
+    """
     groups, used = curvatures.groups, set(used)
     unused = [group[0].name for group in groups if used.isdisjoint(id(h.tensor) for h in group)]
     message = (
@@ -91,7 +94,7 @@ def check_use(curvatures: ModelCurvatures, used: Iterable[int]) -> None:
 
 
 class Tally:
-    """How the learner's updates have gone. It is kept on the device, and read only when asked."""
+    """Counts how the learner's updates ended. The counts stay on the device until `read`."""
 
     def __init__(self, device: torch.device) -> None:
         self._events = torch.zeros(len(_EVENTS), dtype=torch.long, device=device)

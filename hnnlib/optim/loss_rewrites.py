@@ -1,6 +1,7 @@
 """Two changes that the learner makes to torch's own losses, wherever a criterion calls them.
 
-Looking at the call, and not at the model's output, tells logits from embeddings.
+They intercept the call of the loss function. Its argument is known to be a prediction, whereas a
+model's output might be logits or embeddings.
 """
 
 from collections.abc import Callable
@@ -23,10 +24,11 @@ _MASKED = -5e3
 
 
 class Calibrating(TorchFunctionMode):
-    """Within this context, a cross-entropy with integer labels is taken of calibrated logits.
+    """A context in which a cross-entropy with integer labels first calibrates its logits.
 
     A larger c makes the logits steeper, so a raw validation loss would use c as a temperature. It
-    would lower c under a margin or a bias towards large classes, and raise it under noisy labels.
+    would lower c when training has a margin or favours large classes, and raise it when the
+    training labels are noisy.
     """
 
     def __torch_function__(
@@ -44,11 +46,11 @@ class Calibrating(TorchFunctionMode):
 
 
 def calibrated(logits: Tensor, labels: Tensor) -> Tensor:
-    """Return log-probabilities (B, C), at a temperature and class biases fitted to `labels`.
+    """Return log-probabilities, at a temperature and class biases that are fitted to `labels`.
 
-    Rows with a negative label play no part in the fit. The temperature and the biases count as
-    constants, as they may at an optimum. Each class gets one more sample, so that an absent class
-    keeps a finite bias.
+    The logits are (batch, classes). Rows with a negative label play no part in the fit. No gradient
+    flows through the temperature or the biases, which loses nothing at their optimum. Each class is
+    counted as having one more sample, so that an absent class keeps a finite bias.
 
     >>> logits = torch.tensor([[9.0, 0.0]] * 4 + [[0.0, 9.0]] * 4)
     >>> calibrated(logits, torch.tensor([0, 0, 0, 1, 0, 1, 1, 1])).softmax(1)[[0, -1], 0]
@@ -70,12 +72,16 @@ def calibrated(logits: Tensor, labels: Tensor) -> Tensor:
         newton = (one_hot * centred).sum() / ((p * centred**2).sum() + 1e-12)
         scale = (scale + newton).clamp(scale / 2, scale * 2)
     fitted = scale * logits.masked_fill(masked, 0.0) + bias + penalty
-    # With a single label, as when the positive always comes first, a bias would explain it all.
-    return fitted.where((sizes > 0).sum() > 1, logits).log_softmax(1)  # which suits nll_loss too
+    # If every label is the same, as when a contrastive loss puts the positive first, a bias alone
+    # would fit them. The logits are then left uncalibrated.
+    return fitted.where((sizes > 0).sum() > 1, logits).log_softmax(1)  # as nll_loss needs
 
 
 class GaussNewton(TorchFunctionMode):
-    """Notes the predictions that torch's convex losses are given, for `without_linear_part`."""
+    """A context that records the predictions which torch's convex losses are given.
+
+    `without_linear_part` then makes a loss whose Hessian is the Gauss-Newton matrix.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,9 +91,10 @@ class GaussNewton(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if func in _CONVEX_LOSSES and args[0].requires_grad:
-            # A view, so that a second loss on the same tensor is counted apart.
+            # Take a view, so that two losses on the same tensor each get their own gradient.
             self.predictions.append(noted := args[0].view_as(args[0]))
-            # nll_loss is linear. Normalising its log-probabilities again gives it the curvature.
+            # nll_loss is linear. Normalising its log-probabilities again leaves its value alone,
+            # and gives it the second derivative of a cross-entropy.
             args = (
                 noted.log_softmax(min(noted.ndim - 1, 1)) if func is F.nll_loss else noted,
                 *args[1:],
@@ -95,7 +102,7 @@ class GaussNewton(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
     def without_linear_part(self, loss: Tensor) -> Tensor:
-        """Return `loss` less its linear part in the predictions.
+        """Return `loss` minus its first-order term in the predictions.
 
         The Hessian of the result is the Gauss-Newton matrix. Any term of `loss` that is not one of
         torch's convex losses keeps its own Hessian.

@@ -7,13 +7,14 @@ from torch import Tensor
 
 from hnnlib.optim.second_pass import not_finite, total_norm
 
-#: So many skips within a window give a warning. A scaler skips up to 16 more as it settles.
+#: This many skips within a window of steps give a warning. A GradScaler is allowed 16 more, while
+#: it halves its first scale.
 SKIPS_BEFORE_WARNING, WINDOW, SCALER_HALVINGS = 10, 100, 16
 USE_TRAINERS = "Under Lightning or Hugging Face, use hnnlib.trainers with a plain optimiser."
 
 
 class Skips:
-    """The steps whose gradient was not finite. The count stays on the device."""
+    """Counts the steps that were skipped for a non-finite gradient, on the device."""
 
     def __init__(self, count: int = 0) -> None:
         self.count, self.last = torch.tensor(count), torch.tensor(0)
@@ -24,14 +25,19 @@ class Skips:
         self._excused = count
 
     def note(self, norm: Tensor) -> Tensor:
-        """Whether a gradient of this norm calls for a skip."""
+        """Return whether a gradient of this norm must be skipped, and count it if so."""
         skip = not_finite(norm)
         self.count, self.last = self.count.to(skip.device), self.last.to(skip.device)
         self.count.add_(self.last.copy_(skip))
         return skip
 
     def review(self, step: int, scaled: bool, known: bool) -> None:
-        """Warn of many. It reads the count at a window's end, or if this skip is `known` anyway."""
+        """Warn if many steps have been skipped.
+
+        Reading the count waits for the device. So it is read only at the end of a window, or if the
+        caller has already waited and the skip is `known`. `scaled` says whether there is a
+        GradScaler.
+        """
         ends = step % WINDOW == 0
         if not (ends or known) or not _is_readable(self.count):
             return
@@ -49,13 +55,13 @@ class Skips:
 
 
 def excuse_gradients(gradients: list[Tensor]) -> None:
-    """Mark gradients that the next step may drop, unless they change before it."""
-    for gradient in gradients:  # a mark, since a reference would keep it in memory
+    """Mark the gradients as ones that the next step may discard, unless they change first."""
+    for gradient in gradients:  # keeping a list of them instead would keep them in memory
         vars(gradient)["_seen_by_sam"] = gradient._version
 
 
 def refuse_stray_gradients(gradients: list[Tensor]) -> None:
-    """Raise if a gradient has changed since it was excused, to anything but zero."""
+    """Raise RuntimeError for a non-zero gradient that is unmarked, or changed since its mark."""
     new = [g for g in gradients if vars(g).get("_seen_by_sam") != g._version]
     if new and _is_readable(new[0]) and total_norm(new) != 0:
         raise RuntimeError(

@@ -16,7 +16,7 @@ from hnnlib.nn.head import HyperbolicHead
 from hnnlib.nn.layers import CurvedModule, FromBall, ToBall
 from hnnlib.nn.numerics import scaled_asinh, sinh_ratio
 
-#: A layer, a manifold or a tensor that holds c, or its dotted name in the model.
+#: A layer, a manifold, a tensor that holds c, or the dotted name of one of these in the model.
 Named = nn.Module | Tensor | str
 
 #: Below this c, the hyperboloid loses its precision.
@@ -32,7 +32,7 @@ _FORMS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]]
 
 
 class Call(NamedTuple):
-    """A call of one of hnnlib's layers."""
+    """One call of one of hnnlib's layers, with its input and its output."""
 
     layer: CurvedModule
     given: Any
@@ -41,7 +41,7 @@ class Call(NamedTuple):
 
 @dataclass(eq=False)
 class Holder:
-    """A tensor that holds c, in one of the `_FORMS`."""
+    """A tensor that holds c, and which of the `_FORMS` it is stored in."""
 
     name: str
     #: The module that has the tensor, or None for a tensor that the user named.
@@ -51,7 +51,7 @@ class Holder:
 
     @property
     def tensor(self) -> Tensor:
-        """It is looked up each time, because `model.to` replaces a buffer."""
+        """The tensor itself. It is looked up each time, because `model.to` replaces a buffer."""
         held = self.attribute
         return getattr(self.owner, held) if isinstance(held, str) else held
 
@@ -72,10 +72,12 @@ class ModelCurvatures:
 
     Args:
         model: The model to search.
-        calls: The calls of hnnlib's layers in one pass.
+        calls: The calls of hnnlib's layers in one forward pass. They show which layers pass points
+            to each other, and so must share a c.
         named: The curvatures to take, or None for all. Those in an inner list share one c.
-        criteria: Losses, which may hold manifolds and points too.
-        weights: The optimiser's parameters, which may be such points.
+        criteria: The losses by name. They are searched too, since they may hold manifolds and
+            points.
+        weights: The optimiser's parameters, in case it has points that the model does not.
     """
 
     def __init__(
@@ -91,7 +93,8 @@ class ModelCurvatures:
         found = _find({"": model} | modules, stored)
         own = [holder for holder in found if holder.layer is not None]
         groups = _balls(own, calls) + [[holder] for holder in found if holder not in own]
-        #: Each group of holders has one c, or one for each ball of a product.
+        #: The holders, grouped so that each group shares one c. For a product of balls, that c has
+        #: an entry for each ball.
         self.groups = groups if named is None else _chosen(model, groups, named)
         if not self.groups:
             raise ValueError(
@@ -102,10 +105,11 @@ class ModelCurvatures:
         self.holders = list(chain(*self.groups))
         self._points = _following(stored, self.holders)
         geometry.check_curvature(self.read())
-        #: For each entry of c, the radius of the features in its ball, which `bilevel` measures.
-        #: Only hnnlib's layers show their features, so for other curvatures it stays at 1.
+        #: For each entry of c, the radius of the features in its ball, which `bilevel` measures. It
+        #: can do that only in hnnlib's layers, so for other curvatures the radius stays at 1.
         self.radius = torch.ones_like(self.read())
-        #: The heads whose gain follows c, each with the steepness that it keeps for its logits.
+        #: The heads whose gain is adjusted as c changes. Each maps to its gain times its steepness,
+        #: which is held constant.
         self.steadied: dict[HyperbolicHead, Tensor] = {}
 
     @property
@@ -133,17 +137,19 @@ class ModelCurvatures:
         return {holder: part.view_as(holder.tensor) for group, part in pairs for holder in group}
 
     def steepness(self, head: HyperbolicHead, c: Tensor) -> Tensor:
-        """Return how much steeper than flat ones the head's logits are, at the curvatures c."""
+        """Return how many times as steep the head's logits are at the curvatures c as at 0."""
         parts = self.parts(c * self.radius.to(c) ** 2)
         return head.steepness(next(part for it, part in parts.items() if it.layer is head))
 
     @torch.no_grad()
     def write(self, c: Tensor, optimizer: Optimizer | None = None) -> None:
-        """Set c, and move the stored points with it.
+        """Set c, and move the stored points and the gains with it.
 
-        On the hyperboloid, their momentum in `optimizer` is made tangent again.
+        For points on the hyperboloid, their momentum in `optimizer` is projected onto their new
+        tangent space.
         """
-        moved = (c != self.read().to(c)).any()  # or rounding would shift a c that has not changed
+        # If c is unchanged, keep the stored values, which a round trip through c would round.
+        moved = (c != self.read().to(c)).any()
         for tensor, value in zip(self.tensors, self._placed(c), strict=True):
             tensor.data.copy_(value.where(moved.to(value.device), tensor))
         for point, holder in self._points:
@@ -153,7 +159,7 @@ class ModelCurvatures:
                 state[key].copy_(point.manifold.proju(point, state[key]))
 
     def slope(self, gradients: list[Tensor]) -> Tensor:
-        """Turn derivatives in `tensors` into the derivative in c, by the chain rule."""
+        """Return the derivative in c from the derivatives in `tensors`, by the chain rule."""
         c = self.read().requires_grad_()
         keep_graph = any(gradient.requires_grad for gradient in gradients)
         return torch.autograd.grad(self._placed(c), c, gradients, create_graph=keep_graph)[0]
@@ -220,7 +226,7 @@ def _stored_points(roots: Mapping[str, nn.Module], weights: Iterable[Tensor]) ->
 
 
 def _find(roots: Mapping[str, nn.Module], points: Mapping[Any, str]) -> list[Holder]:
-    """Search the submodules, and the manifolds that only a stored point refers to."""
+    """Return the holders in the roots' submodules, and in the manifolds of the stored points."""
     manifolds = ((f"{name}.manifold", point.manifold) for point, name in points.items())
     modules: dict[nn.Module, str] = {}
     for prefix, root in chain(roots.items(), manifolds):
@@ -245,7 +251,7 @@ def _following(stored: Mapping[Any, str], holders: list[Holder]) -> list[tuple[A
 
 
 def _balls(holders: list[Holder], calls: list[Call]) -> list[list[Holder]]:
-    """Group hnnlib's layers, so that those which may hand each other points share one c."""
+    """Group hnnlib's layers, so that those which may pass points to each other share one c."""
     by_layer: dict[Any, Holder] = {holder.layer: holder for holder in holders}
     #: For each layer, the first layer of its group.
     first: dict[Any, Any] = {}
@@ -254,7 +260,8 @@ def _balls(holders: list[Holder], calls: list[Call]) -> list[list[Holder]]:
         if isinstance(layer, HyperbolicHead):
             sources = []
         elif isinstance(layer, ToBall):
-            # Points that no layer has taken yet may be compared with its own, as in two towers.
+            # The model may compare this layer's points with earlier ones that no layer has used
+            # yet, as a two-tower model does.
             taken = {id(call.given) for call in calls[:index]}
             sources = [call.layer for call in makers if id(call.output) not in taken]
         else:
@@ -268,7 +275,8 @@ def _balls(holders: list[Holder], calls: list[Call]) -> list[list[Holder]]:
                 "Call hnnlib.set_curvature to give them the same c."
             )
         first.setdefault(layer, first[same[-1]] if same else layer)
-    for layer in by_layer:  # those that were not called, such as a head that only training uses
+    # Place the layers that were not called too, such as a head that only training uses.
+    for layer in by_layer:
         first.setdefault(layer, next(iter(_with_same_c(first.values(), layer)), layer))
     return [
         [by_layer[layer] for layer in first if first[layer] is leader]

@@ -24,27 +24,30 @@ from hnnlib.optim.second_pass import (
 
 
 class SAM(Optimizer):
-    """Steps `optimizer` with the gradient at w + ρ·g/‖g‖.
+    """Sharpness-aware minimisation, as a wrapper around any optimiser.
 
-    It shares the wrapped optimiser's groups and state, so a scheduler may drive either one.
-    BatchNorm's buffers see only the unperturbed pass. A step with a non-finite gradient leaves the
-    weights as they were and adds one to `skipped_steps`. Around a `fused=True` optimiser a step
-    does not wait for the device, and around any other it waits once. Ten skips within 100 steps
-    give a warning, for which the count is read once in 100 steps.
+    A step finds the gradient g at the weights w, and then steps `optimizer` with the gradient at
+    w + ρ·g/‖g‖. SAM shares that optimiser's groups and state, so a scheduler may drive either one.
+    BatchNorm's running statistics see only the unperturbed pass.
+
+    A step with a non-finite gradient leaves the weights as they were, and adds one to
+    `skipped_steps`. Ten skips within 100 steps give a warning, or 26 with a `scaler`. To decide on
+    a skip, each step waits for the device once. With a `fused=True` optimiser, SAM waits only once
+    in 100 steps, to read the count.
 
     Args:
-        optimizer: Any built optimiser. One that needs a closure, as LBFGS does, gets SAM's
+        optimizer: An instance of any optimiser. One that needs a closure, as LBFGS does, gets SAM's
             gradient at each point that it tries.
-        model: The module that the closure calls. Pass the DDP wrapper if there is one: each rank
-            then perturbs locally, and gradients synchronise once. With `static_graph`, DDP
-            insists on both passes, so the ranks perturb alike.
-        rho: The radius. At 0 a step is the wrapped optimiser's, in one pass.
+        model: The module that the closure calls. Pass the DDP wrapper if there is one. Each rank
+            then perturbs along its own gradient, and only the second pass is synchronised. With
+            `static_graph`, DDP synchronises both passes, so all ranks perturb alike.
+        rho: The radius ρ of the perturbation. At 0, a step is a plain one with a single pass.
         scaler: A `GradScaler`. The closure calls `scaler.scale(loss).backward()`, and `step`
-            unscales and updates it.
+            unscales the gradients and updates the scaler.
         max_grad_norm: Clip the final, unscaled gradient to this norm.
         adaptive: Scale each weight's perturbation by its magnitude (Kwon et al., 2021), so that
             it does not depend on how the weights are scaled. It suits a ρ about ten times larger.
-        every: Perturb on every such step only, and take plain steps in between.
+        every: Perturb once in this many steps, and take plain steps in between.
 
     >>> model = nn.Linear(1, 1, bias=False)
     >>> _ = nn.init.ones_(model.weight)
@@ -70,7 +73,8 @@ class SAM(Optimizer):
         adaptive: bool = False,
         every: int = 1,
     ) -> None:
-        # Optimizer.__init__ is left out: __getattr__ serves the wrapped optimiser's state.
+        # Optimizer.__init__ is not called, because __getattr__ returns the wrapped optimiser's
+        # groups and state.
         if not isinstance(optimizer, Optimizer) or not isinstance(model, nn.Module):
             raise TypeError("SAM takes a built optimiser and then its model: SAM(SGD(...), model).")
         if not 0 <= rho < math.inf:
@@ -141,8 +145,9 @@ class SAM(Optimizer):
         """Call `closure` once or twice, update the weights, and return the unperturbed loss.
 
         Args:
-            closure: Computes the whole batch's loss, calls backward and returns the loss.
-                Gradients from outside it are an error, since SAM cannot take their batches again.
+            closure: Computes the whole batch's loss, calls backward and returns the loss. Gradients
+                from outside it are an error, since SAM cannot recompute them at the perturbed
+                weights.
         """
         if closure is None:
             raise TypeError(
@@ -160,11 +165,11 @@ class SAM(Optimizer):
             if not perturbs:
                 before.restore_if(skip)
             return loss
-        finally:  # a step that was interrupted can be taken again
+        finally:  # so that an interrupted step can be taken again
             excuse_gradients(gradients_of(self))
 
     def _passes(self, closure: Callable[[], Any], perturbs: bool, before: Copies) -> list[Any]:
-        """The unperturbed loss, and the loss whose gradient the weights are left with."""
+        """Run the step's one or two passes, and return the losses of the first and the last."""
         ddp = find_ddp(self.model)
         with ddp.no_sync() if ddp and perturbs and not ddp.static_graph else nullcontext():
             loss = take_pass(self, closure)
@@ -173,7 +178,7 @@ class SAM(Optimizer):
         return [loss, take_second_pass(self, self.model, closure, self.rho, self.adaptive, before)]
 
     def _search(self, closure: Callable[[], Any], perturbs: bool) -> Any:
-        """The step of an optimiser that evaluates the loss wherever it likes."""
+        """Step an optimiser, such as LBFGS, that calls the closure at points of its own choice."""
         start, losses = Copies([*weights_of(self), *self.model.buffers()]), []
 
         def perturbed_loss() -> Any:
@@ -192,7 +197,7 @@ class SAM(Optimizer):
         return losses[0]
 
     def _finish(self) -> Tensor:
-        """Step, unless a gradient is not finite. Says if it skipped."""
+        """Step the optimiser unless a gradient is not finite, and return whether it was skipped."""
         weights = weights_with_gradients(self)
         if self.scaler is not None:
             self._unscale(self.scaler)
@@ -205,7 +210,7 @@ class SAM(Optimizer):
             self._fused_step(weights, skip)
         elif known := bool(skip):
             self.zero_grad()
-            # Or a scheduler would warn that it had been stepped before the optimiser.
+            # Without this, a scheduler would warn that it was stepped before the optimiser.
             self.optimizer._opt_called = True  # type: ignore[attr-defined]
         else:
             self.optimizer.step()
@@ -215,7 +220,7 @@ class SAM(Optimizer):
         return skip
 
     def _fused_step(self, weights: list[Tensor], skip: Tensor) -> None:
-        """The kernel itself skips, as it does for a GradScaler."""
+        """Step a fused optimiser, whose kernel does the skipping, as it does for a GradScaler."""
         fresh = [weight for weight in weights if not self.state.get(weight)]
         vars(self.optimizer).update(grad_scale=None, found_inf=skip.float())
         try:

@@ -1,4 +1,4 @@
-"""The gradient at perturbed weights, which is the heart of SAM (Eq. 131)."""
+"""SAM's second pass, which finds the gradient at the perturbed weights (Eq. 131)."""
 
 import math
 from collections.abc import Callable
@@ -31,17 +31,18 @@ def take_second_pass(
     adaptive: bool,
     before: Copies,
 ) -> Any:
-    """Replace a first pass's gradients with those at w + ρ·g/‖g‖.
+    """Replace the first pass's gradients g with those at w + ρ·g/‖g‖, and return the loss there.
 
-    If that pass failed, the buffers go back to `before` it, and the new gradient is not finite.
+    If g is not finite, the model's buffers are restored from `before`, and the new gradient is made
+    NaN so that the step is skipped.
     """
     weights, ddp = weights_with_gradients(optimizer), find_ddp(model)
     direction, norm = _ascent(weights, adaptive)
-    # Every rank must agree to skip, or their weights would part.
+    # Every rank must agree to skip, or their weights would differ.
     failed = not_finite(norm if ddp is None else distributed.average(norm, ddp.process_group))
     before.restore_if(failed)
     _scale(direction, rho / norm.clamp(min=1e-30))
-    with restored(model, weights):  # exact, where subtracting the perturbation is not
+    with restored(model, weights):  # subtracting the perturbation again would round
         with torch.no_grad():
             torch._foreach_add_(weights, direction)  # Eq. 131
         for group in optimizer.param_groups:
@@ -49,9 +50,9 @@ def take_second_pass(
                 if hasattr(point, "manifold") and point.grad is not None:
                     return_to_manifold(point)
         del direction
-        model.zero_grad()  # or another optimiser's weights would get the sum of both passes
+        model.zero_grad()  # otherwise a second optimiser would get the sum of both passes
         loss = take_pass(optimizer, closure)
-    # A scaler, too, learns of a failure from the gradients.
+    # Mark a failure in a gradient, since a GradScaler looks for it there too.
     for gradient in gradients_of(optimizer)[:1]:
         gradient.mul_(torch.where(failed, math.nan, 1.0))
     return loss
@@ -59,7 +60,7 @@ def take_second_pass(
 
 @torch.no_grad()
 def _ascent(weights: list[Any], adaptive: bool) -> tuple[list[Tensor], Tensor]:
-    """The perturbation up to a factor, and the norm to divide it by."""
+    """Return the perturbation's direction, and the norm to divide it by."""
     gradients = [weight.grad for weight in weights]
     if not adaptive:
         return gradients, total_norm(gradients)
@@ -70,7 +71,10 @@ def _ascent(weights: list[Any], adaptive: bool) -> tuple[list[Tensor], Tensor]:
 
 @torch.no_grad()
 def _scale(direction: list[Tensor], factor: Tensor) -> None:
-    """Scale in place, with 0 for what is not finite: a failed step takes its second pass too."""
+    """Scale `direction` in place, and set its non-finite entries to 0.
+
+    Even a failed step takes its second pass, so the perturbation must be finite.
+    """
     torch._foreach_mul_(direction, factor)
     cleaned = Copies(part._values() if part.is_sparse else part for part in direction)
     for block in cleaned.blocks:

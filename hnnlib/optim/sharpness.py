@@ -13,10 +13,11 @@ _FALLBACK_ITERATIONS = 10
 
 
 def sharpness_measure(gradient_square: Tensor, order: int = 2) -> Tensor:
-    """ŝn = 1 − (1 − ‖g‖²)^(K+1) for K = `order` (Eq. 125), up to ‖g‖² = 1/2.
+    """Return the sharpness ŝn = 1 − (1 − ‖g‖²)^(K+1) of a gradient g, for K = `order` (Eq. 125).
 
-    The polynomial stops rising at ‖g‖ = 1, which a minibatch's gradient can exceed. Above 1/2 a
-    hyperbola with the same value and slope carries on rising towards 1.
+    That polynomial leaves [0, 1] for a large gradient, such as a minibatch can have. So above
+    ‖g‖² = 1/2 it is replaced by a hyperbola, which has the same value and slope there and rises
+    towards 1.
 
     >>> sharpness_measure(torch.tensor([0.0, 0.5, 4.0]), order=1)
     tensor([0.0000, 0.7500, 0.9833])
@@ -30,11 +31,12 @@ def sharpness_measure(gradient_square: Tensor, order: int = 2) -> Tensor:
 
 
 def sharpest_perturbation(loss: Expansion, radius: float, *, minibatch: bool = False) -> Tensor:
-    """ε̂ of Eq. 128, as a flat vector. ŝn rises with ‖g‖², so its gradient points along Hg.
+    """Return the step ε̂ of norm `radius` that raises the sharpness most, as a vector (Eq. 128).
 
-    At a minimum g = 0 gives no direction. There ‖g‖ grows fastest along the Hessian's dominant
-    eigenvector, which power iteration finds. The loss of a `minibatch` is never at its minimum, so
-    the host need not wait to see.
+    The sharpness rises with ‖g‖², so its gradient points along Hg, for the loss's gradient g and
+    Hessian H. At a minimum, g = 0 gives no direction. There ‖g‖ grows fastest along H's dominant
+    eigenvector, which power iteration finds. With `minibatch`, that case is not checked, because a
+    minibatch's loss is never at its minimum and the check would wait for the device.
     """
     gradient = loss.gradient
     direction = loss.hessian_product(_unit(gradient))
@@ -55,7 +57,7 @@ def scope_sharpness(
     radius: float = 0.05,
     order: int = 2,
 ) -> Tensor:
-    """ŝn at the sharpest point within `radius` of `params` (Eq. 129), for `loss(params)`.
+    """Return the sharpness of `loss` at the sharpest point within `radius` of `params` (Eq. 129).
 
     >>> scope_sharpness(lambda w: w[0].square().sum(), [torch.zeros(3)], radius=0.1, order=0)
     tensor(0.0400)

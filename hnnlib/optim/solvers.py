@@ -1,4 +1,4 @@
-"""Ways to apply an inverse Hessian, each of which reports how it went."""
+"""Solvers for Ax = b, where A is known only by its products. Each reports how it ended."""
 
 import math
 from collections.abc import Callable
@@ -11,22 +11,27 @@ from torch import Tensor
 Operator = Callable[[Tensor], Tensor]
 _Value = TypeVar("_Value")
 
-#: From best to worst. "truncated" means that the steps ran out first, as they do in training.
+#: How a solve ended, from best to worst. "truncated" means that the steps ran out first, which is
+#: usual in training.
 Status = Literal["converged", "truncated", "indefinite", "diverged", "non_finite"]
 STATUSES: tuple[Status, ...] = get_args(Status)
-#: On a device, a status is its index.
+#: In a tensor, a status is stored as its index.
 CONVERGED, TRUNCATED, INDEFINITE, DIVERGED, NON_FINITE = range(len(STATUSES))
 
-#: A dense Hessian of this side takes 200 MB in float64.
+#: A dense Hessian of this many weights takes 200 MB in float64.
 MAX_DENSE_SIZE = 5000
-#: Conjugate gradients may pass through larger residuals, but one that ends here has blown up.
+#: A solve has diverged if its relative residual ends above this. It may be larger on the way.
 MAX_RESIDUAL = 100.0
-#: A long solve on a CPU looks this often whether it has finished. A GPU would have to be awaited.
+#: On a CPU, a solve checks once in this many steps whether it can stop. On a GPU it never checks,
+#: since that would wait for the device.
 _LOOK_EVERY = 8
 
 
 class ReadLate(Generic[_Value]):
-    """A dataclass's field that may be given as a tensor, and is read only when it is asked for."""
+    """A dataclass field that may hold a tensor, which becomes a Python value only when it is read.
+
+    So code that never reads the field never waits for the device.
+    """
 
     def __init__(self, convert: Callable[[Any], _Value]) -> None:
         self.convert = convert
@@ -45,7 +50,7 @@ class ReadLate(Generic[_Value]):
 
 
 def unread(outcome: object, field: str, like: Tensor) -> Tensor:
-    """A `status` or a `residual`, as a tensor on the device of `like`."""
+    """Return the outcome's `status` or `residual` as a tensor, without waiting for the device."""
     value = vars(outcome)[field]
     if isinstance(value, str):
         return like.new_full((), STATUSES.index(value), dtype=torch.long)
@@ -64,9 +69,10 @@ class Solution:
 
 
 def conjugate_gradients(operator: Operator, b: Tensor, steps: int) -> Solution:
-    """Solve Ax = b. A may be singular, provided that b lies in its range.
+    """Solve Ax = b by conjugate gradients. A may be singular, provided that b lies in its range.
 
-    A solve that has ended is masked, so that the host never waits to learn of it.
+    Once the solve has ended, a mask keeps the remaining steps from changing it. Breaking out of the
+    loop would mean waiting for a GPU.
     """
     x, residual, direction = torch.zeros_like(b), b, b
     start = energy = b @ b
@@ -114,12 +120,12 @@ def neumann_series(
 
 
 def has_grown(before: Tensor, after: Tensor) -> Tensor:
-    """Whether a norm has risen. Two that have both overflowed count as a rise."""
+    """Return whether a norm has risen. An infinite `after` always counts as a rise."""
     return (after > before) | after.isinf()
 
 
 def dense_solve(operator: Operator, b: Tensor) -> Solution:
-    """A⁺b from the dense matrix. The pseudo-inverse allows for a model's symmetries."""
+    """Solve Ax = b by the dense pseudo-inverse, since a model's symmetries can make A singular."""
     if len(b) > MAX_DENSE_SIZE:
         raise ValueError(
             f"The exact inverse is for models of at most {MAX_DENSE_SIZE} weights, not {len(b)}. "

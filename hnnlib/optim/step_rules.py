@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor
 
-#: At this reach the ball is as good as flat. Below it, the hyperboloid loses its precision.
+#: Steps do not lower the reach below this. The ball is as good as flat there, and below it the
+#: hyperboloid loses its precision.
 MIN_REACH = 0.03
-#: Steps are relative in the reach plus this, so that c can both leave 0 and travel far.
+#: A step multiplies the reach plus this offset by a factor, so that c can both leave 0 and travel
+#: far.
 REACH_OFFSET = 0.3
 #: The share of the running mean of the signs that each update keeps.
 MEMORY = 0.6
@@ -17,11 +19,11 @@ def plain_descent(c: Tensor, slope: Tensor, step_size: float) -> Tensor:
 
 
 class SignSteps:
-    """hnnlib's rule: relative steps in the reach √c·radius, against the hypergradient's sign.
+    """hnnlib's step rule, which moves the reach √c·radius against the hypergradient's sign.
 
     The hypergradient's size varies by orders of magnitude during training, so only its sign is
-    used. With m for the running mean of the signs, the step is −lr·m·|m|. It is full while the
-    signs agree, and small while they are noise.
+    used. If m is the running mean of the signs, a step adds −lr·m·|m| to log(reach +
+    `REACH_OFFSET`). So steps are large while the signs agree, and small while they are noise.
 
     >>> steps, one = SignSteps(torch.zeros(2)), torch.ones(2)
     >>> steps.move(one, torch.tensor([1e-6, -50.0]), one, lr=0.25, weights_lr=0.1)
@@ -30,7 +32,7 @@ class SignSteps:
 
     def __init__(self, like: Tensor) -> None:
         self.mean_sign = torch.zeros_like(like)
-        #: The learner takes full steps while the weights' learning rate is at least this.
+        #: The weights' highest learning rate so far. Below it, c's steps shrink in proportion.
         self.peak_weights_lr = like.new_zeros(())
 
     def move(

@@ -1,4 +1,4 @@
-"""SAM and the learner for a trainer that owns the loop, and accumulates gradients in it."""
+"""SAM and the learner for a trainer that runs the loop itself, and may accumulate gradients."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, nullcontext
@@ -21,10 +21,11 @@ from hnnlib.optim.second_pass import gradients_of, take_second_pass, total_norm
 
 
 class Accumulation:
-    """Keeps the batches of one optimiser step, so that SAM can take them all again.
+    """Keeps the batches of one optimiser step, so that SAM can run them all again.
 
     The trainer's own pass is SAM's first. The second draws the same random numbers, so that both
-    see one loss, also with mixup or dropout. The trainer still unscales, clips and steps.
+    see the same loss, even with mixup or dropout. The trainer still unscales the gradients, clips
+    them and steps the optimiser.
     """
 
     sam: SAM
@@ -50,7 +51,7 @@ class Accumulation:
                 f"sam_options takes 'adaptive' and 'every', not {sorted(others)}. The trainer "
                 "scales and clips the gradients itself."
             )
-        #: What the next `start` goes on from.
+        #: The state that the next call of `start` resumes from.
         self.saved: dict[str, Any] = {}
 
     def start(
@@ -61,7 +62,11 @@ class Accumulation:
         val_batches: Iterable[Any] | None,
         prepare: Callable[[Any], Any] = lambda batch: batch,
     ) -> None:
-        """The trainer calls `wrapper`, and does `prepare` to a batch. The learner calls `model`."""
+        """Build SAM and the learner, and load any saved state.
+
+        `wrapper` is the module that the trainer calls, and `model` is the one that the learner
+        calls. `prepare` does to a validation batch what the trainer does to a training batch.
+        """
         if self.rho and (isinstance(optimizer, SAM) or needs_closure(optimizer)):
             raise TypeError(
                 f"The trainer's optimiser is a {type(optimizer).__name__}, which takes passes of "
@@ -83,20 +88,24 @@ class Accumulation:
         self._sharpened = False
 
     def keep(self, owner: object, batch: Any, *others: Any) -> None:
-        """Call it before each pass, with the owner of `training_step` and that pass's arguments."""
+        """Store a pass's arguments and the random state. Call it before each pass.
+
+        `owner` is the object that has `training_step`. Its random generators are saved too.
+        """
         if not self._kept:
             model = self.sam.model
             self._buffers = Copies(model.buffers() if self.rho else ())
             own = generators_of([owner, *model.modules()])
             self._generator_states = partial(generator_states, own, device_of(model))
         if not self.sam.perturbs:
-            self._kept.clear()  # the learner needs only the last
+            self._kept.clear()  # the learner needs only the last batch
         self._kept.append(((_copied(batch), *others), self._generator_states()))
 
     def sharpen(self, take_pass: Callable[..., Any], scaled: bool) -> None:
-        """After a step's last backward pass, turn its gradients into SAM's.
+        """Replace the gradients with SAM's. Call it after a step's last backward pass.
 
-        If they are not finite the step is skipped: by the trainer if it is `scaled`, or else here.
+        If they are not finite, the step is skipped. A trainer with a loss scaler (`scaled`) does
+        that itself. For any other, the gradients are dropped here.
         """
         sam, ddp = self.sam, find_ddp(self.sam.model)
         if self._sharpened or not (self.rho and self._kept and gradients_of(sam)):
@@ -121,14 +130,14 @@ class Accumulation:
         sam.skips.review(sam.steps, scaled, known)
 
     def finish(self) -> None:
-        """Call it after the optimiser's step. The learner sees that step's last batch."""
+        """Step the learner on the last batch, and drop the batches. Call it after the optimiser."""
         if self.learner is not None and self._kept:
             (batch, *_), _ = self._kept[-1]
             self.learner.step(*self._unpack(batch))
         self.forget()
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain numbers and lists."""
+        """Return the state of SAM and the learner, as plain numbers and lists."""
         if self.saved or not hasattr(self, "sam"):
             return self.saved
         learned = {} if self.learner is None else {"learner": self.learner.state_dict()}
@@ -136,5 +145,5 @@ class Accumulation:
 
 
 def _copied(batch: Any) -> Any:
-    """A pass may change its batch, as by popping the labels."""
+    """Return a copy of the batch, since a pass may change it, as by popping the labels."""
     return tree_map(lambda leaf: leaf.clone() if isinstance(leaf, Tensor) else copy(leaf), batch)

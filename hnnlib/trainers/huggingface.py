@@ -17,22 +17,22 @@ from hnnlib.optim.bilevel import Criterion
 from hnnlib.optim.curvature import CurvatureLearner
 from hnnlib.trainers.accumulation import Accumulation
 
-#: In each checkpoint, the state of SAM and the learner.
+#: The file in each checkpoint that holds the state of SAM and the learner.
 STATE_FILE = "hnnlib_state.json"
 
 
 class HyperbolicTrainer(Trainer):
     """A `transformers.Trainer` that trains with SAM, and learns c.
 
-    Its optimiser is a plain one. Before each of that one's steps, `training_step` runs again at
-    the perturbed weights, on every batch that was accumulated and with the same random numbers.
+    Give it a plain optimiser, and not SAM. Before each optimiser step, `training_step` runs again
+    at the perturbed weights, on every batch that was accumulated and with the same random numbers.
 
     Args:
         args: `Trainer`'s own arguments.
-        criterion: The training loss, as `criterion(model(**batch), labels)`, for the learner.
-            torch's own losses are given the logits.
-        val_dataset: Held-out examples that steer c, in shuffled batches of
-            `per_device_eval_batch_size`. Without them and `criterion`, c stays fixed.
+        criterion: The training loss for the learner, as `criterion(model(**batch), labels)`.
+            torch's own losses are given only the logits.
+        val_dataset: Held-out examples for the learner, which reads them in shuffled batches of
+            `per_device_eval_batch_size`. Leave out both this and `criterion` to keep c fixed.
         rho: SAM's radius. At 0 there is no second pass.
         sam_options: `SAM`'s keywords `adaptive` and `every`.
         learner_options: Any of `CurvatureLearner`'s keywords.
@@ -53,7 +53,8 @@ class HyperbolicTrainer(Trainer):
         self._val_dataset = val_dataset
         super().__init__(*args, **kwargs)
         self.add_callback(_Hooks(self._start, self._finish_step))
-        # Around a subclass's own `training_step` too, which may change the gradients.
+        # Set it on the instance, so that it also wraps a subclass's `training_step`, which may
+        # change the gradients.
         vars(self)["training_step"] = self._both_passes
 
     @property
@@ -95,7 +96,8 @@ class HyperbolicTrainer(Trainer):
     def _val_batches(self) -> DataLoader[Any] | None:
         if self._val_dataset is None:
             return None
-        # For its columns and collator. Half a lap of it would confuse accelerate's own count.
+        # Take only the columns and the collator from the Trainer's loader. Stopping partway through
+        # that loader would upset accelerate's record of the loaders in progress.
         own = self.get_test_dataloader(self._val_dataset)
         shuffle = not isinstance(own.dataset, IterableDataset)
         size = self.args.per_device_eval_batch_size
@@ -106,7 +108,10 @@ class HyperbolicTrainer(Trainer):
             self._accumulation.finish()
 
     def _bare_forward(self) -> AbstractContextManager[Any]:
-        """accelerate puts autocast inside `forward`, where the learner could not switch it off."""
+        """Return a context in which the model has its original `forward`.
+
+        accelerate wraps `forward` in autocast, which the learner could not then switch off.
+        """
         model: Any = self.model
         return patch.object(model, "forward", getattr(model, "_original_forward", model.forward))
 

@@ -19,13 +19,14 @@ from hnnlib.trainers.accumulation import Accumulation
 class HyperbolicCallback(Callback):
     """Trains with SAM, and learns c, under Lightning's automatic optimisation.
 
-    `configure_optimizers` returns a plain optimiser. Before each of its steps, `training_step` and
-    the hooks around `backward` run again at the perturbed weights, on every batch that was
-    accumulated. They draw the same random numbers, and log nothing.
+    Have `configure_optimizers` return a plain optimiser, and not SAM. Before each of its steps,
+    `training_step` and the hooks around `backward` run again at the perturbed weights, on every
+    batch that was accumulated. They draw the same random numbers, and log nothing.
 
     Args:
         criterion: The training loss, as `criterion(model(x), y)`, for the learner.
-        val_batches: Held-out batches that steer c. Without them and `criterion`, c stays fixed.
+        val_batches: Held-out batches for the learner. Leave out both these and `criterion` to keep
+            c fixed.
         rho: SAM's radius. At 0 there is no second pass.
         sam_options: `SAM`'s keywords `adaptive` and `every`.
         learner_options: Any of `CurvatureLearner`'s keywords.
@@ -59,7 +60,7 @@ class HyperbolicCallback(Callback):
             return strategy.batch_to_device(pl_module._on_before_batch_transfer(batch))
 
         def training_step(*args: Any) -> Any:
-            if not trainer.fit_loop._skip_backward:  # as in weight averaging's last epoch
+            if not trainer.fit_loop._skip_backward:  # weight averaging skips it in its last epoch
                 accumulation.keep(pl_module, *args)
             return type(strategy).training_step(strategy, *args)
 
@@ -78,7 +79,8 @@ class HyperbolicCallback(Callback):
         model = pl_module if self._model is None else self._model
         wrapper = pl_module if strategy.model is None else strategy.model
         accumulation.start(trainer.optimizers[0], wrapper, model, self._val_batches, prepare)
-        # Hooks would not do: others may change the batch after ours, or the gradients before it.
+        # Replace the strategy's methods instead of using hooks, because another callback's hook
+        # could change the batch after ours has run, or the gradients before it.
         vars(strategy).update(training_step=training_step, optimizer_step=optimizer_step)
 
     def _refuse_unsuitable(self, module: LightningModule) -> None:
@@ -130,7 +132,8 @@ def _unrecorded(trainer: Trainer) -> Iterator[None]:
     module = trainer.lightning_module
     metrics = [metric for metric in module.modules() if isinstance(metric, Metric)]
     states = [metric.metric_state | {"_update_count": metric.update_count} for metric in metrics]
-    for metric in metrics:  # a list of results is appended to, and a sum is added to in place
+    # Metrics change their state in place, so give them a temporary one.
+    for metric in metrics:
         for name, state in metric.metric_state.items():
             setattr(metric, name, [] if isinstance(state, list) else state.clone())
     try:

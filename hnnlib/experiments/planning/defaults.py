@@ -17,15 +17,15 @@ from hnnlib.objectives.registry import find_objective
 from hnnlib.optim.learner_checks import check_numbers
 
 IMAGE_BACKBONE = "convnet"
-#: Unclipped features reach further towards the boundary.
+#: The default c for each geometry. Unclipped features are longer, so they need a smaller one.
 STARTING_C = {"hnn": 0.01, "clipped": 1.0}
 #: A small data set gets more epochs, until training has about this many steps.
 MIN_STEPS = 1000
 MAX_DEFAULT_EPOCHS = 100
-#: SGD's rate, for a head alone and under a backbone. The MLR's logits are four times a linear
-#: layer's, and clipping shrinks its inputs, so one rate would not suit all three.
+#: SGD's default learning rate, for a head alone and for a head with a backbone. The MLR's logits
+#: are four times a linear layer's, and clipping shrinks its inputs, so each geometry has its own.
 SGD_LR = {"euclidean": (1.0, 0.1), "clipped": (0.1, 0.1), "hnn": (0.03, 0.03)}
-#: Below this, SAM's second gradient in bfloat16 is more rounding than sharpness.
+#: In bfloat16, rounding swamps a perturbation by SAM whose radius is below this.
 LEAST_BFLOAT16_RHO = 0.01
 
 _HEAD = ("c", "clip", "balls", "shift_scale", "logit_scale", "rescale_gradient")
@@ -34,14 +34,17 @@ _EPISODES = ("ways", "shots", "queries", "epoch_episodes", "test_episodes")
 
 
 def image_size(given: Settings) -> int:
-    """It is resolved ahead of the others, since a user's data is read with it."""
+    """Return the run's image size. It is resolved first, since reading the data needs it."""
     suited = SOURCES[given.dataset].defaults if given.dataset in SOURCES else {}
     backbone = find_backbone(given.backbone or suited.get("backbone", IMAGE_BACKBONE))
     return given.image_size or suited.get("image_size", backbone.image_size)
 
 
 def resolve(given: Settings, source: Source, image_size: int, has_bfloat16: bool) -> Settings:
-    """Fill every default in, and reset what has no effect, so that equal runs share a name."""
+    """Return the settings with every default filled in.
+
+    Settings that have no effect on this run are reset, so that equivalent runs get the same id.
+    """
     chosen = {name: value for name, value in given.model_dump().items() if value is not None}
     unset = {k: v for k, v in source.defaults.items() if k not in given.model_fields_set}
     values: dict[str, Any] = source.defaults | chosen | unset
@@ -64,7 +67,8 @@ def resolve(given: Settings, source: Source, image_size: int, has_bfloat16: bool
     for name, options in kinds.items():
         usual = suited.get(name, {}) | source.defaults.get(name, {})
         checked = validate(options, usual | values[name], within=name)
-        # An option whose default depends on the run is always kept, so that a record repeats.
+        # Always keep an option whose default depends on the run, so that the record's settings
+        # reproduce it.
         kept = checked.model_dump(mode="json", include=set(usual))
         values[name] = checked.model_dump(mode="json", exclude_defaults=True) | kept
     values["noise"] = resolve_noise(given.noise, given.dataset)
@@ -80,7 +84,10 @@ def resolve(given: Settings, source: Source, image_size: int, has_bfloat16: bool
 
 
 def rounds_away(rho: float | None, adaptive: bool) -> bool:
-    """Whether bfloat16 would lose SAM's perturbation. An adaptive ρ is about ten times larger."""
+    """Return whether bfloat16 would lose SAM's perturbation.
+
+    Adaptive SAM scales it by each weight's size, so its ρ must be ten times larger.
+    """
     return 0 < (rho or 0) < LEAST_BFLOAT16_RHO * (10 if adaptive else 1)
 
 
@@ -107,7 +114,7 @@ def _defaults(values: dict[str, Any], source: Source) -> dict[str, Any]:
 
 def _sgd_lr(backbone: str, values: dict[str, Any]) -> float:
     alone, under_backbone = SGD_LR[values["geometry"]]
-    # A projection to `dim` is a layer under the head, as a backbone is.
+    # A projection to `dim` is a trained layer before the head, so it counts as a backbone.
     return alone if leaves_head_alone(backbone) and "dim" not in values else under_backbone
 
 

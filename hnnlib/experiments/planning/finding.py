@@ -59,14 +59,14 @@ class Sources:
 
 def _load(dataset: str, request: Request) -> Source:
     """Read a data set that is not built in: from memory, Hugging Face, torchvision or a path."""
-    from hnnlib.datasets.user import load_path  # pandas is slow to import
+    from hnnlib.datasets.user import load_path
     from hnnlib.datasets.user.copies import without_shared_images
     from hnnlib.datasets.user.objects import NamedFrame, NamedSamples
 
     if isinstance(dataset, NamedSamples):
         return _by_content(without_shared_images(dataset.load(request)))
     if dataset.startswith(HUGGING_FACE):
-        from hnnlib.datasets.hugging_face import load_hugging_face  # it needs an extra
+        from hnnlib.datasets.hugging_face import load_hugging_face  # an optional dependency
 
         return _by_content(load_hugging_face(dataset.removeprefix(HUGGING_FACE), request))
     if not isinstance(dataset, NamedFrame) and not _is_path(dataset):

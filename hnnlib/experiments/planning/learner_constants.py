@@ -14,15 +14,16 @@ from hnnlib.optim.curvature import (
 )
 from hnnlib.optim.head_care import Guard
 
-#: With `economy`, the steps between updates of c.
+#: With the setting `economy`, c is updated once in this many steps.
 ECONOMY_EVERY = 40
 _DEFAULTS = CurvatureLearner.__init__.__kwdefaults__ or {}
-#: It is valid as no option's value, so exactly the options that were given name the run.
+#: Every option's default. It is not a valid value, so leaving the defaults out keeps exactly the
+#: options that were given.
 _NOT_GIVEN: Any = "default"
 
 
 class LearnerOptions(Validated):
-    """Keywords of `CurvatureLearner`. Their spelling here is part of a run's id."""
+    """The keywords of `CurvatureLearner` that a run may set. Renaming one would change ids."""
 
     lr: float = _NOT_GIVEN
     every: int = _NOT_GIVEN
@@ -50,9 +51,9 @@ def usual_constants(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def identifying_options(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options that differ from `usual_constants`."""
+    """Return the options that enter the run's id: those that differ from `usual_constants`."""
     usual = usual_constants(settings)
     if settings["method"] == "paper":
-        del usual["every"]  # the ids of its published runs hold it, even at its default
+        del usual["every"]  # the published runs' ids include `every`, even at its default
     options = settings["learner_options"].items()
     return {name: value for name, value in options if (name, value) not in usual.items()}

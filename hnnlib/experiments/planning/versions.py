@@ -1,7 +1,7 @@
 """A version for each part of the code that decides a run's results.
 
-Raise a part's version when a change alters its results. The runs that use it then get new names,
-so that their old records are not served, and all other runs keep theirs.
+Raise a part's version when a change alters its results. The runs that use it then get new ids, so
+their old records are not reused. All other runs keep their ids.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from hnnlib.datasets.sources import SOURCES
 from hnnlib.experiments.planning.settings import Settings
 from hnnlib.objectives.registry import find_objective
 
-#: The loop and the measurements, which every run uses.
+#: The version of the training loop and the measurements, which every run uses.
 ALGORITHM_VERSION = 1
 
 #: A run's id leaves out the settings that have these values, and an old record that lacks a setting
@@ -61,7 +61,10 @@ PARTS = {
 
 
 def part_versions(settings: Settings) -> dict[str, int]:
-    """Of the parts that resolved `settings` use. An objective and a backbone hold their own."""
+    """Return the version of each part that a run with these resolved settings uses.
+
+    The objective's and the backbone's are kept with their own code, and not in `PARTS`.
+    """
     return {name: part.version for name, part in PARTS.items() if part.used_by(settings)} | {
         "objective": find_objective(settings.objective).version,
         "backbone": find_backbone(str(settings.backbone)).version,

@@ -16,7 +16,7 @@ from hnnlib.optim.curvature import CurvatureLearner
 from hnnlib.optim.joint import JointCurvature
 from hnnlib.optim.sam import SAM
 
-#: With `economy`, the steps between SAM's perturbations.
+#: With the setting `economy`, SAM perturbs once in this many steps.
 ECONOMY_SAM_EVERY = 25
 
 Learner = CurvatureLearner | JointCurvature
@@ -27,7 +27,7 @@ class Stepping:
     """The settings that say how the loop steps."""
 
     method: Method
-    #: None for plain SGD.
+    #: SAM's radius, or None if the method does not use SAM.
     rho: float | None
     adaptive_sam: bool
     economy: bool
@@ -51,7 +51,10 @@ def make_stepping(settings: Settings) -> Stepping:
 
 
 def make_optimizer(stepping: Stepping, stage: Stage, module: nn.Module) -> Optimizer:
-    """`module` is what the closure calls: the stage, or DDP's wrapper of it."""
+    """Return the stage's optimiser, wrapped in SAM if the method or float16's scaler needs that.
+
+    `module` is what the closure calls: the stage, or DDP's wrapper of it.
+    """
     optimizer = stage.schedule.make_optimizer(stage.trainable())
     rho = stepping.rho if stage.uses_method else None
     scaler = GradScaler(stage.task.device.type) if stepping.precision == "float16" else None

@@ -1,4 +1,4 @@
-"""Replaying a step as a CUDA graph, so that the host no longer sets its pace."""
+"""Replaying a step as a CUDA graph, so that the GPU does not wait for Python."""
 
 import gc
 from collections import Counter
@@ -13,7 +13,8 @@ from hnnlib.errors import CaptureError
 from hnnlib.experiments.training import ranks
 from hnnlib.objectives.base import Objective
 
-#: Real steps before a capture. They make the optimiser's state, choose kernels and compile.
+#: The ordinary calls before a capture. They create the optimiser's state, choose kernels and
+#: compile.
 WARM_UP_CALLS = 3
 _MOST_COMPILATIONS = 10_000
 
@@ -25,7 +26,10 @@ def can_capture(device: torch.device) -> bool:
 
 
 def obstacle(objective: type[Objective], learner_options: dict[str, Any]) -> str | None:
-    """Return what keeps a run's step out of a graph, with {!r} for its objective's name."""
+    """Return what prevents capturing a run's step as a CUDA graph, or None if nothing does.
+
+    The text may contain {!r}, which the caller fills in with the objective's name.
+    """
     obstacles = {
         "objective={!r}": not objective.replayable,
         "the estimator 'exact'": learner_options.get("estimator") == "exact",
@@ -35,7 +39,10 @@ def obstacle(objective: type[Objective], learner_options: dict[str, Any]) -> str
 
 
 def process_is_sound() -> bool:
-    """Whether it can still use CUDA. A failed capture or a faulty kernel ends that for good."""
+    """Return whether this process can still use CUDA.
+
+    After a failed capture or a faulty kernel, it never can again.
+    """
     try:
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
@@ -45,7 +52,11 @@ def process_is_sound() -> bool:
 
 
 def compiled(module: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Compile it for fixed shapes. torch alone would give up at a grid's ninth kind of model."""
+    """Return `module` compiled for fixed shapes.
+
+    torch's limit on recompiling is raised, since it would stop at the ninth kind of model in a
+    grid.
+    """
     limits = dict.fromkeys(("cache_size_limit", "accumulated_cache_size_limit"), _MOST_COMPILATIONS)
     function = torch.compile(module, dynamic=False)
 
@@ -63,10 +74,11 @@ class _Recording(NamedTuple):
 
 
 class Replayed:
-    """`function`, with a graph for each form that its nested arguments take.
+    """Calls `function` by replaying a CUDA graph, with one graph for each form of its arguments.
 
-    Tensors and floats are a graph's inputs, and any other value is part of the form. `function`
-    must keep its state in tensors, and change those in place. A result lasts until the next call.
+    Tensors and floats are the graph's inputs. The *form* is the arguments' nesting, the tensors'
+    shapes and types, and every other value. `function` must keep its state in tensors, and change
+    those in place. The next call overwrites the result.
     """
 
     def __init__(self, function: Callable[..., Any], device: torch.device) -> None:
@@ -93,23 +105,24 @@ class Replayed:
 
     def _capture(self, leaves: list[Any], arguments: Callable[[list[Any]], Any]) -> _Recording:
         global _capture_has_failed
-        gc.collect()  # or an earlier run's graph might be freed amid this capture, and end it
+        # Collect now, since freeing an earlier run's graph during the capture would make it fail.
+        gc.collect()
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self.device)
         inputs = [leaf.clone() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
         try:
-            # Other threads may be pinning the next batches.
+            # "thread_local" lets other threads pin the next batches during the capture.
             with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
                 return _Recording(graph, inputs, self.function(*arguments(inputs)))
         except Exception as error:
             _capture_has_failed = True
-            torch.cuda.set_stream(stream)  # torch leaves the process on the captured one
+            torch.cuda.set_stream(stream)  # after a failure, torch stays on the capture's stream
             raise CaptureError(
                 f"The step could not be captured as a CUDA graph ({error}). run_grid goes on "
                 "without a graph by itself. Elsewhere, start Python again and pass capture='off'."
             ) from error
 
     def _warm_up(self, arguments: tuple[Any, ...]) -> Any:
-        """On the stream that will be captured, as torch asks."""
+        """Call the function without a graph, on the stream that will be captured, as torch asks."""
         current = torch.cuda.current_stream(self.device)
         self._stream.wait_stream(current)
         with torch.cuda.stream(self._stream):

@@ -1,4 +1,7 @@
-"""The steps of one stage. None of them waits for the device."""
+"""Taking the training steps of one stage.
+
+The losses stay on the device until `catch_up` reads them, so that a step need not wait for it.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -26,9 +29,9 @@ from hnnlib.experiments.training.state import EpochProgress, History, Snapshot
 from hnnlib.objectives.base import Objective, Position, Stage
 from hnnlib.optim.sam import SAM
 
-#: Clipping can keep a blown-up loss finite. No healthy loss comes near this.
+#: A loss above this counts as divergence. Clipping can keep a diverged run's loss finite.
 MAX_LOSS = 1e6
-#: SAM skips a step with a non-finite gradient. After this many, training is going nowhere.
+#: SAM skips a step with a non-finite gradient. This many in a row count as divergence.
 MAX_SKIPPED_IN_A_ROW = 10
 #: A loss scaler skips up to this many more, as it halves its first scale down to 1.
 _SCALER_HALVINGS = 16
@@ -41,7 +44,7 @@ class Diverged(Exception):
 
 
 class StageTrainer:
-    """A stage with its optimiser and curvature learner."""
+    """Trains one stage, with its own optimiser and curvature learner."""
 
     def __init__(
         self, objective: Objective, stage: Stage, stepping: Stepping, capture: Capture = "off"
@@ -57,7 +60,7 @@ class StageTrainer:
         self.learner = make_learner(stepping, stage, self.optimizer, objective.validation_batches)
         self.steps_per_epoch = min(stage.steps_per_epoch, stepping.max_epoch_steps or 2**62)
         self.progress = EpochProgress()
-        #: For each step that `progress` lacks: its loss, and whether it was skipped.
+        #: The loss of each step that `catch_up` has not read yet, and whether it was skipped.
         self._unread: list[tuple[Tensor, Tensor]] = []
         self._rate: Tensor | None = None
         self._replayed: replay.Replayed | None = None
@@ -87,7 +90,8 @@ class StageTrainer:
         update = self._replayed or self._update_weights
         loss = update(batch.x, batch.y, batch.extra, perturbs).clone()
         if self.sam is not None:
-            self.sam.steps = steps + 1  # a replay neither counts itself nor warns
+            # Replaying a CUDA graph runs no Python, so SAM's counting and warning are done here.
+            self.sam.steps = steps + 1
             if self.replays:
                 self.sam.skips.review(self.sam.steps, self.scaler is not None, known=False)
         self.stage.after_step(batch, position)
@@ -97,7 +101,11 @@ class StageTrainer:
         return loss
 
     def _update_weights(self, x: Tensor, y: Any, extra: dict[str, Any], perturbs: bool) -> Any:
-        """`perturbs` is here only to give each kind of step a graph of its own."""
+        """Take one optimiser step, and return its loss.
+
+        `perturbs` is not read. It makes `Replayed` capture separate graphs for steps with one pass
+        and with two.
+        """
 
         def closure() -> Any:
             self.optimizer.zero_grad()
@@ -111,14 +119,18 @@ class StageTrainer:
     def train_epoch(
         self, epoch: int, history: History, bar: tqdm, after_step: Callable[[], None] = lambda: None
     ) -> float:
-        """Returns the mean loss. All randomness is reseeded, so each epoch can be run alone."""
+        """Train for one epoch, or for the rest of a resumed one, and return its mean loss.
+
+        Each epoch seeds its own random numbers, so they do not depend on the epochs before it.
+        """
         identity = (self.stage.task.seed, self.stage.name, epoch)
         torch.manual_seed(derive_seed(*identity, distributed.rank()))
         batches = self.stage.train().batches(epoch, seeded_generator(*identity))
         if done := self.progress.steps:
             skip(batches, done)
             self._restore_generators()
-        batches = islice(batches, self.steps_per_epoch - done)  # at its end, it lets workers go
+        # At its end, islice drops the iterator, which releases the loader's workers.
+        batches = islice(batches, self.steps_per_epoch - done)
         for index, batch in enumerate(batches, done):
             if self.precision in REDUCED and history.steps == index == 0:
                 check_gradient(self.stage, batch, self.precision)
@@ -133,7 +145,11 @@ class StageTrainer:
         return total / self.steps_per_epoch
 
     def catch_up(self, history: History) -> None:
-        """Read the steps taken since the last call. It raises `Diverged` at the one that did."""
+        """Read the losses since the last call, and add those steps to `history` and `progress`.
+
+        It raises `Diverged` at the first step whose loss was too large, or that was one skip too
+        many.
+        """
         if not self._unread:
             return
         losses, skips = (torch.stack(column) for column in zip(*self._unread, strict=True))
@@ -169,8 +185,9 @@ class StageTrainer:
         )
 
     def restore(self, snapshot: Snapshot) -> None:
-        self.objective.load_state_dict(snapshot.objective)  # building a learner may have moved c
-        # The groups hold only settings, and the kernels that suit this device.
+        self.objective.load_state_dict(snapshot.objective)  # starting the learner may have moved c
+        # Keep the current parameter groups. They hold only settings, and the choice of kernels that
+        # suits this device.
         groups = self.optimizer.state_dict()["param_groups"]
         self.optimizer.load_state_dict(snapshot.optimizer | {"param_groups": groups})
         if self.learner is not None and snapshot.learner is not None:
