@@ -25,9 +25,9 @@ def sharpness_measure(gradient_square: Tensor, order: int = 2) -> Tensor:
     if order < 0:
         raise ValueError(f"The sharpness order must be at least 0, not {order}.")
     low = gradient_square <= 0.5
-    printed = 0 - torch.expm1((order + 1) * torch.log1p(-gradient_square * low))  # Eq. 125
+    polynomial = 0 - torch.expm1((order + 1) * torch.log1p(-gradient_square * low))  # Eq. 125
     excess = (gradient_square - 0.5) * ~low
-    return torch.where(low, printed, 1 - 0.5 ** (order + 1) / (1 + 2 * (order + 1) * excess))
+    return torch.where(low, polynomial, 1 - 0.5 ** (order + 1) / (1 + 2 * (order + 1) * excess))
 
 
 def sharpest_perturbation(loss: Expansion, radius: float, *, minibatch: bool = False) -> Tensor:
