@@ -23,14 +23,13 @@ class Rate(NamedTuple):
 def method_key(settings: dict[str, Any]) -> str:
     """Return the name under which the table holds a method's learning rate.
 
-    The paper's method and hnnlib's learner are SAM with steps on c, so they take the learning rate
-    of SAM at their starting c. They then differ from it in those steps alone.
+    The paper's method is SAM with steps on c, so it takes the learning rate of SAM at its starting
+    c. The two then differ in those steps alone.
 
     >>> method_key({"geometry": "clipped", "method": "paper", "rho": 0.1})
     'clipped sam c=1'
     """
-    head = settings["geometry"]
-    method = "sam" if settings["method"] in ("paper", "learned") else settings["method"]
+    head, method = settings["geometry"], settings["method"].replace("paper", "sam")
     values = settings | {"c": None if head == "euclidean" else settings.get("c", STARTING_C[head])}
     said = (f"{k}={values[k]:g}" for k, usual in _DECISIVE.items() if values.get(k, usual) != usual)
     return " ".join([head, method, *said])
