@@ -33,15 +33,19 @@ def tune(out: Path, items: Sequence[str] = (), **values: Any) -> None:
     tasks = {task.name: task for item in ITEMS.values() for task in item.experiment.tasks}
     entries = [run for each in experiments if each.tuned for run in list_runs(each, given)]
     _halve_collapsed(entries, archive)
-    for entry in entries:
+    for entry in sorted(entries, key=lambda entry: entry.settings["method"] == "learned"):
         method, own = method_key(entry.settings), entry.task.name
         if (own, method) in read_rates():
             continue
         rates, source = dict(read_rates()), entry.task.tuned_on or own
-        if (source, method) not in rates:
+        if entry.settings["method"] == "learned":  # so that it wins nothing by a search of its own
+            sams = rates[own, method_key(entry.settings | {"method": "sam"})]
+            rates[own, method] = Rate(sams.lr, "from SAM")
+        elif (source, method) not in rates:
             moved = tasks[source].settings if source != own else {}
             rates[source, method] = _searched(entry, moved, archive)
-        rates.setdefault((own, method), Rate(rates[source, method].lr, f"from {source}"))
+        if (own, method) not in rates:
+            rates[own, method] = Rate(rates[source, method].lr, f"from {source}")
         write_rates(rates)
         print(f"{own}, {method}: lr = {rates[own, method].lr:g}")
     print("Every method of those items has a learning rate.")
