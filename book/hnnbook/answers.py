@@ -87,4 +87,4 @@ def headline_runs(chapter: Chapter) -> tuple[pd.DataFrame, pd.DataFrame]:
 def readme_findings() -> str:
     """Return the front page's answer, for the README."""
     text = answer("index", Chapter(results_dir=published_results(), train=False)).text
-    return textwrap.fill(text, 100) + "\n"
+    return textwrap.fill(text, 100, break_on_hyphens=False) + "\n"

@@ -60,9 +60,9 @@ def index(chapter: Chapter) -> Written:
     return Written(
         "We find a gain of the paper's size, but SAM alone gives it.",
         f"SAM adds {gain:.1f} points on a long-tailed task where the paper reports {reported:.1f}, "
-        "and learning the curvature adds no clear accuracy, though we have tried that only on "
+        "and the paper's learned curvature adds no clear accuracy, though we have tried it only on "
         "small models. Use a hyperbolic model when your data is a hierarchy: on a tree-like graph, "
-        f"one with a learned curvature beats a flat one by {ball.mean:.0f} points of AUC.",
+        f"hnnlib's own curvature learner beats a flat model by {ball.mean:.0f} points of AUC.",
         holds
         and ball.verdict() == "agrees"
         and all(f.over_control and f.over_control.verdict() != "agrees" for f in found),
