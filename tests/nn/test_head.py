@@ -19,7 +19,7 @@ def seeded():
 
 @pytest.mark.parametrize("clip", [None, 0.8])
 def test_head_projects_clips_maps_and_classifies(clip):
-    head = HyperbolicHead(6, 3, dim=4, c=0.5, clip=clip).double()
+    head = HyperbolicHead(6, 3, dim=4, c=0.5, clip=clip, shift_scale=0.1).double()
     features, k = torch.randn(7, 6).double(), -head.c
     u = head.projection(features)
     if clip is not None:
@@ -30,11 +30,11 @@ def test_head_projects_clips_maps_and_classifies(clip):
 
 
 def test_product_of_balls_adds_each_balls_logits():
-    head = HyperbolicHead(6, 3, c=[0.25, 2.0], clip=None, balls=2).double()
+    head = HyperbolicHead(6, 3, c=[0.25, 2.0], clip=None, balls=2, shift_scale=0.1).double()
     features = torch.randn(5, 6).double() / 2
     expected = 0
     for c, part in [(0.25, slice(3)), (2.0, slice(3, 6))]:
-        ball = HyperbolicHead(3, 3, c=c, clip=None).double()
+        ball = HyperbolicHead(3, 3, c=c, clip=None, shift_scale=0.1).double()
         ball.shift.data, ball.normal.data = head.shift[:, part], head.normal[:, part]
         expected = expected + ball(features[:, part])
     assert_close(head(features), expected)

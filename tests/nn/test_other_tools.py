@@ -65,6 +65,8 @@ def test_stacked_models_have_each_ones_values_and_two_derivatives(form):
     models, x = [build(form, seed).double() for seed in range(2)], inputs().double()
     for c in curvatures(models[1]):
         c.mul_(0.3)
+    for model in models:  # a plain head cannot measure its scales under vmap
+        model(x)
     weights, buffers = stack_module_state(models)
     skeleton = copy.deepcopy(models[0]).to("meta")
     together = vmap(lambda state, x: functional_call(skeleton, state, x), in_dims=(0, None))

@@ -137,7 +137,9 @@ def _against_plain(settings: dict[str, Any], changes: dict[str, Any], tolerance:
     apart = {"results_dir": settings["results_dir"] / "plain", "recompute": False}
     found, plain = run(**settings | changes), run(**settings | apart)
     _ = found.metrics  # if the run diverged, this raises an error that says why
-    expected = {name: plain.curves[name] for name in ("train_loss", "val_nll", "c")}
+    # c steps by a sign, which coarse rounding can flip while the model still knows little.
+    names = ["train_loss", "val_nll", *(["c"] if tolerance == TOLERANCE else [])]
+    expected = {name: plain.curves[name] for name in names}
     return _agreement(found.curves, expected, tolerance)
 
 

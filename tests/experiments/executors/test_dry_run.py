@@ -10,7 +10,7 @@ from hnnlib.errors import SettingsError
 from hnnlib.experiments.executors import timing
 from hnnlib.experiments.training.loop import StageTrainer
 from hnnlib.measure.loss_probe import LossProbe
-from hnnlib.optim import curvature
+from hnnlib.optim import hypergradients
 
 EPISODES = {"dataset": "digits", "objective": "protonet", "ways": 3, "queries": 2, "batch_size": 2}
 
@@ -61,7 +61,7 @@ def test_every_step_of_every_stage_is_counted(tmp_path, charge, changes):
 
 def test_updates_of_the_curvature_are_counted_at_their_own_rate(tmp_path, charge):
     settings = small(tmp_path, geometry="clipped", method="paper", learner_options={"every": 3})
-    estimate, spent = estimated_and_spent(settings, charge(curvature, "estimate"))
+    estimate, spent = estimated_and_spent(settings, charge(hypergradients, "estimate"))
     assert estimate == pytest.approx(spent)
 
 

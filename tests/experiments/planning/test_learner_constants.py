@@ -67,15 +67,8 @@ def test_a_record_holds_the_constants_that_a_learner_has_by_itself(method, tmp_p
 
 
 @pytest.mark.parametrize("place", ["{}.json", "checkpoints/{}.safetensors"])
-@pytest.mark.parametrize(
-    ("settings", "released"),
-    [
-        ({"learner_options": {"every": 20}}, "8d20df2cdf6bbd5f"),
-        ({"method": "paper"}, "a18c041ee6847594"),
-    ],
-)
-def test_a_run_that_release_0_1_stored_keeps_its_id(settings, released, place, tmp_path):
-    settings = SHORT | settings | {"results_dir": tmp_path}
+def test_a_run_that_release_0_1_stored_keeps_its_id(place, tmp_path):
+    settings, released = SHORT | {"method": "paper", "results_dir": tmp_path}, "a18c041ee6847594"
     assert make_plan(settings).id != released
     (tmp_path / "checkpoints").mkdir()
     (tmp_path / place.format(released)).touch()

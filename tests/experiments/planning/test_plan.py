@@ -61,7 +61,7 @@ def test_papermills_text_means_what_it_says():
 def test_a_run_can_give_every_plain_keyword_of_the_learner():
     parameters = inspect.signature(CurvatureLearner).parameters.values()
     keywords = {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
-    assert set(LearnerOptions.model_fields) == keywords - {"val_criterion", "unpack"}
+    assert set(LearnerOptions.model_fields) == keywords - {"val_criterion", "unpack", "curvatures"}
 
 
 def test_a_device_may_be_torchs_own():

@@ -185,7 +185,9 @@ def test_a_checkpoint_resumes(tmp_path, monkeypatch, method):
     first = seen[0]
     torch.testing.assert_close({n: first.objective[f"model.{n}"] for n in WEIGHTS}, WEIGHTS)
     torch.testing.assert_close(first.optimizer["state"], MOMENTA)
-    torch.testing.assert_close({n: first.learner[n] for n in LEARNERS[method]}, LEARNERS[method])
+    # c is in the model's state, and the learner no longer takes Adam's steps.
+    kept = {n: v for n, v in LEARNERS[method].items() if n not in ("values", "updates", "moments")}
+    torch.testing.assert_close({n: first.learner[n] for n in kept}, kept)
     assert (len(seen), run.details["steps"], run.details["counts"]["skipped_steps"]) == (3, 6, 2)
     assert {name: run.curves[name][0] for name in EPOCH} == EPOCH
     assert run.diagnostics["gradients"]["epochs"]["loss"][0] == 0.625
