@@ -342,7 +342,8 @@ class CurvatureLearner:
         found = self._curvatures
         if (device := found.holders[0].tensor.device) != found.radius.device:
             owners = filter(None, (found, self._heads, self._steps, self._tally))
-            for table in (found.steadied, *map(vars, owners)):
+            tables: list[dict[Any, Any]] = [found.steadied, *map(vars, owners)]
+            for table in tables:
                 table.update({k: v.to(device) for k, v in table.items() if isinstance(v, Tensor)})
         return device
 
