@@ -81,8 +81,8 @@ def test_an_update_of_c_counts_once_in_its_learners_default_period(monkeypatch, 
     monkeypatch.setattr(timing, "time", clock)
     chapter = Chapter(profile="quick", results_dir=tmp_path)
     seconds, peaks = (chapter.runs(item).groupby("method").cost for item in ("table13", "table14"))
-    assert shares["paper"] > shares["learned"] > 0
-    methods = "C-HNNs", "SAM+C-HNNs", "Ours+C-HNNs", "hnnlib's learner"
+    assert shares.pop("learned") == 1 / costs.PERIODS["learned"]
+    methods = "C-HNNs", "SAM+C-HNNs", "Ours+C-HNNs"
     for method, share in zip(methods, shares.values(), strict=True):
         assert list(seconds.get_group(method)) == [share] * costs.ROUNDS
     assert peaks.max()["Ours+C-HNNs"] > peaks.max()["C-HNNs"]

@@ -8,7 +8,6 @@ from hnnbook.experiments.methods import (
     CIFAR,
     CLIPPED,
     CONTROLS,
-    LEARNER,
     PAPER,
     ROWS,
     SAM,
@@ -80,7 +79,7 @@ def timed(batches: dict[str, int]) -> Experiment:
     """Return an experiment that measures a few steps and trains nothing. A CPU has `batches`."""
     return Experiment(
         rows=pick("C-HNNs", "Ours+C-HNNs"),
-        controls=pick("SAM+C-HNNs") | {"hnnlib's learner": LEARNER | CLIPPED},
+        controls=pick("SAM+C-HNNs"),
         tasks=[
             Task(
                 f"{name} in small batches",

@@ -12,6 +12,7 @@ from hnnlib import HyperbolicHead
 def test_every_curvature_has_the_same_classifiers(clip, c):
     torch.manual_seed(0)
     head, x = HyperbolicHead(4, 3, dim=2, c=0.5, clip=clip).double(), torch.randn(20, 4).double()
+    head(x)  # a plain head takes its scales from its first batch
     twin = at_curvature(head, c)
     assert (head.c, twin.c) == (0.5, c)
     assert_close(twin(x), head(x))

@@ -49,7 +49,7 @@ def test_the_saved_page_holds_users_names_as_text(report, tmp_path):
     report.save(tmp_path / "report.html")
     page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
     assert page.b is None and page.i is None and "Always “<b>0”" in page.text
-    assert len(page.select("img")) == 8
+    assert len(page.select("img")) in (8, 10)  # a nearly flat model also gets two whole disks
 
 
 def test_a_euclidean_model_has_the_ball_of_its_twin_judged(report, frame):

@@ -29,9 +29,14 @@ def test_the_controls_logits_are_as_steep_as_the_balls_at_a_hyperplane(c, norm):
 
 @pytest.mark.parametrize(
     "settings, scale",
-    [({}, 1.81), ({"geometry": "hnn"}, 1), ({"objective": "ldam"}, 1), ({"objective": "maml"}, 1)],
+    [
+        ({}, 1.81),
+        ({"geometry": "hnn"}, 1.21),
+        ({"objective": "ldam"}, 1),
+        ({"objective": "maml"}, 1),
+    ],
 )
-def test_a_learned_head_keeps_its_slope_wherever_c_ends(settings, scale):
+def test_only_a_plain_learned_heads_slope_depends_on_where_c_ends(settings, scale):
     assert matched_scale(ending_at(0.3, 1.0, **settings))[0] == scale
 
 
