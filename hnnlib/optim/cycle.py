@@ -53,22 +53,27 @@ class Cycle:
         batches = self.batches
         if isinstance(batches, Sequence):
             return (batches[i] for i in range(start, len(batches)))
-        return islice(self._seeded_lap(), start, None)
+        return islice(_seeded_lap(_without_workers(batches), self.lap), start, None)
 
-    def _seeded_lap(self) -> Iterator[Any]:
-        batches, loader = None, _without_workers(self.batches)
-        batcher = getattr(loader, "batch_sampler", None)
-        samplers = [getattr(owner, "sampler", None) for owner in (loader, batcher)]
-        own = [getattr(owner, "generator", None) for owner in (loader, *samplers)]
-        generators = [torch.default_generator, *(g for g in own if isinstance(g, torch.Generator))]
-        for position in count():
-            with _seeded(hash((self.lap, position)) % 2**32, generators):
-                try:
-                    batches = iter(loader) if batches is None else batches
-                    batch = next(batches)
-                except StopIteration:
-                    return
-            yield batch
+
+def _seeded_lap(loader: Iterable[Any], lap: int) -> Iterator[Any]:
+    """Yield one lap's batches, each drawn under a seed of its own.
+
+    As a method it would form a reference cycle, and a DataLoader that only the garbage collector
+    frees waits five seconds for each of its workers.
+    """
+    batches, batcher = None, getattr(loader, "batch_sampler", None)
+    samplers = [getattr(owner, "sampler", None) for owner in (loader, batcher)]
+    own = [getattr(owner, "generator", None) for owner in (loader, *samplers)]
+    generators = [torch.default_generator, *(g for g in own if isinstance(g, torch.Generator))]
+    for position in count():
+        with _seeded(hash((lap, position)) % 2**32, generators):
+            try:
+                batches = iter(loader) if batches is None else batches
+                batch = next(batches)
+            except StopIteration:
+                return
+        yield batch
 
 
 def _without_workers(batches: Iterable[Any]) -> Iterable[Any]:

@@ -1,6 +1,7 @@
 """Batches of every form, copying and resuming, and the warnings that name a cause."""
 
 import copy
+import multiprocessing
 import pickle
 import random
 
@@ -111,6 +112,15 @@ def test_resuming_with_a_shuffled_loader_gives_the_same_c(name):
     expected = train(first, 3)
     torch.manual_seed(99)
     assert_close(train(second, 3), expected, rtol=0, atol=0)
+
+
+def test_a_dropped_learner_stops_its_loaders_workers_at_once():
+    others = set(multiprocessing.active_children())
+    learner = learner_of(network(), shuffled("workers"))
+    train(learner, 1)
+    (worker,) = set(multiprocessing.active_children()) - others
+    del learner
+    assert worker.exitcode == 0
 
 
 def test_each_lap_is_shuffled_anew():
