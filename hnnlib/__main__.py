@@ -52,6 +52,8 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
+    from hnnlib.datasets.user.table_files import TABLE_SUFFIXES, TEXT_SUFFIXES
+
     if len(paths) < 2:
         raise SettingsError(
             "predict needs a model and data. Run: python -m hnnlib predict MODEL DATA"
@@ -59,6 +61,8 @@ def _predict(paths: Sequence[str], options: dict[str, str | None]) -> None:
     output = Path(name).expanduser() if (name := options.pop("output", None)) else None
     if output and _would_lose(output, Path(paths[1]).expanduser()):
         raise SettingsError(f"output={name} would overwrite an input, or another file of yours.")
+    if output and output.suffix.lower() in {*TABLE_SUFFIXES} - {*TEXT_SUFFIXES}:
+        raise SettingsError(f"predict writes plain CSV, so output={name} should end in .csv.")
     model = hnnlib.load(paths[0], device=options.pop("device", None) or "cpu")
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as notes:
         model.write_csv(paths[1], buffer := io.StringIO(), **options)

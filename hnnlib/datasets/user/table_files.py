@@ -51,8 +51,9 @@ def _unzipped(file: IO[bytes]) -> IO[bytes]:
     return archive.open(names[0])
 
 
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
 _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat"), lambda file: file),
+    **dict.fromkeys(TEXT_SUFFIXES, lambda file: file),
     **{".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _unzipped},
 }
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

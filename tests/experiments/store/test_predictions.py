@@ -107,6 +107,9 @@ def test_the_command_writes_a_table_s_rows_with_their_ids(sales, tmp_path, capsy
     for wrong in ([], [new, f"output={new}"], [new, "out=x.csv"]):
         with pytest.raises(SettingsError, match=r"MODEL DATA|overwrite|Unknown setting"):
             printed(capsysbinary, run.model_path, *wrong)
+    for name in ("out.XLSX", "out.csv.gz", "out.parquet"):
+        with pytest.raises(SettingsError, match="writes plain CSV"):
+            printed(capsysbinary, run.model_path, new, f"output={tmp_path / name}")
 
 
 @pytest.mark.parametrize(
