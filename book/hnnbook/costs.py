@@ -19,6 +19,8 @@ from hnnlib.datasets.data import Data
 from hnnlib.errors import HnnlibError
 from hnnlib.experiments.folders import published_benchmarks
 from hnnlib.experiments.planning.devices import resolve_device
+from hnnlib.experiments.planning.learner_constants import usual_constants
+from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.store.formats import Format
 from hnnlib.experiments.store.provenance import provenance
 from hnnlib.experiments.training.mixed_precision import isolated
@@ -27,8 +29,6 @@ from hnnlib.experiments.training.views import load_data
 FILE = "costs.json"
 FORMAT = Format("file of costs", 1, "Delete it, and measure again.")
 ROUNDS = 5
-#: A method updates c once in so many steps, unless its options say otherwise.
-PERIODS = {"paper": 2, "learned": 10}
 
 #: Each method's `values`, one a round, and their `provenance`.
 Measurement = dict[str, Any]
@@ -89,6 +89,12 @@ def add(measurements: dict[str, Measurement], folder: Path) -> None:
     write_whole(folder / FILE, json.dumps(content, indent=1).encode() + b"\n")
 
 
+def _period(settings: dict[str, Any]) -> int:
+    """Return the steps between updates of c. With no learner, both kinds of step count the same."""
+    planned = make_plan(settings).settings.model_dump()
+    return (usual_constants(planned) | planned["learner_options"]).get("every", 2)
+
+
 def _alternating(settings: dict[str, Any]) -> dict[str, Any]:
     """So that two steps are one of each kind: without an update of c, and with one."""
     return settings | {"learner_options": settings.get("learner_options", {}) | {"every": 2}}
@@ -101,9 +107,7 @@ def _seconds(methods: dict[str, Any], data: Data, device: torch.device) -> dict[
     take_turns(calls, 1, device)  # the first steps allocate, and pick their kernels
     seconds, means = take_turns(calls, ROUNDS, device), {}
     for name, settings in methods.items():
-        period = settings.get("learner_options", {}).get(
-            "every", PERIODS.get(settings["method"], 2)
-        )
+        period = _period(settings)
         pairs = zip(seconds[f"{name} plain"], seconds[f"{name} update"], strict=True)
         means[name] = [((period - 1) * plain + update) / period for plain, update in pairs]
     return means

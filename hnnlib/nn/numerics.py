@@ -134,3 +134,8 @@ def _ratio(z: Tensor, f: Callable[[Tensor], Tensor], coefficients: tuple[float, 
     for coefficient in coefficients[-2::-1]:
         series = (series + coefficient) * small
     return torch.where(near, series + 1, f(root) / root)
+
+
+def inverse_softplus(c: Tensor) -> Tensor:
+    """Return log(exp(c) − 1) without overflow. geoopt's ball stores c in this form."""
+    return c + (-torch.expm1(-c)).log()

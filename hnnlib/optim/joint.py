@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from hnnlib._utils import distributed
+from hnnlib.nn.numerics import inverse_softplus
 from hnnlib.optim.bilevel import Criterion, Problem
 from hnnlib.optim.model_curvatures import ModelCurvatures
 
@@ -23,7 +24,7 @@ class JointCurvature:
         self.model, self.criterion, self.optimizer = model, criterion, optimizer
         self._curvatures = ModelCurvatures(model, [])
         c = self._curvatures.read().double()
-        self.theta = c + (-torch.expm1(-c)).log()
+        self.theta = inverse_softplus(c)
         self.velocity = torch.zeros_like(self.theta)
         self._failures = c.new_zeros((), dtype=torch.long)
         self._loaded_counts: Counter[str] = Counter()

@@ -14,7 +14,7 @@ from hnnlib._utils.model_state import own_tensor, return_to_manifold
 from hnnlib.nn import geometry
 from hnnlib.nn.head import HyperbolicHead
 from hnnlib.nn.layers import CurvedModule, FromBall, ToBall
-from hnnlib.nn.numerics import scaled_asinh, sinh_ratio
+from hnnlib.nn.numerics import inverse_softplus, scaled_asinh, sinh_ratio
 
 #: A layer, a manifold, a tensor that holds c, or the dotted name of one of these in the model.
 Named = nn.Module | Tensor | str
@@ -24,7 +24,7 @@ LEAST_POSITIVE_C = 1e-4
 #: For each way to store c, the function that gives c from the stored value, and its inverse.
 _FORMS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
     "c": (torch.clone, torch.clone),
-    "softplus": (F.softplus, lambda c: c + (-torch.expm1(-c)).log()),
+    "softplus": (F.softplus, inverse_softplus),
     "log": (torch.exp, torch.log),
     "negative": (torch.neg, torch.neg),
     "inverse": (torch.reciprocal, torch.reciprocal),
