@@ -8,6 +8,8 @@ READY := $(VENV)/.ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Small runs are fastest, and repeatable, on one thread each.
 export OMP_NUM_THREADS ?= 1
+# The tests start dozens of processes, and each would compile the packages again.
+unexport PYTHONDONTWRITEBYTECODE
 # The site's tests are one group, so that it is built once. Every skip is listed with its reason.
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup -rfEs
 

@@ -1,7 +1,13 @@
+import gc
+
 import pytest
 import torch
 
 from hnnlib.experiments.planning import user_defaults
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would visit all that the test modules have imported
 
 
 def pytest_runtest_setup(item):

@@ -81,7 +81,7 @@ def test_an_update_of_c_counts_once_in_its_learners_default_period(monkeypatch, 
     monkeypatch.setattr(timing, "time", clock)
     chapter = Chapter(profile="quick", results_dir=tmp_path)
     seconds, peaks = (chapter.runs(item).groupby("method").cost for item in ("table13", "table14"))
-    assert shares.pop("learned") == 1 / costs.PERIODS["learned"]
+    assert shares.pop("learned") == 1 / 10
     methods = "C-HNNs", "SAM+C-HNNs", "Ours+C-HNNs"
     for method, share in zip(methods, shares.values(), strict=True):
         assert list(seconds.get_group(method)) == [share] * costs.ROUNDS
@@ -109,7 +109,8 @@ def test_the_three_libraries_measure_the_same_hessian():
     assert list(map(len, hessian.measure(settings, rounds=2)["seconds"].values())) == [2] * 5
 
 
-def test_the_defaults_and_their_baseline_both_solve_an_easy_table():
+def test_the_defaults_and_their_baseline_both_solve_an_easy_table(monkeypatch):
+    monkeypatch.setattr(defaults, "ARMS", {"default": {}})
     name = "One column, synthetic"
     (found,) = defaults.measure({name: small_data.TUNED_ON[name]}, splits=[0])["sets"]
     (split,) = found["splits"]

@@ -55,12 +55,12 @@ def test_a_torchvision_model():
     )
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_a_timm_model_under_autocast(dtype):
+# At 16 pixels the last strided convolution sees a 1×1 map, whose bfloat16 gradient torch gets wrong
+# on CPUs that have that type natively.
+@pytest.mark.parametrize(("dtype", "side"), [(torch.bfloat16, 64), (torch.float16, 16)])
+def test_a_timm_model_under_autocast(dtype, side):
     model = example("timm_model.py", "hyperbolic_timm")("test_resnet", 3, pretrained=False)
-    # At 16 pixels the last strided convolution sees a 1×1 map, whose bfloat16 gradient torch gets
-    # wrong on CPUs that have that type natively.
-    dtypes = assert_learns(model, side=64, dtype=dtype)
+    dtypes = assert_learns(model, side, dtype=dtype)
     assert (dtype, torch.float32) in dtypes and {out for _, out in dtypes} == {torch.float32}
 
 

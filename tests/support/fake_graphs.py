@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from hnnlib.experiments.training import replay
 
@@ -29,7 +28,20 @@ class Waits(TorchDispatchMode):
 
 
 def aliases(tree):
-    return tree_map_only(torch.Tensor, lambda tensor: tensor.data, tree)
+    """torch's pytree functions would take most of a replay's time."""
+    if isinstance(tree, list | tuple):
+        return [aliases(branch) for branch in tree]
+    if isinstance(tree, dict):
+        return {name: aliases(branch) for name, branch in tree.items()}
+    return tree.data if isinstance(tree, torch.Tensor) else tree
+
+
+def overwrite(old, new):
+    if isinstance(old, list):
+        for pair in zip(old, new, strict=True):
+            overwrite(*pair)
+    elif isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
+        old.copy_(new)
 
 
 class Graph(TorchDispatchMode):
@@ -51,9 +63,7 @@ class Graph(TorchDispatchMode):
             return
         for func, given, kept in self.kernels:
             args, kwargs = aliases(given)
-            for old, new in zip(tree_leaves(kept), tree_leaves(func(*args, **kwargs)), strict=True):
-                if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
-                    old.copy_(new)
+            overwrite(kept, func(*args, **kwargs))
 
 
 def install(monkeypatch):

@@ -176,7 +176,9 @@ def _measured(settings: dict[str, Any], name: str, folder: Path) -> str:
     if name.endswith(":"):
         Image.radial_gradient("L").save(folder / "unknown.png")
         name += str(folder)
-    once = {"train_size": 100, "save_model": True, "recompute": False}
+    once: dict[str, Any] = {"train_size": 100, "save_model": True, "recompute": False}
+    if name == "spectrum_power":  # it takes thousands of the products that "spectrum" has tested
+        once["backbone"] = "linear"
     result = run(**settings | once, diagnostics=[name]).diagnostics[name]
     if "error" in result:
         raise ArithmeticError(result["error"])

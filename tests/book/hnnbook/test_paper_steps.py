@@ -1,7 +1,6 @@
 """Real steps of the `paper` profile, with its own networks but tiny batches."""
 
 import math
-from collections import defaultdict
 
 import pytest
 import torch
@@ -25,26 +24,23 @@ CPU = torch.device("cpu")
 CIFAR_FOLDERS = {"cifar10": "cifar-10-batches-py", "cifar100": "cifar-100-python"}
 DATA = ("dataset", "imbalance", "shots")
 ARM = ("geometry", "method", "rescale_gradient")
-#: The paper's method costs a dozen passes, so larger networks try it with one head only.
-SMALL_NETWORKS = ("resnet32", "wrn28_2")
 
 
 def covering_runs():
-    """For each network and objective: every kind of method, and all its data in turn."""
-    groups, given = defaultdict(dict), Parameters(profile="paper", seeds=0)
+    """Each network meets each of its objectives under SGD and under the paper's method.
+
+    Each data set and head comes up. tests/objectives tries every head with every objective.
+    """
+    seen, given = set(), Parameters(profile="paper", seeds=0)
     experiments = [item.experiment for name, item in PAPERS_ITEMS.items() if name not in COSTS]
     for entry in (entry for each in experiments for entry in list_runs(each, given)):
         run = entry.settings
-        is_dear = run["method"] == "paper" and run["backbone"] not in SMALL_NETWORKS
-        if not entry.is_control and not (is_dear and run["geometry"] == "hnn"):
-            data, arm = (tuple(run[name] for name in names if name in run) for names in (DATA, ARM))
-            groups[run["backbone"], run.get("objective", "ce")].setdefault((data, arm), run)
-    for group, runs in groups.items():
-        seen = set()
-        for (data, arm), run in runs.items():
-            if not {data, arm} <= seen:
-                seen |= {data, arm}
-                yield pytest.param(run, id="-".join(map(str, (*group, *data, *arm))))
+        network, objective, method = run["backbone"], run.get("objective", "ce"), run["method"]
+        data, arm = (tuple(run[name] for name in names if name in run) for names in (DATA, ARM))
+        covers = {(network, objective, method), data, arm}
+        if not (entry.is_control or covers <= seen):
+            seen |= covers
+            yield pytest.param(run, id="-".join(map(str, (network, objective, *data, *arm))))
 
 
 @pytest.fixture(scope="module")
