@@ -21,6 +21,21 @@ from hnnbook.report.markup import Html, bullets, paragraph
 from hnnlib.experiments.folders import published_results
 
 README_BLOCK = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- end of findings -->)", re.DOTALL)
+#: The rows of the front page's picture, which a reader sees before any of the paper's names.
+PLAIN_NAMES = {
+    "ENNs": "Euclidean, SGD",
+    "SAM+ENNs": "Euclidean, SAM",
+    "HNNs": "Hyperbolic, SGD",
+    "SAM+flat HNNs": "Hyperbolic, SAM at c = 0",
+    "SAM+HNNs": "Hyperbolic, SAM at a fixed c",
+    "Ours+HNNs": "Hyperbolic, the paper's method",
+    "C-HNNs": "Clipped, SGD",
+    "SAM+flat C-HNNs, unscaled": "Clipped, SAM at c = 0",
+    "SAM+flat C-HNNs": "Clipped, SAM at c = 0, rescaled",
+    "SAM+C-HNNs": "Clipped, SAM at a fixed c",
+    "Ours+C-HNNs": "Clipped, the paper's method",
+    "hnnlib's learner": "Clipped, hnnlib's learner",
+}
 
 
 def answer(page: str, chapter: Chapter) -> Html:
@@ -75,13 +90,18 @@ def headline_runs(chapter: Chapter) -> tuple[pd.DataFrame, pd.DataFrame]:
     for number in (4, 3):
         runs = chapter.runs(f"table{number}")
         if len(done := runs[runs.status == "completed"]):
-            runs, theirs = runs[runs.task == done.task.iloc[0]], published.table(number)
+            runs, theirs = done[done.task == done.task.iloc[0]], published.table(number)
             keys = [
                 k for k in ("data", "network", "imbalance", "baseline", "method") if k in theirs
             ]
             theirs = theirs.merge(runs[keys].drop_duplicates())
-            return runs[runs.accuracy.notna() | runs.method.isin(theirs.method)], theirs
+            return _plainly_named(runs), _plainly_named(theirs)
     return done, done
+
+
+def _plainly_named(rows: pd.DataFrame) -> pd.DataFrame:
+    in_order = pd.concat([rows[rows.method == name] for name in PLAIN_NAMES])
+    return in_order.assign(method=in_order.method.map(PLAIN_NAMES))
 
 
 def readme_findings() -> str:

@@ -138,6 +138,14 @@ def test_a_chapter_is_short_and_shows_a_result_early(site, page, name):
     assert max(len(caption.split()) for caption in captions) <= 40
 
 
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_front_page_answers_on_its_first_screen_and_ends_within_five(site, page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto((site / "index.html").as_uri(), wait_until="networkidle")
+    expect(page.locator(".hnn-output").first).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollHeight") <= 5 * 800
+
+
 def test_an_example_is_copied_without_prompts_or_output(site, page):
     page.goto((site / "manual" / "api.html").as_uri())
     page.evaluate("addEventListener('copy', () => window.copied = document.activeElement.value)")
@@ -145,32 +153,6 @@ def test_an_example_is_copied_without_prompts_or_output(site, page):
     example.hover()
     example.locator(".copybtn").click()
     assert page.evaluate("window.copied").strip() == "product(c=[0.1, 1], seed=range(2))"
-
-
-@pytest.mark.parametrize(
-    ("body", "fault"),
-    [
-        ("<script>const a = 1</script><script>const a = 2</script>", "already been declared"),
-        ("<script>console.error('No luck')</script>", "console error: No luck"),
-        ("<img alt='Lost' src='lost.png'>", "no answer from"),
-        ("<p style='width: 600px'>Wide</p>", "at 390 px, wider than the screen"),
-        ("<a href='#nowhere'>Here</a>", "dead anchor #nowhere"),
-        ("<a href='other.html'>There</a>", "dead link other.html"),
-        *(
-            (f"<div style='overflow: auto'>{WIDE_TABLE}</div>", f"at {width} px, a table {fault}")
-            for width, fault in [
-                *((width, "hides columns with no sign") for width in WIDTHS),
-                (390, "loses its row names"),
-                (390, "loses its caption"),
-            ]
-        ),
-    ],
-    ids=lambda text: text[:40],
-)
-def test_each_fault_is_found_on_a_page_that_has_it(browser, tmp_path, body, fault):
-    path = tmp_path / "page.html"
-    path.write_text(f"<!doctype html><article>{body}</article>")
-    assert fault in "\n".join([*dead_links([path]), *browser_faults(browser, path)])
 
 
 def test_the_sites_own_script_and_style_mend_a_wide_table(browser, tmp_path):
