@@ -71,7 +71,7 @@ def default_scores() -> pd.DataFrame:
 
 
 def speed_ratios() -> pd.DataFrame:
-    """Return the package's own speed, as ratios of two things that took turns on one thread."""
+    """Return the package's own speed, as ratios whose two sides were timed alternately."""
     rows = {}
     for network in read_benchmark("learner")["networks"]:
         name, seconds = names.network(network["backbone"]), network["seconds"]
@@ -87,7 +87,7 @@ def speed_ratios() -> pd.DataFrame:
         for peer, name in {"geoopt": "geoopt", "hypll": "HypLL"}.items():
             rows[f"Speed of the head over {name}'s, {size}"] = seconds[peer] / seconds["hnnlib"]
     epoch, kernels = read_benchmark("epoch")["seconds"], read_benchmark("kernels")["seconds"]
-    rows["Speed of an epoch of run over a bare loop's"] = epoch["bare"] / epoch["loop"]
+    rows["Speed of an epoch of hnnlib.run over a bare loop's"] = epoch["bare"] / epoch["loop"]
     rows["Speed of a grid on two workers over one"] = read_benchmark("workers")["ratio"]
     passes, spectrum = read_benchmark("hessian")["seconds"], read_benchmark("spectrum")["seconds"]
     for name, (first, second) in {

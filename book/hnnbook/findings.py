@@ -119,8 +119,9 @@ def few_shot(chapter: Chapter) -> Written:
     is_sams = flatter.over_control is not None and flatter.over_control.verdict(0) == "agrees"
     return Written(
         "On frozen features the loss is flatter, but accuracy does not rise.",
-        f"The method changes it by {found.comparison} points, and SAM alone is just as flat. These "
-        "features have seen ImageNet, so our accuracies do not compare with the published ones.",
+        f"The method changes accuracy by {found.comparison} points, and SAM alone flattens the "
+        "loss just as much. Our features come from a network that was pretrained on ImageNet, so "
+        "our accuracies do not compare with the published ones.",
         _shows_no_gain(found, FROZEN) and flatter.verdict == "agrees" and is_sams,
     )
 
@@ -139,8 +140,8 @@ def sensitivity(chapter: Chapter) -> Written:
     radius, period = _tested(chapter, "table11"), _tested(chapter, "table12")
     return Written(
         "On frozen features, neither setting matters.",
-        f"The best radius beats the worst by {radius.comparison} points, and T = 2 beats T = 10 by "
-        f"{period.comparison}.",
+        f"The best radius beats the worst by {radius.comparison} points. Updating c on every "
+        f"second step, and not on every tenth, changes accuracy by {period.comparison}.",
         _negligible_on_frozen_features(radius, period),
     )
 
@@ -160,9 +161,12 @@ def clipping(chapter: Chapter) -> Written:
     ball = compare(_at(chapter, "poster_benchmarks", SMALL), "C-HNNs", "Flat C-HNNs")
     return Written(
         "On a small network clipping helps, but the ball itself does not.",
-        f"Clipping adds {found.comparison} points to a plain head, and the clipped head differs "
-        f"from the same head at c = 0 by {ball}.",
-        (found.scale, found.verdict) == (SMALL, "agrees") and ball.verdict() != "agrees",
+        f"Clipping changes a hyperbolic head's accuracy by {found.comparison} points. The clipped "
+        f"head then differs by only {ball} from the same head with no curvature, and it does not "
+        "beat a Euclidean head in few dimensions.",
+        (found.scale, found.verdict) == (SMALL, "agrees")
+        and ball.verdict() != "agrees"
+        and _tested(chapter, "poster_dimension").verdict == "disagrees",
     )
 
 
@@ -211,9 +215,10 @@ def hierarchies(chapter: Chapter) -> Written:
     images = compare(_at(chapter, "hierarchies", FROZEN), "SAM+C-HNNs", "SAM+flat C-HNNs")
     return Written(
         "The ball pays on a tree-like graph and on WordNet, and not on image features.",
-        f"On the Disease graph, hnnlib's learner adds {flat.mean:.0f} points of AUC to a flat "
-        f"model, and {fixed.mean:.0f} to the best fixed c. On WordNet, the best fixed c adds "
-        f"{nouns.mean:.0f} points of F1. On images, c = 1 changes accuracy by {images} points.",
+        f"On the Disease graph, hnnlib's learner beats a flat model by {flat.mean:.0f} points of "
+        f"AUC, and the best fixed c by {fixed.mean:.0f}. On WordNet, the best fixed c beats a flat "
+        f"model by {nouns.mean:.0f} points of F1. On images, going from c = 0 to c = 1 changes "
+        f"accuracy by {images} points.",
         all(each.verdict() == "agrees" for each in (flat, fixed, nouns))
         and images.verdict() == "disagrees",
     )
