@@ -61,7 +61,7 @@ quick: lint ## Run every check but the slow tests and nbval.
 lint: $(READY) ## Run ruff and mypy, and check that imports point one way.
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports --no-cache --no-logo
 
 nbval: $(READY) ## Check that the notebooks still give their committed outputs.

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+_CHECKOUT = Path(__file__).resolve().parents[2]
+
 
 def data_root() -> Path:
     """Return the checkout's `data/` folder, or `./data` if hnnlib is installed as a package."""
-    checkout = Path(__file__).resolve().parents[2]
-    return (checkout if (checkout / "book").is_dir() else Path.cwd()) / "data"
+    return (_CHECKOUT if (_CHECKOUT / "book").is_dir() else Path.cwd()) / "data"
 
 
 def published_results() -> Path:

@@ -130,7 +130,8 @@ def test_a_topics_usual_word_finds_its_page_first(site, page):
 
 @pytest.mark.parametrize("name", [*PAGES[1:], "theory", "differences"])
 def test_a_chapter_is_short_and_shows_a_result_early(site, page, name):
-    page.goto((site / f"{name}.html").as_uri(), wait_until="networkidle")
+    page.goto((site / f"{name}.html").as_uri())
+    page.evaluate("window.MathJax?.startup?.promise")
     first = page.locator(".cell_output :is(table, img):visible").first
     assert first.bounding_box()["y"] <= 1.5 * 800
     assert page.evaluate("document.documentElement.scrollHeight") <= 8 * 800
@@ -141,7 +142,8 @@ def test_a_chapter_is_short_and_shows_a_result_early(site, page, name):
 @pytest.mark.parametrize("width", WIDTHS)
 def test_the_front_page_answers_on_its_first_screen_and_ends_within_five(site, page, width):
     page.set_viewport_size({"width": width, "height": 800})
-    page.goto((site / "index.html").as_uri(), wait_until="networkidle")
+    page.goto((site / "index.html").as_uri())
+    page.evaluate("window.MathJax?.startup?.promise")
     expect(page.locator(".hnn-output").first).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollHeight") <= 5 * 800
 

@@ -36,6 +36,8 @@ class Validated(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _converted(cls, value: Any, info: ValidationInfo) -> Any:
+        if value is None:
+            return None
         annotation = cls.model_fields[str(info.field_name)].annotation
         value = value.item() if isinstance(value, np.generic) else value
         if isinstance(value, bool) and bool not in (annotation, *get_args(annotation)):

@@ -96,19 +96,20 @@ def kill_the_worker_that_trains(run_id, stop):
 
 @pytest.mark.slow
 def test_workers_give_the_same_records_and_are_replaced_when_killed(tmp_path):
-    endless, stop = product(epochs=[10**4], seed=[0, 1]), threading.Event()
+    endless, stop, seen = product(epochs=[10**4], seed=[0, 1]), threading.Event(), []
     for settings in endless:
         run_id = make_plan(small(tmp_path, **settings)).id
         threading.Thread(target=kill_the_worker_that_trains, args=(run_id, stop)).start()
     try:
         with pytest.warns(RuntimeWarning, match="3 of 4 runs failed"):
             *killed, faulty, sound = hnnlib.run_grid(
-                [*endless, FAULTY, {}], workers=2, **small(tmp_path)
+                [*endless, FAULTY, {}], workers=2, on_trained=seen.append, **small(tmp_path)
             )
     finally:
         stop.set()
     assert all(isinstance(run, Failure) and "SIGKILL" in run.message for run in killed)
     assert "balls=2 must divide" in faulty.message
+    assert sorted(run.id for run in seen) == sorted(run.id for run in (*killed, faulty, sound))
     here = hnnlib.run(**small(tmp_path, recompute=True))
     assert sound.id == here.id and sound.metrics == pytest.approx(here.metrics, rel=1e-4)
     assert sound.provenance["threads"] == max(1, here.provenance["threads"] // 2)
@@ -144,9 +145,8 @@ def test_a_job_that_dies_on_a_cluster_without_accounting_is_a_failure(tmp_path, 
     assert dead.status == "failed" and len(looks.read_text()) == 5
 
 
-@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_each_trained_run_is_announced_once_and_a_recorded_one_is_not(tmp_path, workers):
+def test_each_trained_run_is_announced_once_and_a_recorded_one_is_not(tmp_path):
     hnnlib.run(**small(tmp_path, seed=0))
     seen, runs = [], product(seed=[0, 1, 2, 2])
-    hnnlib.run_grid(runs, **small(tmp_path), workers=workers, on_trained=seen.append)
+    hnnlib.run_grid(runs, **small(tmp_path), on_trained=seen.append)
     assert sorted(run.settings["seed"] for run in seen) == [1, 2]
