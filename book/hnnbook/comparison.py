@@ -135,6 +135,6 @@ def _rows(case: pd.DataFrame, method: Method) -> pd.DataFrame:
     scores = choices.reindex(columns=["val_balanced_accuracy"]).iloc[:, 0]
     scores = scores.fillna(choices.val_accuracy).mask(choices.status == "diverged", -math.inf)
     means = scores.groupby(choices.method, sort=False).mean().dropna()
-    if means.empty:
+    if len(means) < 2:  # one method alone would be both the best and the worst
         return choices[:0]
     return choices[choices.method == (means.idxmin() if method.worst else means.idxmax())]

@@ -99,9 +99,8 @@ TABLE_14 = timed({"resnet18": 128, "wrn28_2": 128, "pyramidnet110": 16})
 _SWEPT = long_tail.standing_in(
     "networks that SGD trains", rows=fixed(*long_tail.MAIN_SWEEP, name="SAM, c") | {"Ours": PAPER}
 )
-_FOR_RESNET18 = long_tail.standing_in("ResNet18 on balanced CIFAR")
-_WITH_SGD = replace(
-    _FOR_RESNET18,
+_WITH_SGD = long_tail.standing_in(
+    "ResNet18 on balanced CIFAR",
     rows=pick("C-HNNs", "SAM+C-HNNs", "Ours+C-HNNs"),
     controls=pick("SAM+flat C-HNNs"),
 )
@@ -140,7 +139,7 @@ FIGURE_9 = Experiment(
     controls=pick("SAM+HNNs", "SAM+C-HNNs"),
     diagnostics=("test_loss",),
     tasks=[TINY_10],
-    paper={"tasks": [_FOR_RESNET18, *FULL["resnet18"]]},
+    paper={"tasks": [_WITH_SGD, *FULL["resnet18"]]},
 )
 FIGURE_10 = replace(FIGURE_9, tasks=[TINY_100], paper={"tasks": FULL["wrn28_2"]})
 

@@ -74,6 +74,7 @@ def test_the_best_fixed_c_is_chosen_on_validation_data():
     runs = runs_of(**{"new": [50.0], "c = 0": [49.0], "c = 1": [60.0]})
     runs["val_accuracy"] = [0.0, 2.0, 1.0]
     assert compare(runs, "new", BEST_FIXED_C).mean == 1
+    assert compare(runs[:2], "new", BEST_FIXED_C).verdict() == "not tested", "one c is no sweep"
 
 
 def test_our_number_stands_beside_the_published_one_of_its_own_cell():
