@@ -137,7 +137,7 @@ _RADII = published.table(11).groupby("imbalance").value
 OF_THE_PAPER = [
     _gain(3, "The method is more accurate on balanced data"),
     _gain(4, "It is more accurate on long-tailed data"),
-    _over_gl_mixture(5, "It beats Euclidean GL-Mixture on long tails"),
+    _over_gl_mixture(5, "It beats GL-Mixture, a long-tail baseline"),
     replace(
         _over_gl_mixture(6, "It does so on ImageNet-LT", split="All"), where="data == 'ImageNet-LT'"
     ),
@@ -154,7 +154,7 @@ OF_THE_PAPER = [
     ),
     Claim(
         "table12",
-        "The period T hardly matters",
+        "How often c is updated hardly matters",
         _span(published.gains(12, "T = 2", "T = 10")),
         "T = 2",
         "T = 10",
@@ -238,12 +238,12 @@ OF_THE_POSTER = [
     ),
     Claim(
         "poster_radius",
-        "Too small a radius costs accuracy",
+        "Clipping too tightly costs accuracy",
         "lower",
         "Radius 0.1",
         "Radius 1",
         sign=-1,
     ),
-    Claim("poster_radius", "So does too large a radius", "lower", "Radius 15", "Radius 1", sign=-1),
+    Claim("poster_radius", "So does hardly clipping", "lower", "Radius 15", "Radius 1", sign=-1),
 ]
 CLAIMS = OF_THE_PAPER + OF_THE_POSTER

@@ -202,8 +202,8 @@ def sweep(chapter: Chapter) -> Written:
         "Usually it does, and on a tree-like graph it does better.",
         f"There it beats the best fixed c by {graph.mean:.1f} points, in {graph_cost():.0%} of the "
         f"sweep's time. On images and tables it is at most half a point behind in {close} of "
-        f"{len(gains)} comparisons, where never moving c is in {unmoved}. On WordNet it trails "
-        f"by {-nouns.mean:.0f} points on average, because a few runs fail.",
+        f"{len(gains)} comparisons. Leaving c at its starting value manages that in {unmoved}. On "
+        f"WordNet it trails by {-nouns.mean:.0f} points on average, because a few runs fail.",
         close > max(0.75 * len(gains), unmoved) and graph.verdict() == "agrees" and nouns.mean < 0,
     )
 

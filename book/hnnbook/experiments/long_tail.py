@@ -71,8 +71,8 @@ MAIN = replace(
     full("cifar100", "drw", 100),
     by_method={"paper": {"learner_options": {"every": 10}}},
     always_measured=("test_loss", "sharpness", "spectrum", "profile"),
-    note="On CIFAR-100-LT with DRW at ratio 100, the paper's method updates c on every tenth "
-    "step, which the paper's Table 12 finds as good as its usual second step.",
+    note="At the paper's scale, its method updates c every ten steps here, and not every two. "
+    "Its own Table 12 finds almost no difference.",
 )
 #: The fixed curvatures that SAM is trained at on that task.
 MAIN_SWEEP = (0.0, 0.01, 0.1, 1.0, 4.0)
@@ -106,7 +106,7 @@ def standing_in(papers_task: str, **fields: Any) -> Task:
     note = (
         f"The paper draws this figure for {papers_task}. The ResNet32 here is trained on a long "
         "tail, as in Table 4, and with a far larger radius for SAM. On that task the paper's "
-        "method updates c on every tenth step."
+        "method updates c every ten steps."
     )
     return replace(MAIN, note=note, **fields)
 
