@@ -3,7 +3,6 @@
 Each comes with the condition under which the records support it. A test fails if they stop.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,11 +12,12 @@ from hnnbook import published
 from hnnbook.benchmark_records import BEST, FLAT, LEARNER, curvature_runs, graph_cost
 from hnnbook.causes import LEARNERS, step_gains
 from hnnbook.chapter import Chapter
-from hnnbook.claims import CLAIMS, Finding
-from hnnbook.comparison import BEST_FIXED_C, LEAST_POINTS, compare
+from hnnbook.claims import CLAIMS, Finding, measuring
+from hnnbook.comparison import BEST_FIXED_C, LEAST_POINTS, Comparison, compare
 from hnnbook.run_table import PAPER_SCALE
 
 SMALL, FROZEN = "a small network", "frozen features"
+SGD, SAM, OURS = "C-HNNs", "SAM+C-HNNs", "Ours+C-HNNs"
 
 
 class Written(NamedTuple):
@@ -44,28 +44,40 @@ def _negligible_on_frozen_features(*found: Finding) -> bool:
     return all(f.scale == FROZEN and f.comparison.verdict(0) == "agrees" for f in found)
 
 
-def _sams_gain(chapter: Chapter) -> tuple[float, float, bool]:
-    """Return SAM's gain at the paper's scale, the published gain, and whether SAM's explains it."""
+class _FullScale(NamedTuple):
+    """Table 4's gains over SGD at the paper's scale, with a clipped head."""
+
+    reported: float
+    method: Comparison
+    sam: Comparison
+    over_sam: Comparison
+
+    @property
+    def is_sams_gain(self) -> bool:
+        """Whether one run of the method and three of SAM each gain about what was reported."""
+        seeds = [each.interval and each.interval.n for each in (self.method, self.sam)]
+        is_as_large = min(self.method.mean, self.sam.mean) > self.reported - LEAST_POINTS
+        return seeds == [1, 3] and is_as_large and self.sam.verdict() == "agrees"
+
+
+def _full_scale(chapter: Chapter) -> _FullScale:
     runs = _at(chapter, "table4", PAPER_SCALE)
-    gain = compare(runs, "SAM+C-HNNs", "C-HNNs")
-    reported = published.gains(4, "Ours+C-HNNs", "C-HNNs")["CIFAR-100-LT", "ResNet32", 100, "DRW"]
-    is_untested = compare(runs, "Ours+C-HNNs", "C-HNNs").verdict() == "not tested"
-    return gain.mean, reported, gain.verdict() == "agrees" and gain.mean >= reported and is_untested
+    reported = published.gains(4, OURS, SGD)["CIFAR-100-LT", "ResNet32", 100, "DRW"]
+    pairs = (OURS, SGD), (SAM, SGD), (OURS, SAM)
+    return _FullScale(reported, *(compare(runs, *pair) for pair in pairs))
 
 
 def index(chapter: Chapter) -> Written:
-    gain, reported, holds = _sams_gain(chapter)
-    found = [_tested(chapter, f"table{number}") for number in (3, 4, 7, 8)]
+    gain = _full_scale(chapter)
     ball = compare(curvature_runs("graphs").query("data == 'Disease'"), LEARNER, FLAT, "score")
     return Written(
-        "We find a gain of the paper's size, but SAM alone gives it.",
-        f"SAM adds {gain:.1f} points on a long-tailed task where the paper reports {reported:.1f}, "
-        "and the paper's learned curvature adds no clear accuracy, though we have tried it only on "
-        "small models. Use a hyperbolic model when your data is a hierarchy: on a tree-like graph, "
-        f"hnnlib's own curvature learner beats a flat model by {ball.mean:.0f} points of AUC.",
-        holds
-        and ball.verdict() == "agrees"
-        and all(f.over_control and f.over_control.verdict() != "agrees" for f in found),
+        "The paper's gain in accuracy appears, but SAM alone gives it.",
+        f"On long-tailed CIFAR-100, where the paper reports {gain.reported:.1f} points, its method "
+        f"gains {gain.method.mean:.1f} in our one run, and SAM with a fixed curvature gains "
+        f"{gain.sam.mean:.1f} over three. Use a hyperbolic model when your data is a hierarchy: on "
+        "a tree-like graph, one with our own curvature learner beats a Euclidean model by "
+        f"{ball.mean:.0f} points of AUC.",
+        gain.is_sams_gain and ball.verdict() == "agrees",
     )
 
 
@@ -80,28 +92,37 @@ def classification(chapter: Chapter) -> Written:
 
 
 def sharpness(chapter: Chapter) -> Written:
+    runs = measuring(_at(chapter, "figure2", PAPER_SCALE), "rise", "top_eigenvalue")
+    rise, top = (compare(runs, OURS, SAM, name, ratio=True) for name in ("rise", "top_eigenvalue"))
     found, second = _tested(chapter, "figure2"), _tested(chapter, "figure3")
     controls = found.over_control, second.over_control
-    fair = controls[0].mean if controls[0] else math.nan
     return Written(
-        "On small networks, learning c does not flatten the minimum.",
-        f"In Figure 2, the method's sharpness is {found.comparison.mean:.2f} times that of the "
-        f"paper's SAM baseline, but {fair:.2f} times that of SAM with "
-        "the same learning rate and starting c.",
-        found.scale == SMALL and all(each and each.verdict(-1) != "agrees" for each in controls),
+        "Learning c does not give a flatter minimum than SAM does.",
+        f"In one run of each at the paper's scale, the method's sharpness is {rise.mean:.2f} times "
+        f"that of SAM at c = 1, and its top eigenvalue is {top.mean:.2f} times as large. On small "
+        f"networks the method is {1 - found.comparison.mean:.0%} less sharp than the paper's SAM "
+        "baseline, but that lead vanishes when SAM gets the same learning rate and starting c.",
+        min(rise.mean, top.mean) >= 1
+        and (found.scale, found.verdict) == (SMALL, "agrees")
+        and all(each and each.verdict(-1) != "agrees" for each in controls),
     )
 
 
 def long_tail(chapter: Chapter) -> Written:
-    (gain, reported, holds), found = _sams_gain(chapter), _tested(chapter, "table4")
+    gain = _full_scale(chapter)
     return Written(
-        "We see a gain of the paper's size, but from SAM alone.",
-        f"On one long-tailed task at full scale, the paper reports a gain of {reported:.1f} "
-        f"points, and SAM with a fixed c gains {gain:.1f} in our runs. "
-        "We have run its own method only on small models, where it adds "
-        f"{found.over_control} points to SAM with a tiny ConvNet.",
-        holds and _shows_no_gain(found, SMALL),
+        "The paper's gain appears, but SAM alone gives it.",
+        f"On one task at full scale, the paper reports a gain of {gain.reported:.1f} points. Its "
+        f"method gains {gain.method.mean:.1f} in our one run, and SAM with a fixed c gains "
+        f"{gain.sam.mean:.1f} over three. With the same seed, the two differ by "
+        f"{abs(gain.over_sam.mean):.2f} points, which is less than SAM's own seeds do.",
+        gain.is_sams_gain and abs(gain.over_sam.mean) < _spread_of_sam(chapter),
     )
+
+
+def _spread_of_sam(chapter: Chapter) -> float:
+    accuracy = _at(chapter, "table4", PAPER_SCALE).query("method == @SAM").accuracy
+    return accuracy.max() - accuracy.min()
 
 
 def noisy_labels(chapter: Chapter) -> Written:
@@ -174,12 +195,13 @@ def causes(chapter: Chapter) -> Written:
     steps = pd.concat(step_gains(chapter.runs(item)) for item in ("causes", "causes_plain"))
     small = steps[steps.scale != PAPER_SCALE]
     largest = small[small.step == LEARNERS[0]].gain.abs().max()
-    *_, holds = _sams_gain(chapter)
+    gain = _full_scale(chapter)
     return Written(
-        "On small models, no step adds much once each has its own learning rate.",
+        "On small models, no step adds much once the learning rates are tuned.",
         f"The paper's learned curvature changes accuracy by at most {largest:.1f} points on "
-        "average. The one large gain that we have found is SAM's, at the paper's own scale.",
-        holds and small.gain.max() < 1 and largest < LEAST_POINTS,
+        f"average. At the paper's own scale, SAM adds {gain.sam.mean:.1f} points, as the chapter "
+        "on long-tailed data shows.",
+        gain.is_sams_gain and small.gain.max() < 1 and largest < LEAST_POINTS,
     )
 
 

@@ -22,8 +22,6 @@ SHORT_RUNS = [
     {"method": "learned", "geometry": "hnn", "c": 1.0},
     {"method": "sam", "c": 0.01},
 ]
-# Trained from an unchanged export of e38ad8a, which had no .git to name it. It costs hours.
-WITHOUT_A_COMMIT = {"963e3c6647db5abd"}
 
 
 def published(settings, folder):
@@ -66,5 +64,4 @@ def test_every_record_is_current_from_committed_code_and_shown_somewhere():
     for run in runs:
         assert run.id in listed or run.id in training
         assert run.algorithm_version == ALGORITHM_VERSION
-        commit = run.provenance["commit"]
-        assert commit is None if run.id in WITHOUT_A_COMMIT else commit.isalnum()
+        assert run.provenance["commit"].isalnum()
