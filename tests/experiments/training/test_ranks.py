@@ -13,7 +13,7 @@ from support.small_runs import small, write_npz
 import hnnlib
 from hnnlib.objectives.registry import OBJECTIVES
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ranks")]
 
 
 def torchrun(*arguments):
