@@ -19,7 +19,6 @@ from hnnlib.datasets.data import Data
 from hnnlib.errors import HnnlibError
 from hnnlib.experiments.folders import published_benchmarks
 from hnnlib.experiments.planning.devices import resolve_device
-from hnnlib.experiments.planning.learner_constants import usual_constants
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.store.formats import Format
 from hnnlib.experiments.store.provenance import provenance
@@ -89,12 +88,6 @@ def add(measurements: dict[str, Measurement], folder: Path) -> None:
     write_whole(folder / FILE, json.dumps(content, indent=1).encode() + b"\n")
 
 
-def _period(settings: dict[str, Any]) -> int:
-    """Return the steps between updates of c. With no learner, both kinds of step count the same."""
-    planned = make_plan(settings).settings.model_dump()
-    return (usual_constants(planned) | planned["learner_options"]).get("every", 2)
-
-
 def _alternating(settings: dict[str, Any]) -> dict[str, Any]:
     """So that two steps are one of each kind: without an update of c, and with one."""
     return settings | {"learner_options": settings.get("learner_options", {}) | {"every": 2}}
@@ -107,7 +100,8 @@ def _seconds(methods: dict[str, Any], data: Data, device: torch.device) -> dict[
     take_turns(calls, 1, device)  # the first steps allocate, and pick their kernels
     seconds, means = take_turns(calls, ROUNDS, device), {}
     for name, settings in methods.items():
-        period = _period(settings)
+        # With no learner, both kinds of step count the same.
+        period = make_plan(settings).settings.learner_options.get("every", 2)
         pairs = zip(seconds[f"{name} plain"], seconds[f"{name} update"], strict=True)
         means[name] = [((period - 1) * plain + update) / period for plain, update in pairs]
     return means
