@@ -54,9 +54,9 @@ class _FullScale(NamedTuple):
 
     @property
     def is_sams_gain(self) -> bool:
-        """Whether one run of the method and three of SAM each gain about what was reported."""
+        """Whether one run of the method and three of SAM each gain what was reported, or more."""
         seeds = [each.interval and each.interval.n for each in (self.method, self.sam)]
-        is_as_large = min(self.method.mean, self.sam.mean) > self.reported - LEAST_POINTS
+        is_as_large = min(self.method.mean, self.sam.mean) >= self.reported
         return seeds == [1, 3] and is_as_large and self.sam.verdict() == "agrees"
 
 
@@ -69,6 +69,7 @@ def _full_scale(chapter: Chapter) -> _FullScale:
 
 def index(chapter: Chapter) -> Written:
     gain = _full_scale(chapter)
+    found = [_tested(chapter, f"table{number}") for number in (3, 4, 7, 8)]
     ball = compare(curvature_runs("graphs").query("data == 'Disease'"), LEARNER, FLAT, "score")
     return Written(
         "The paper's gain in accuracy appears, but SAM alone gives it.",
@@ -77,7 +78,9 @@ def index(chapter: Chapter) -> Written:
         f"{gain.sam.mean:.1f} over three. Use a hyperbolic model when your data is a hierarchy: on "
         "a tree-like graph, one with our own curvature learner beats a Euclidean model by "
         f"{ball.mean:.0f} points of AUC.",
-        gain.is_sams_gain and ball.verdict() == "agrees",
+        gain.is_sams_gain
+        and ball.verdict() == "agrees"
+        and all(f.over_control and f.over_control.verdict() != "agrees" for f in found),
     )
 
 
@@ -112,10 +115,11 @@ def long_tail(chapter: Chapter) -> Written:
     gain = _full_scale(chapter)
     return Written(
         "The paper's gain appears, but SAM alone gives it.",
-        f"On one task at full scale, the paper reports a gain of {gain.reported:.1f} points. Its "
-        f"method gains {gain.method.mean:.1f} in our one run, and SAM with a fixed c gains "
-        f"{gain.sam.mean:.1f} over three. With the same seed, the two differ by "
-        f"{abs(gain.over_sam.mean):.2f} points, which is less than SAM's own seeds do.",
+        f"On one task at full scale, the paper reports a gain of {gain.reported:.1f} points over "
+        f"SGD. Comparing runs of the same seed, its method gains {gain.method.mean:.1f} in our one "
+        f"run, and SAM with a fixed c gains {gain.sam.mean:.1f} over three. In the seed that they "
+        f"share, the two differ by {abs(gain.over_sam.mean):.2f} points, which is less than SAM "
+        "varies between seeds.",
         gain.is_sams_gain and abs(gain.over_sam.mean) < _spread_of_sam(chapter),
     )
 
