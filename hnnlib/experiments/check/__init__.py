@@ -60,7 +60,7 @@ def _lines(name: str, titles: list[str], failures: list[str]) -> Iterator[str]:
         attempt = partial(_attempt, device=device, folder=Path(folder))
         # A failure can leave a process unable to use the GPU, so the trials run in a worker.
         if device.type == "cuda":
-            stack.callback((worker := Worker()).stop)
+            stack.callback((worker := Worker()).stop, kill=False)
             attempt = partial(worker.call, attempt)
         for title in titles:
             try:

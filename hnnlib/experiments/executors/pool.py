@@ -1,5 +1,6 @@
 """Worker processes on this machine, and the training of a grid's runs in them."""
 
+import math
 import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -7,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, TypeVar
 
 import torch
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 from hnnlib.experiments.executors.jobs import Failure, Job
 from hnnlib.experiments.planning.plan import Sources
@@ -38,7 +39,9 @@ class Worker:
 
     def submit(self, function: Callable[..., _Result], *arguments: Any) -> Future[_Result]:
         if self._process is None:
-            self._process = ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=self._variables)
+            self._process = ProcessPoolExecutor(
+                1, timeout=IDLE_SECONDS, initializer=_allow_growth, env=self._variables
+            )
         try:
             return self._process.submit(function, *arguments)
         except BrokenProcessPool:
@@ -58,6 +61,11 @@ class Worker:
         if self._process is not None:
             self._process.shutdown(wait=kill, kill_workers=kill)
         self._process = None
+
+
+def _allow_growth() -> None:
+    """Stop loky from replacing a worker that has grown by 300 MB, as loading GPU kernels does."""
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
 
 
 def run_in_pool(

@@ -1,6 +1,7 @@
 """What a grid does once a failed capture or a CUDA error has spoilt a process."""
 
 import os
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -8,7 +9,7 @@ from support.small_runs import small
 
 import hnnlib
 from hnnlib.errors import CaptureError
-from hnnlib.experiments.executors import grids, jobs, timing
+from hnnlib.experiments.executors import grids, jobs, pool, timing
 from hnnlib.experiments.training import replay
 
 pytestmark = pytest.mark.slow
@@ -53,3 +54,16 @@ def test_an_estimate_outlives_a_failed_capture(tmp_path, monkeypatch):
     monkeypatch.setattr(replay, "can_capture", lambda device: True)
     (entry,) = hnnlib.dry_run([small(tmp_path, capture="auto")]).entries
     assert entry.status == "to train" and entry.seconds > 0 and replay.process_is_sound()
+
+
+def test_a_worker_that_grows_is_kept():
+    def hold(megabytes):
+        os.held = b"x" * (megabytes << 20)  # as a GPU's kernels stay in memory
+        time.sleep(1.1)  # loky looks for a leak once a second
+        return os.getpid()
+
+    worker = pool.Worker()
+    try:
+        assert len({worker.call(hold, megabytes) for megabytes in (0, 400, 0)}) == 1
+    finally:
+        worker.stop()
