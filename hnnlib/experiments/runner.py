@@ -26,7 +26,7 @@ from hnnlib.experiments.training import ranks
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.loop import final_results, train
 from hnnlib.experiments.training.methods import make_stepping
-from hnnlib.experiments.training.mixed_precision import isolated
+from hnnlib.experiments.training.mixed_precision import convolution_kernels, isolated
 from hnnlib.experiments.training.state import History
 from hnnlib.experiments.training.suitability import (
     check_capture,
@@ -94,7 +94,8 @@ def execute(plan: Plan, *, resume: bool = False) -> Run:
             return record
         record = ranks.from_first(lambda: results_folder.finished(plan))
         ranks.from_first(lambda: results_folder.check_writable(plan))
-        with isolated(device):
+        fastest = plan.execution.capture != "off"
+        with isolated(device), convolution_kernels("float32", fastest):
             done = _train(plan, device) if record is None else _measure(plan, device, record)
         ranks.from_first(lambda: verify_files(plan))
         return ranks.from_first(lambda: results_folder.keep(done, plan))

@@ -1,5 +1,7 @@
 """The diagnostics that watch every epoch: the test loss, and the size of the gradients."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from hnnlib.datasets.batches import in_order
 from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, plain, split_subset, subset
 from hnnlib.experiments.diagnostics.embeddings import unit_ball_radii, unit_ball_tangents
 from hnnlib.experiments.planning.plan import Plan
+from hnnlib.experiments.training.mixed_precision import autocast, convolution_kernels
 from hnnlib.measure.loss_probe import seeded
 from hnnlib.nn.layers import find_ball
 from hnnlib.objectives.base import Objective, Stage
@@ -26,13 +29,24 @@ MAX_EPOCHS = 200
 class Convergence(Diagnostic):
     """The test loss after each epoch, as in Fan et al.'s Figures 9 and 10.
 
-    Training never reads it, so it cannot influence the choice of an epoch or of c.
+    Training never reads it, so it cannot influence the choice of an epoch or of c. The backbone
+    runs in the run's `precision`, because on a GPU float32 could take as long as the training.
     """
 
-    losses: tuple[float | None, ...] = ()
+    def __init__(self, plan: Plan, objective: Objective, argument: str) -> None:
+        super().__init__(plan, objective, argument)
+        self.precision = plan.settings.precision
+        self.losses: tuple[float | None, ...] = ()
+
+    @contextmanager
+    def _as_in_training(self) -> Iterator[None]:
+        kernels = convolution_kernels(self.precision, fastest=False)
+        with torch.no_grad(), kernels, autocast(self.task.device, self.precision):
+            yield
 
     def after_epoch(self, stage: Stage, epoch: int) -> None:
-        self.losses += (plain(self.objective.evaluate(stage.model, "test").metrics["nll"]),)
+        with self._as_in_training():
+            self.losses += (plain(self.objective.evaluate(stage.model, "test").metrics["nll"]),)
 
     def state_dict(self) -> dict[str, Any]:
         return {"losses": list(self.losses)}
@@ -43,7 +57,7 @@ class Convergence(Diagnostic):
     def piece_of_work(self, epochs: int) -> Work:
         model, test = self.objective.model, self.task.data.test
         x, _ = next(in_order(test, self.task.device))
-        return torch.no_grad()(lambda: model.features(x)), epochs * len(test) / len(x)
+        return self._as_in_training()(lambda: model.features(x)), epochs * len(test) / len(x)
 
     def measure(self) -> dict[str, Any]:
         return {"loss": self.losses, "subset": split_subset("test", self.task.data.test)}

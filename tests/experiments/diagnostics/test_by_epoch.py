@@ -15,3 +15,11 @@ def test_each_loss_is_that_of_a_run_that_stops_there_unwatched(task, tmp_path):
     expected = [each.metrics["nll"] for each in stopped]
     assert watched.diagnostics["test_loss"]["loss"] == pytest.approx(expected, rel=1e-5)
     assert (watched.metrics, watched.curves) == (stopped[-1].metrics, stopped[-1].curves)
+
+
+def test_the_curve_is_in_the_precision_of_training_and_the_metric_in_float32(tmp_path):
+    settings = STEADY | {"precision": "bfloat16", "epochs": 2, "results_dir": tmp_path}
+    record = run(**settings, diagnostics=["test_loss"])
+    assert (
+        1e-5 < abs(record.diagnostics["test_loss"]["loss"][-1] / record.metrics["nll"] - 1) < 0.02
+    )
