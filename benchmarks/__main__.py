@@ -23,6 +23,7 @@ BENCHMARKS = (
     "defaults",
     "wordnet",
     "graphs",
+    *(["gpu"] if torch.cuda.is_available() else []),
 )
 
 
@@ -36,7 +37,8 @@ def main() -> None:
     for name in names:
         start = time.perf_counter()
         results = import_module(f"benchmarks.{name}").measure()
-        made = provenance(torch.device("cpu"), time.perf_counter() - start)
+        device = torch.device("cuda" if name == "gpu" else "cpu")
+        made = provenance(device, time.perf_counter() - start)
         text = json.dumps({"format_version": 1, "results": results, "provenance": made}, indent=1)
         with atomic_path(published_benchmarks() / f"{name}.json") as scratch:
             scratch.write_text(text + "\n", "utf-8")

@@ -12,6 +12,7 @@ from benchmarks import (
     arms,
     defaults,
     epoch,
+    gpu,
     graphs,
     hessian,
     kernels,
@@ -173,3 +174,11 @@ def test_link_prediction_finds_the_held_out_links_of_a_ring_and_draws_none_as_a_
         for arm in (arms.Arm(), arms.Arm(joint=True))
     )
     assert fixed["test"] > 90 and fixed["c"] == [1, 1] and 1 not in joint["c"]
+
+
+@pytest.mark.slow
+def test_the_bare_loop_of_the_gpu_benchmark_is_timed_beside_each_arm():
+    small = {"backbone": "convnet_tiny", "batch_size": 4, "precision": "float32", "device": "cpu"}
+    some = {name: gpu.ARMS[name] for name in ("eager", "paper")}
+    seconds = gpu.measure(gpu.SETTINGS | small, some, rounds=2)["seconds"]
+    assert list(seconds) == ["bare", *some] and {len(each) for each in seconds.values()} == {2}

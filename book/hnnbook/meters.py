@@ -26,9 +26,9 @@ def stepper(
     settings: dict[str, Any], data: Data, device: torch.device = CPU
 ) -> Callable[[], object]:
     """Return a function that takes one step of the training loop, on a new model."""
-    resolved = make_plan(settings).settings
-    objective = make_objective(resolved, data, device)
-    trainer = StageTrainer(objective, objective.stages()[0], make_stepping(resolved))
+    plan = make_plan(settings)
+    objective, stepping = make_objective(plan.settings, data, device), make_stepping(plan.settings)
+    trainer = StageTrainer(objective, objective.stages()[0], stepping, plan.execution.capture)
     batches = cycle(trainer.stage.batches(0, torch.Generator().manual_seed(0)))
     return lambda: trainer.step(next(batches), Position(epoch=0, lr=0.05))
 

@@ -1,29 +1,23 @@
 """The trials of the self-check. Each returns what it measured as text, or raises an error.
 
-Most are short runs on the digits. The speed trials time a ResNet-32 step against a bare PyTorch
-loop, and never fail for being slow.
+They are short runs on the digits.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
-from itertools import cycle
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
-from torch.nn.utils import get_total_norm
 from torch.utils._pytree import tree_map_only
 
 from hnnlib._utils.derivatives import flatten
 from hnnlib.datasets.batches import Batch, seeded_generator
-from hnnlib.datasets.data import Data, Split
 from hnnlib.datasets.sources import load_digits
 from hnnlib.experiments.diagnostics import DIAGNOSTICS
-from hnnlib.experiments.executors.timing import timed
 from hnnlib.experiments.planning.plan import make_plan
 from hnnlib.experiments.planning.settings import Capture, Method
 from hnnlib.experiments.runner import run
@@ -32,7 +26,7 @@ from hnnlib.experiments.store.results_folder import checkpoint_path
 from hnnlib.experiments.training.assembly import make_objective
 from hnnlib.experiments.training.loop import train
 from hnnlib.experiments.training.methods import make_stepping
-from hnnlib.experiments.training.mixed_precision import autocast, isolated
+from hnnlib.experiments.training.mixed_precision import isolated
 from hnnlib.experiments.training.replay import can_capture
 from hnnlib.experiments.training.state import History
 from hnnlib.experiments.training.trainer import StageTrainer
@@ -56,9 +50,6 @@ _CAPTURED: list[tuple[Capture, str, str]] = [
 ]
 #: The tiny ConvNet brings the digits down to a 1×1 map, where some CPUs' bfloat16 kernel is faulty.
 _BACKBONES = {"bfloat16": {"backbone": "convnet"}}
-#: The speed trials' batch size, warm-up steps and timed steps. The steps span whole intervals
-#: between updates of c, and on a GPU the warm-up lasts until that update has been captured.
-_SPEED_SIZES = {"cuda": (128, 100, 80), "other": (4, 2, 20)}
 _STEPS = 4
 _CPU = torch.device("cpu")
 
@@ -86,7 +77,7 @@ def every_trial(device: torch.device, folder: Path) -> dict[str, Trial]:
     for capture, key, name in _CAPTURED:
         trial = partial(_captured, base | {key: name} | _BACKBONES.get(name, {}), capture, device)
         trials[f"capture={capture}, {key}={name}"] = trial
-    return trials | _speed_trials(device)
+    return trials
 
 
 def _agreement(found: dict[str, Any], expected: dict[str, Any], tolerance: float) -> str:
@@ -143,14 +134,10 @@ def _against_plain(settings: dict[str, Any], changes: dict[str, Any], tolerance:
     return _agreement(found.curves, expected, tolerance)
 
 
-def _require_capture(device: torch.device) -> None:
-    if not can_capture(device):
-        raise NotApplicable("it needs CUDA")
-
-
 def _captured(settings: dict[str, Any], capture: Capture, device: torch.device) -> str:
     """Compare a run that replays a CUDA graph with one that does not."""
-    _require_capture(device)
+    if not can_capture(device):
+        raise NotApplicable("it needs CUDA")
     tolerance = TOLERANCE if settings["precision"] == "float32" else REDUCED_TOLERANCE
     return _against_plain(settings | {"epochs": 5}, {"capture": capture}, tolerance)
 
@@ -204,64 +191,3 @@ def _resumed(settings: dict[str, Any], device: torch.device) -> str:
         raise FileNotFoundError("the run found no checkpoint")
     # Only on a CPU must the two runs agree exactly.
     return _against_plain(settings, {"recompute": False}, 0 if device == _CPU else TOLERANCE)
-
-
-def _speed_trials(device: torch.device) -> dict[str, Trial]:
-    def compared(capture: Capture) -> str:
-        if capture != "off":
-            _require_capture(device)
-        bare_sgd, bare_sam = (_step_seconds(device, method, None) for method in ("sgd", "sam"))
-        sgd, sam, learned = (_step_seconds(device, m, capture) for m in ("sgd", "sam", "learned"))
-        return (
-            f"SGD takes {1000 * sgd:.1f} ms and SAM {1000 * sam:.1f} ms, so they are "
-            f"{bare_sgd / sgd:.2f} and {bare_sam / sam:.2f} times as fast as bare loops. "
-            f"hnnlib's learner takes {learned / sam:.2f} times as long as SAM."
-        )
-
-    captures: tuple[Capture, ...] = ("off", "graph", "compiled")
-    return {f"speed, capture={capture}": partial(compared, capture) for capture in captures}
-
-
-@cache
-def _step_seconds(device: torch.device, method: str, capture: Capture | None) -> float:
-    """Return the time of one ResNet-32 step.
-
-    If `capture` is None, it is the step of a bare PyTorch loop with a Euclidean head.
-    """
-    batch_size, warm_up, steps = _SPEED_SIZES.get(device.type, _SPEED_SIZES["other"])
-    given: dict[str, Any] = {"dataset": "cifar100", "backbone": "resnet32", "device": device}
-    given |= {"method": method} | ({} if capture else {"geometry": "euclidean"})
-    settings = make_plan(given | {"batch_size": batch_size}).settings
-    with isolated(device):
-        pixels = torch.randint(256, (1000, 3, 32, 32), dtype=torch.uint8, device=device)
-        noise = Split(pixels, torch.arange(1000) % 100)
-        data = Data(noise, noise, noise, tuple(map(str, range(100))))
-        objective, stepping = make_objective(settings, data, device), make_stepping(settings)
-        trainer = StageTrainer(objective, objective.stages()[0], stepping, capture or "off")
-        batches = cycle(list(trainer.stage.batches(0, torch.Generator())))
-        sgd = torch.optim.SGD(objective.parameters(), 0.01, 0.9, weight_decay=5e-4)
-
-        weights = list(objective.parameters())
-
-        def backward(batch: Batch) -> list[Any]:
-            sgd.zero_grad()
-            with autocast(device, stepping.precision):
-                loss = F.cross_entropy(objective.model(batch.x), batch.y)
-            loss.backward()
-            return [weight.grad for weight in weights]
-
-        def bare() -> None:
-            gradients = backward(batch := next(batches))
-            if method == "sam":
-                uphill = torch._foreach_mul(gradients, 0.05 / get_total_norm(gradients))
-                torch._foreach_add_([weight.data for weight in weights], uphill)
-                backward(batch)
-                torch._foreach_sub_([weight.data for weight in weights], uphill)
-            sgd.step()
-
-        def ours() -> None:
-            trainer.step(next(batches), Position(0, 0.01))
-
-        step: Callable[[], object] = ours if capture else bare
-        timed(lambda: [step() for _ in range(warm_up)], device)
-        return timed(lambda: [step() for _ in range(steps)], device) / steps

@@ -30,7 +30,7 @@ def test_the_command_passes_and_leaves_only_its_report(device, tmp_path):
     titles = [f"method={name}" for name in get_args(Method)]
     titles += [f"objective={name}" for name in OBJECTIVES]
     titles += [f"diagnostic {name.rstrip(':')}" for name in DIAGNOSTICS]
-    for title in [*titles, "resuming", "image files", "precision=float16", "speed, capture=off"]:
+    for title in [*titles, "resuming", "image files", "precision=float16"]:
         assert f"ok    {title}:" in done.stdout
 
 
