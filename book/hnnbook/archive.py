@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hnnbook.experiments import ITEMS, Experiment
-from hnnbook.listing import PRECISIONS, Entry, Parameters, list_runs, require_tasks
+from hnnbook.listing import PRECISIONS, Entry, Parameters, list_runs, precision_of, require_tasks
 from hnnlib._utils.files import write_whole
 from hnnlib.datasets.sources import SOURCES
 from hnnlib.errors import HnnlibError, MissingDataError, RecordError, SettingsError
 from hnnlib.experiments import folders
 from hnnlib.experiments.executors.grids import Failure, run_grid
 from hnnlib.experiments.executors.timing import cost_key, estimate_seconds
-from hnnlib.experiments.planning.devices import resolve_device
+from hnnlib.experiments.planning.devices import has_bfloat16, resolve_device
 from hnnlib.experiments.planning.plan import Plan, Sources, make_plan
 from hnnlib.experiments.planning.settings import Capture
 from hnnlib.experiments.runner import checked_plan
@@ -66,14 +66,15 @@ class Archive:
 
     @cached_property
     def precision(self) -> str:
-        """The precision of the runs that are trained here."""
-        on_gpu = self.given.profile == "paper" and resolve_device(self.given.device).type == "cuda"
-        return PRECISIONS[on_gpu]
+        """The fastest precision that runs are trained in here."""
+        if self.given.profile != "paper" or resolve_device(self.given.device).type != "cuda":
+            return "float32"
+        return "bfloat16" if has_bfloat16(self.given.device) else "tf32"
 
     def entries(self, experiment: Experiment) -> list[Entry]:
         """Return the experiment's runs. All those of a task have one precision.
 
-        For training, that is this device's, unless every run is recorded in the other. For
+        For training, that is this device's, unless every run is recorded in another. For
         reading, it is the one with more of the reader's own records, and then with more in all.
         """
         if self.given.profile != "paper":
@@ -83,7 +84,8 @@ class Archive:
             runs = [found for found in map(self.find, same) if isinstance(found, Run)]
             if self.given.train:
                 is_done = len(runs) == len(same) and not self.given.recompute
-                return is_done, same[0].settings["precision"] == self.precision
+                here = precision_of(same[0].task, self.given, self.precision)
+                return is_done, same[0].settings["precision"] == here
             return sum((self.folder / f"{run.id}.json").exists() for run in runs), len(runs)
 
         by_task = (

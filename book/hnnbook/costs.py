@@ -12,7 +12,7 @@ import torch
 
 from hnnbook.archive import Archive, Missing
 from hnnbook.experiments import COSTS, ITEMS
-from hnnbook.listing import Entry, list_runs
+from hnnbook.listing import Entry, list_runs, precision_of
 from hnnbook.meters import peak_tensor_bytes, stepper, take_turns
 from hnnlib._utils.files import write_whole
 from hnnlib.datasets.data import Data
@@ -67,9 +67,8 @@ def measure(item: str, case: Sequence[Entry], archive: Archive) -> None:
         with isolated(device):
             data, _ = load_data(archive.plan(case[0]), device)
             # Its key is the same on every machine, but its steps are this device's.
-            here = archive.where | {
-                "precision": archive.given.settings.get("precision", archive.precision)
-            }
+            precision = precision_of(case[0].task, archive.given, archive.precision)
+            here = archive.where | {"precision": archive.given.settings.get("precision", precision)}
             values = meter({e.method: e.settings | here for e in case}, data, device)
     except (HnnlibError, torch.OutOfMemoryError) as error:
         archive.problems[name] = f"{type(error).__name__}: {error}"

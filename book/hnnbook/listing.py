@@ -26,8 +26,10 @@ QUICK = {"epochs": 2, "max_epoch_steps": 10}
 #: The digits' ten classes leave two each for validation and test.
 QUICK_EPISODES = {"ways": 2, "batch_size": 4, "epoch_episodes": 40, "test_episodes": 20}
 QUICK_SEEDS = 2
-#: The `paper` profile has the first on a CPU, and the second on a GPU.
-PRECISIONS = ("float32", "tf32")
+#: The `paper` profile's precisions: on a CPU, on any GPU, and on a GPU that has bfloat16.
+PRECISIONS = ("float32", "tf32", "bfloat16")
+#: A task takes bfloat16 only if SAM's radius is at least this, and so far above its rounding.
+LEAST_RADIUS_IN_BFLOAT16 = 0.1
 #: What a task is about. Its other settings suit its own data alone.
 KEPT_ON_OTHER_DATA = ("objective", "imbalance", "noise", "shots", "geometry", "c", "dim")
 #: These heads learn a scale of their own, so a flat one needs no `logit_scale`.
@@ -106,14 +108,18 @@ class Entry:
         return self.is_control, self.settings["seed"]
 
 
-def list_runs(experiment: Experiment, given: Parameters, precision: str = "float32") -> list[Entry]:
-    """Return the experiment's runs under these parameters. The seed changes fastest."""
+def list_runs(experiment: Experiment, given: Parameters, fastest: str = "float32") -> list[Entry]:
+    """Return the experiment's runs under these parameters. The seed changes fastest.
+
+    `fastest` is the fastest precision that the device has.
+    """
     experiment, entries = experiment.at(given.profile), []
     tunes = experiment.tuned and given.profile == "cpu" and given.dataset is None
     for task in tasks_of(experiment, given):
         if not re.search(given.only or "", task.name, re.IGNORECASE):
             continue
         seeds = given.seeds or range(QUICK_SEEDS if given.profile == "quick" else task.seeds)
+        precision = precision_of(task, given, fastest)
         rows = task.rows or experiment.rows
         methods = rows | ({} if task.rows else experiment.controls) | task.controls
         for point in product(**{} if task.rows else experiment.grid):
@@ -128,6 +134,12 @@ def list_runs(experiment: Experiment, given: Parameters, precision: str = "float
                 labels = task, case, method, method not in rows
                 entries += [Entry(*labels, settings | {"seed": n}, is_tuned) for n in seeds]
     return entries
+
+
+def precision_of(task: Task, given: Parameters, fastest: str) -> str:
+    """Return the precision that all the task's runs share, on a device that has `fastest`."""
+    radius = 0 if "rho" in given.settings else task.settings.get("rho", 0)
+    return "tf32" if fastest == "bfloat16" and radius < LEAST_RADIUS_IN_BFLOAT16 else fastest
 
 
 def tasks_of(experiment: Experiment, given: Parameters) -> list[Task]:

@@ -41,7 +41,10 @@ def listed_ids(fingerprints: dict[str, str]) -> set[str]:
     """Return the ids of all that the book could show. `fingerprints` stand in for data files."""
     ids = set()
     for given in (Parameters(profile="cpu"), Parameters(profile="paper")):
-        archive, precisions = Archive(given), PRECISIONS[: 1 + (given.profile == "paper")]
+        archive, precisions = (
+            Archive(given),
+            PRECISIONS if given.profile == "paper" else ["float32"],
+        )
         for name, item in ITEMS.items():
             if name in COSTS:
                 ids |= {costs.key(name, case, archive) for case in costs.cases(name, archive)}

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from hnnbook import costs, winograd
 from hnnbook.archive import PROBLEMS, Archive, Missing
 from hnnbook.experiments import COSTS, ITEMS, PAPERS_ITEMS, find_item
-from hnnbook.listing import PRECISIONS, Entry, Parameters, refuse_varied_settings
+from hnnbook.listing import Entry, Parameters, refuse_varied_settings
 from hnnlib.errors import SettingsError
 from hnnlib.experiments.executors.dry_run import duration
 from hnnlib.experiments.folders import data_root
@@ -55,7 +55,7 @@ def reproduce(out: Path, items: Sequence[str] = (), **values: Any) -> int:
     experiments = [ITEMS[name].experiment for name in names]
     archive = Archive(given, options.capture)
     if options.on_slurm and given.profile == "paper":  # the jobs have GPUs that this node may lack
-        archive.precision = PRECISIONS[given.device != "cpu"]
+        archive.precision = "float32" if given.device == "cpu" else "tf32"
     archive.require_a_run(experiments)
     for experiment in experiments:
         refuse_varied_settings(experiment, given)

@@ -139,3 +139,14 @@ def test_a_chapter_trains_on_data_in_memory_and_shows_its_notes(tmp_path):
     frame = pd.DataFrame(x.numpy()).assign(label=x.argmax(1), id=range(90))
     chapter = Chapter(dataset=frame, **given, settings={"epochs": 1})
     assert "Left out, as row names: 'id'" in answer("hierarchies", chapter).text
+
+
+def test_a_task_takes_bfloat16_only_if_that_keeps_its_radius():
+    def precisions(fastest, **settings):
+        given = Parameters(profile="paper", only="CIFAR-100-LT, ratio 100", settings=settings)
+        runs = list_runs(ITEMS["table4"].experiment, given, fastest)
+        return {(run.settings["objective"], run.settings["precision"]) for run in runs}
+
+    wide = {(objective, "bfloat16") for objective in ("ce", "drw", "ldam", "gcl")}
+    assert precisions("bfloat16") == wide | {("glmc", "tf32")}
+    assert {each for _, each in precisions("tf32") | precisions("bfloat16", rho=0.001)} == {"tf32"}
