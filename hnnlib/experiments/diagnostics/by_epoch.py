@@ -15,6 +15,7 @@ from hnnlib.datasets.batches import in_order
 from hnnlib.experiments.diagnostics.diagnostic import Diagnostic, Work, plain, split_subset, subset
 from hnnlib.experiments.diagnostics.embeddings import unit_ball_radii, unit_ball_tangents
 from hnnlib.experiments.planning.plan import Plan
+from hnnlib.experiments.training.methods import make_stepping
 from hnnlib.experiments.training.mixed_precision import autocast, convolution_kernels
 from hnnlib.measure.loss_probe import seeded
 from hnnlib.nn.layers import find_ball
@@ -35,7 +36,7 @@ class Convergence(Diagnostic):
 
     def __init__(self, plan: Plan, objective: Objective, argument: str) -> None:
         super().__init__(plan, objective, argument)
-        self.precision = plan.settings.precision
+        self.precision = make_stepping(plan.settings).precision
         self.losses: tuple[float | None, ...] = ()
 
     @contextmanager
