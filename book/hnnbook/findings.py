@@ -27,8 +27,9 @@ class Written(NamedTuple):
     is_supported: bool
 
 
-def _tested(chapter: Chapter, item: str, index: int = 0) -> Finding:
-    return [claim for claim in CLAIMS if claim.item == item][index].test(chapter.runs(item))
+def _tested(chapter: Chapter, item: str, index: int = 0, scale: str | None = None) -> Finding:
+    runs = _at(chapter, item, scale) if scale else chapter.runs(item)
+    return [claim for claim in CLAIMS if claim.item == item][index].test(runs)
 
 
 def _at(chapter: Chapter, item: str, scale: str) -> pd.DataFrame:
@@ -97,7 +98,7 @@ def classification(chapter: Chapter) -> Written:
 def sharpness(chapter: Chapter) -> Written:
     runs = measuring(_at(chapter, "figure2", PAPER_SCALE), "rise", "top_eigenvalue")
     rise, top = (compare(runs, OURS, SAM, name, ratio=True) for name in ("rise", "top_eigenvalue"))
-    found, second = _tested(chapter, "figure2"), _tested(chapter, "figure3")
+    found, second = _tested(chapter, "figure2", scale=SMALL), _tested(chapter, "figure3")
     controls = found.over_control, second.over_control
     return Written(
         "Learning c does not give a flatter minimum than SAM does.",
