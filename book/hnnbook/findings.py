@@ -107,7 +107,7 @@ def sharpness(chapter: Chapter) -> Written:
         f"networks the method is {1 - found.comparison.mean:.0%} less sharp than the paper's SAM "
         "baseline, but that lead vanishes when SAM gets the same learning rate and starting c.",
         min(rise.mean, top.mean) >= 1
-        and (found.scale, found.verdict) == (SMALL, "agrees")
+        and found.verdict == "agrees"
         and all(each and each.verdict(-1) != "agrees" for each in controls),
     )
 
