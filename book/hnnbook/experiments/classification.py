@@ -141,7 +141,11 @@ FIGURE_9 = Experiment(
     tasks=[TINY_10],
     paper={"tasks": [_WITH_SGD, *FULL["resnet18"]]},
 )
-FIGURE_10 = replace(FIGURE_9, tasks=[TINY_100], paper={"tasks": FULL["wrn28_2"]})
+#: We train only one network at the paper's scale, so this figure takes its other head.
+_PLAIN_HEAD = long_tail.standing_in(
+    "WideResNet28-2 on balanced CIFAR", rows=pick("HNNs", "Ours+HNNs"), controls=pick("SAM+HNNs")
+)
+FIGURE_10 = replace(FIGURE_9, tasks=[TINY_100], paper={"tasks": [_PLAIN_HEAD, *FULL["wrn28_2"]]})
 
 #: Gromov's δ is of the features under the head, so one head is enough.
 DELTA = Experiment(

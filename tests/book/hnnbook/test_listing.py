@@ -122,7 +122,7 @@ def test_the_runs_on_the_papers_network_are_shared_by_its_table_and_its_figures(
         return {make_plan(entry.settings).id: entry.settings for entry in on_cifar100}
 
     known = ids("table4") | ids("sweep")
-    for item in ("figure1", "figure2", "figure8", "figure9"):
+    for item in ("figure1", "figure2", "figure8", "figure9", "figure10"):
         assert ids(item) and ids(item).keys() <= known.keys()
     periods = {
         run["learner_options"]["every"] for run in known.values() if run["method"] == "paper"
