@@ -17,6 +17,7 @@ EUCLIDEAN = {"geometry": "euclidean", "val_fraction": 0}
 IDS = [
     (EUCLIDEAN | {"method": "sgd"}, ["4741cd704604366d"]),
     (EUCLIDEAN | {"method": "sam"}, ["6bbed7d6776be82d"]),
+    ({"method": "sgd", "geometry": "hnn", "c": 1e-3}, ["8d0f665de815d0fe"]),
     ({"method": "sgd"}, ["d4ae09a3a5bd6781", "f32830b781cb4693", "a73d069e0a4ef52b"]),
     ({"method": "sam"}, ["963e3c6647db5abd", "e2f0ffd7e49eef8a", "8b88acbfe612bd3f"]),
     ({"method": "sam", "c": 0.0}, ["5a3cf3e1e3755dc9"]),
