@@ -18,6 +18,8 @@ from hnnbook.run_table import PAPER_SCALE
 
 SMALL, FROZEN = "a small network", "frozen features"
 SGD, SAM, OURS = "C-HNNs", "SAM+C-HNNs", "Ours+C-HNNs"
+#: The task of the paper's Table 4 that we ran at full scale.
+MAIN_CELL = "CIFAR-100-LT", "ResNet32", 100, "DRW"
 
 
 class Written(NamedTuple):
@@ -63,7 +65,7 @@ class _FullScale(NamedTuple):
 
 def _full_scale(chapter: Chapter) -> _FullScale:
     runs = _at(chapter, "table4", PAPER_SCALE)
-    reported = published.gains(4, OURS, SGD)["CIFAR-100-LT", "ResNet32", 100, "DRW"]
+    reported = published.gains(4, OURS, SGD)[MAIN_CELL]
     pairs = (OURS, SGD), (SAM, SGD), (OURS, SAM)
     return _FullScale(reported, *(compare(runs, *pair) for pair in pairs))
 
@@ -114,20 +116,19 @@ def sharpness(chapter: Chapter) -> Written:
 
 def long_tail(chapter: Chapter) -> Written:
     gain = _full_scale(chapter)
+    ours = _at(chapter, "table4", PAPER_SCALE).set_index("method").accuracy
+    theirs = published.by_method(4).T[MAIN_CELL]
     return Written(
         "The paper's gain appears, but SAM alone gives it.",
         f"On one task at full scale, the paper reports a gain of {gain.reported:.1f} points over "
         f"SGD. Comparing runs of the same seed, its method gains {gain.method.mean:.1f} in our one "
         f"run, and SAM with a fixed c gains {gain.sam.mean:.1f} over three. In the seed that they "
         f"share, the two differ by {abs(gain.over_sam.mean):.2f} points, which is less than SAM "
-        "varies between seeds.",
-        gain.is_sams_gain and abs(gain.over_sam.mean) < _spread_of_sam(chapter),
+        "varies between seeds. Our gains exceed the paper's only because our SGD scores lower.",
+        gain.is_sams_gain
+        and abs(gain.over_sam.mean) < ours[SAM].max() - ours[SAM].min()
+        and all(ours[method].mean() < theirs[method] for method in (SGD, OURS)),
     )
-
-
-def _spread_of_sam(chapter: Chapter) -> float:
-    accuracy = _at(chapter, "table4", PAPER_SCALE).query("method == @SAM").accuracy
-    return accuracy.max() - accuracy.min()
 
 
 def noisy_labels(chapter: Chapter) -> Written:

@@ -52,16 +52,17 @@ def table(number: int) -> pd.DataFrame:
 
 def gains(number: int, first: str, second: str, **wanted: Any) -> pd.Series:
     """Return one method's published value minus another's, in each cell of the table."""
-    values = _by_method(number, **wanted).reindex(columns=[first, second])
+    values = by_method(number, **wanted).reindex(columns=[first, second])
     return (values[first] - values[second]).dropna()
 
 
 def cost_ratios(number: int) -> pd.Series:
     """Return the cost of the paper's method over that of C-HNNs, in Table 13 or 14."""
-    return _by_method(number)["Ours"] / _by_method(number)["C-HNNs"]
+    return by_method(number)["Ours"] / by_method(number)["C-HNNs"]
 
 
-def _by_method(number: int, **wanted: Any) -> pd.DataFrame:
+def by_method(number: int, **wanted: Any) -> pd.DataFrame:
+    """Return a table with a row for each task and a column for each method."""
     found = table(number).loc[rows(number, **wanted).index]
     cell = [name for name in ("data", "network", "imbalance", "baseline", "shots") if name in found]
     return found.pivot_table("value", cell, "method", sort=False)
