@@ -4,13 +4,13 @@ import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from hnnlib.backbones.registry import frozen_name, frozen_size
-from hnnlib.datasets.request import Request
+from hnnlib.datasets.request import Request, TableOptions
 from hnnlib.datasets.sources import Source
 from hnnlib.errors import SettingsError
 from hnnlib.experiments import folders
@@ -118,18 +118,5 @@ def make_plan(values: Mapping[str, Any], sources: Sources | None = None) -> Plan
 
 def _data_request(settings: Settings, data_dir: Path) -> Request:
     """Return the settings that a data set's loader needs."""
-    return Request(
-        data_dir=data_dir,
-        image_size=image_size(settings),
-        split_seed=settings.split_seed,
-        label_column=settings.label_column,
-        columns=settings.columns,
-        ignore_columns=settings.ignore_columns,
-        categories=settings.categories,
-        encoding=settings.encoding,
-        sheet=settings.sheet,
-        header_row=settings.header_row,
-        decimal=settings.decimal,
-        gap_marks=settings.gap_marks,
-        zero_marks=settings.zero_marks,
-    )
+    table = {field.name: getattr(settings, field.name) for field in fields(TableOptions)}
+    return Request(data_dir, image_size(settings), settings.split_seed, **table)

@@ -214,14 +214,7 @@ def _checked(table_options: dict[str, Any]) -> TableOptions:
     if unknown := [name for name in table_options if name not in _READING]:
         raise SettingsError(f"Unknown setting {unknown[0]!r}. {nearest(unknown[0], _READING)}")
     settings = validate(Settings, table_options)
-    return TableOptions(
-        encoding=settings.encoding,
-        sheet=settings.sheet,
-        header_row=settings.header_row,
-        decimal=settings.decimal,
-        gap_marks=settings.gap_marks,
-        zero_marks=settings.zero_marks,
-    )
+    return TableOptions(**{name: getattr(settings, name) for name in _READING})
 
 
 class _SupportedHead(nn.Module):
