@@ -134,7 +134,11 @@ def _rows(case: pd.DataFrame, method: Method) -> pd.DataFrame:
     # Every class counts the same, where the record has that.
     scores = choices.reindex(columns=["val_balanced_accuracy"]).iloc[:, 0]
     scores = scores.fillna(choices.val_accuracy).mask(choices.status == "diverged", -math.inf)
-    means = scores.groupby(choices.method, sort=False).mean().dropna()
+    # While runs are missing, choose on the seeds that most methods have, and not on a lucky one.
+    by_seed = scores.groupby([choices.seed, choices.method]).mean().unstack()
+    finished = by_seed.count(axis="columns")
+    means = by_seed[finished == finished.max()].mean(skipna=False)
+    means = means.reindex(choices.method.unique()).dropna()
     if len(means) < 2:  # one method alone would be both the best and the worst
         return choices[:0]
     return choices[choices.method == (means.idxmin() if method.worst else means.idxmax())]

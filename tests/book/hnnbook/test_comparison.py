@@ -77,6 +77,12 @@ def test_the_best_fixed_c_is_chosen_on_validation_data():
     assert compare(runs[:2], "new", BEST_FIXED_C).verdict() == "not tested", "one c is no sweep"
 
 
+@pytest.mark.parametrize("unfinished", [[48.0, 99.0], ["not yet run", 99.0]])
+def test_a_seed_that_the_other_values_of_c_lack_does_not_choose_the_best(unfinished):
+    sweep = {"c = 0": unfinished, "c = 1": [49.0, "not yet run"], "c = 4": [47.0, "not yet run"]}
+    assert compare(runs_of(new=[50.0, 50.0], **sweep), "new", BEST_FIXED_C).mean == 1
+
+
 def test_our_number_stands_beside_the_published_one_of_its_own_cell():
     runs = runs_of(HNNs=[1.0, 2.0, 3.0]).assign(data="CIFAR-10", network="ResNet18")
     table = wide(
