@@ -20,7 +20,7 @@ IDS = [
     ({"method": "sgd", "geometry": "hnn", "c": 1e-3}, ["8d0f665de815d0fe"]),
     ({"method": "sgd"}, ["d4ae09a3a5bd6781", "f32830b781cb4693", "a73d069e0a4ef52b"]),
     ({"method": "sam"}, ["963e3c6647db5abd", "e2f0ffd7e49eef8a", "8b88acbfe612bd3f"]),
-    ({"method": "sam", "c": 0.0}, ["5a3cf3e1e3755dc9", "b714450ddea3e6c0"]),
+    ({"method": "sam", "c": 0.0}, ["5a3cf3e1e3755dc9", "b714450ddea3e6c0", "a1b02ad47c8607d3"]),
     ({"method": "sam", "c": 0.01}, ["d327ea515766ba14"]),
     ({"method": "sam", "c": 0.1}, ["1a9d716ecd6514e9"]),
     ({"method": "paper", "learner_options": {"every": 10}}, ["e0ffb9f8cf895622"]),
