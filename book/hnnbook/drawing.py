@@ -31,6 +31,8 @@ LINES: dict[str, Any] = {
     "err_kws": {"alpha": 0.15, "linewidth": 0},
 }
 HISTOGRAM: dict[str, Any] = {"bins": 20, "log_scale": True, "element": "step", "alpha": 0.08}
+# Each method's bars sum to 100%, or one with more seeds would stand taller.
+HISTOGRAM |= {"stat": "percent", "common_norm": False}
 
 
 def panels(points: pd.DataFrame, col: str = "panel", row: str | None = None) -> dict[str, Any]:
