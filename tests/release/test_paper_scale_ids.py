@@ -13,6 +13,7 @@ RECIPE = {
     **{"val_fraction": 0.05, "precision": "float32"},
 }
 EUCLIDEAN = {"geometry": "euclidean", "val_fraction": 0}
+PAPERS_METHOD = {"method": "paper", "learner_options": {"every": 10}}
 #: Each arm's ids, by seed.
 IDS = [
     (EUCLIDEAN | {"method": "sgd"}, ["4741cd704604366d"]),
@@ -23,7 +24,7 @@ IDS = [
     ({"method": "sam", "c": 0.0}, ["5a3cf3e1e3755dc9", "b714450ddea3e6c0", "a1b02ad47c8607d3"]),
     ({"method": "sam", "c": 0.01}, ["d327ea515766ba14"]),
     ({"method": "sam", "c": 0.1}, ["1a9d716ecd6514e9"]),
-    ({"method": "paper", "learner_options": {"every": 10}}, ["e0ffb9f8cf895622"]),
+    (PAPERS_METHOD, ["e0ffb9f8cf895622", "bdc47e2fbfd92051"]),
 ]
 
 
