@@ -57,10 +57,11 @@ class _FullScale(NamedTuple):
 
     @property
     def is_sams_gain(self) -> bool:
-        """Whether one run of the method and three of SAM each gain what was reported, or more."""
+        """Whether two runs of the method and three of SAM gain what was reported, and as much."""
         seeds = [each.interval and each.interval.n for each in (self.method, self.sam)]
         is_as_large = min(self.method.mean, self.sam.mean) >= self.reported
-        return seeds == [1, 3] and is_as_large and self.sam.verdict() == "agrees"
+        is_level = abs(self.over_sam.mean) < LEAST_POINTS
+        return seeds == [2, 3] and is_as_large and is_level and self.sam.verdict() == "agrees"
 
 
 def _full_scale(chapter: Chapter) -> _FullScale:
@@ -77,10 +78,10 @@ def index(chapter: Chapter) -> Written:
     return Written(
         "The paper's gain in accuracy appears, but SAM alone gives it.",
         f"On long-tailed CIFAR-100, where the paper reports {gain.reported:.1f} points, its method "
-        f"gains {gain.method.mean:.1f} in our one run, and SAM with a fixed curvature gains "
-        f"{gain.sam.mean:.1f} over three. Use a hyperbolic model when your data is a hierarchy: on "
-        "a tree-like graph, one with our own curvature learner beats a Euclidean model by "
-        f"{ball.mean:.0f} points of AUC.",
+        f"gains {gain.method.mean:.1f} on average in our two runs, and SAM with a fixed curvature "
+        f"gains {gain.sam.mean:.1f} in three. Use a hyperbolic model when your data is a "
+        "hierarchy: on a tree-like graph, one with our own curvature learner beats a Euclidean "
+        f"model by {ball.mean:.0f} points of AUC.",
         gain.is_sams_gain
         and ball.verdict() == "agrees"
         and all(f.over_control and f.over_control.verdict() != "agrees" for f in found),
@@ -104,11 +105,12 @@ def sharpness(chapter: Chapter) -> Written:
     controls = found.over_control, second.over_control
     return Written(
         "Learning c does not give a flatter minimum than SAM does.",
-        f"In one run of each at the paper's scale, the method's sharpness is {rise.mean:.2f} times "
-        f"that of SAM at c = 1, and its top eigenvalue is {top.mean:.2f} times as large. On small "
-        f"networks the method is {1 - found.comparison.mean:.0%} less sharp than the paper's SAM "
-        "baseline, but that lead vanishes when SAM gets the same learning rate and starting c.",
-        min(rise.mean, top.mean) >= 1
+        "At the paper's scale, in the one seed for which we measured both, the method's sharpness "
+        f"is {rise.mean:.2f} times that of SAM at c = 1, and its top eigenvalue is {top.mean:.2f} "
+        f"times as large. On small networks the method is {1 - found.comparison.mean:.0%} less "
+        "sharp than the paper's SAM baseline, but that lead vanishes when SAM gets the same "
+        "learning rate and starting c.",
+        all(each.interval and each.interval.n == 1 and each.mean >= 1 for each in (rise, top))
         and found.verdict == "agrees"
         and all(each and each.verdict(-1) != "agrees" for each in controls),
     )
@@ -121,12 +123,12 @@ def long_tail(chapter: Chapter) -> Written:
     return Written(
         "The paper's gain appears, but SAM alone gives it.",
         f"On one task at full scale, the paper reports a gain of {gain.reported:.1f} points over "
-        f"SGD. Comparing runs of the same seed, its method gains {gain.method.mean:.1f} in our one "
-        f"run, and SAM with a fixed c gains {gain.sam.mean:.1f} over three. In the seed that they "
-        f"share, the two differ by {abs(gain.over_sam.mean):.2f} points, which is less than SAM "
-        "varies between seeds. Our gains exceed the paper's only because our SGD scores lower.",
+        f"SGD. Its method gains {gain.method.mean:.1f} on average in our two runs, which are too "
+        f"few to rule out chance. SAM with a fixed c gains {gain.sam.mean:.1f} in three. Adding "
+        f"the learned c to SAM changes accuracy by {gain.over_sam} points. Our gains exceed the "
+        "paper's only because our SGD scores lower.",
         gain.is_sams_gain
-        and abs(gain.over_sam.mean) < ours[SAM].max() - ours[SAM].min()
+        and gain.method.verdict() == "unclear"
         and all(ours[method].mean() < theirs[method] for method in (SGD, OURS)),
     )
 
