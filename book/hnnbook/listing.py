@@ -198,12 +198,9 @@ def _settings(task: Task, row: Settings, given: Parameters) -> Settings:
         shared |= QUICK if given.dataset else QUICK_ON_DIGITS
         shared |= QUICK_EPISODES if "shots" in shared else {}
     settings = shared | row
-    settings |= task.by_method.get(settings["method"], {})
-    for name, value in given.settings.items():
-        if isinstance(value, dict):
-            settings[name] = settings.get(name, {}) | value
-        elif name not in row:
-            settings[name] = value
+    asked = {k: v for k, v in given.settings.items() if isinstance(v, dict) or k not in row}
+    for name, value in [*task.by_method.get(settings["method"], {}).items(), *asked.items()]:
+        settings[name] = settings.get(name, {}) | value if isinstance(value, dict) else value
     if settings.get("logit_scale") == SAME_SCALE:
         settings["logit_scale"] = _starting_slope(settings | {"c": shared.get("c")})
     return settings

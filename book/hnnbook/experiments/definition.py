@@ -28,7 +28,7 @@ class Task:
     seeds: int = 3
     #: Further chosen values, for the runs of one `geometry`.
     by_head: dict[str, Settings] = field(default_factory=dict)
-    #: Chosen values for the runs of one `method`, in place of their row's.
+    #: Chosen values for the runs of one `method`, in place of their row's. Options are merged.
     by_method: dict[str, Settings] = field(default_factory=dict)
     #: If it has rows of its own, they replace its experiment's rows, controls and grid.
     rows: dict[str, Settings] = field(default_factory=dict)

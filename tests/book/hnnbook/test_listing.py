@@ -150,3 +150,17 @@ def test_a_task_takes_bfloat16_only_if_that_keeps_its_radius():
     wide = {(objective, "bfloat16") for objective in ("ce", "drw", "ldam", "gcl")}
     assert precisions("bfloat16") == wide | {("glmc", "tf32")}
     assert {each for _, each in precisions("tf32") | precisions("bfloat16", rho=0.001)} == {"tf32"}
+
+
+def test_a_tasks_period_leaves_each_row_its_own_step_size():
+    runs = runs_of("step_size", profile="paper", only="clipped", seeds=0)
+    options = [run.settings["learner_options"] for run in runs if run.settings["method"] == "paper"]
+    assert options == [{"every": 10, "lr": size} for size in (1e-3, 1e-4, 1e-2, 1e-1)]
+
+
+@pytest.mark.parametrize("profile", ["cpu", "quick", "paper"])
+def test_no_two_rows_of_an_item_are_the_same_run(profile):
+    for item in ITEMS:
+        rows = [run for run in runs_of(item, profile=profile, seeds=0) if not run.is_control]
+        distinct = {(run.case, repr(sorted(run.settings.items()))) for run in rows}
+        assert len(distinct) == len(rows), item
