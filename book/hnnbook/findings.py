@@ -57,7 +57,7 @@ class _FullScale(NamedTuple):
 
     @property
     def is_sams_gain(self) -> bool:
-        """Whether two runs of the method and three of SAM gain what was reported, and as much."""
+        """Whether the method and SAM are level, and each gains what was reported or more."""
         seeds = [each.interval and each.interval.n for each in (self.method, self.sam)]
         is_as_large = min(self.method.mean, self.sam.mean) >= self.reported
         is_level = abs(self.over_sam.mean) < LEAST_POINTS
